@@ -1,0 +1,1 @@
+"""A Kafka worker that learns while it serves."""

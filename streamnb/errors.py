@@ -1,0 +1,50 @@
+"""What can go wrong, in terms a user can act on: every error names its cause and its remedy."""
+
+from enum import StrEnum
+
+
+class StreamNBError(Exception):
+    """An expected failure. Commands print it without a traceback."""
+
+    exit_status = 1
+
+    def __init__(self, problem: str, remedy: str) -> None:
+        super().__init__(problem, remedy)
+        self.problem = problem
+        self.remedy = remedy
+
+    def __str__(self) -> str:
+        return f"{self.problem}\n{self.remedy}"
+
+
+class SettingsError(StreamNBError):
+    """The settings are wrong, or do not fit the state they are used with."""
+
+    exit_status = 2
+
+
+class Cause(StrEnum):
+    """Why an event cannot be used. The values appear in dead letters and as metric labels."""
+
+    MALFORMED = "malformed"
+    WRONG_TYPE = "wrong_type"
+    UNDECLARED_VALUE = "undeclared_value"
+    UNDECLARED_LABEL = "undeclared_label"
+    PAST_LIMIT = "past_limit"
+    NO_FIELDS = "no_fields"
+    NO_LABEL = "no_label"
+    EXTRACTOR_FAILED = "extractor_failed"
+    REFUSED_CORRECTION = "refused_correction"
+    UNMATCHED_LABEL = "unmatched_label"
+
+
+class BadEvent(StreamNBError, ValueError):
+    """An event that cannot be used. It teaches nothing, and its neighbours are unaffected."""
+
+    def __init__(self, cause: Cause, problem: str, remedy: str) -> None:
+        super().__init__(problem, remedy)
+        self.args = (cause, problem, remedy)
+        self.cause = cause
+
+    def __str__(self) -> str:
+        return f"{self.problem} {self.remedy}"

@@ -1,0 +1,55 @@
+"""How streamnb compiles its inner loops, and the array types they work on.
+
+Compiled code checks no bounds, so a kernel that reads outside input checks every length itself. The tests run with
+NUMBA_BOUNDSCHECK=1.
+"""
+
+import hashlib
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+Bytes = NDArray[np.uint8]
+Flags = NDArray[np.bool_]
+Ints = NDArray[np.int64]
+Floats = NDArray[np.float64]
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls. It is cached on disk, runs without the GIL and may allocate arrays."""
+    compiled = numba.njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    # numba notices edits to a kernel's own file only, and would keep stale code for a step that changed next door.
+    compiled._cache._cache_file._source_stamp = _stamp(Path(function.__code__.co_filename).parent)
+    return cast(Function, compiled)
+
+
+def step(function: Function) -> Function:
+    """Compile a function that only compiled code calls.
+
+    It counts no references, which would cost more than most steps do. So it can neither allocate nor return an array.
+    """
+    options = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(Function, numba.njit(error_model="numpy", **options)(function))
+
+
+@step
+def copy_bytes(target: Bytes, at: int, source: Bytes, start: int, end: int) -> int:
+    """Copy source[start:end] to target[at:], and return where the copy ends."""
+    for k in range(end - start):
+        target[np.uint64(at + k)] = source[np.uint64(start + k)]  # unsigned indices let the loop vectorise
+    return at + end - start
+
+
+@cache
+def _stamp(folder: Path) -> str:
+    """A digest of all that a kernel in this folder may be built from: its neighbours and this file."""
+    sources = (path.read_bytes() for path in [Path(__file__), *sorted(folder.glob("*.py"))])
+    compiled = b"".join(source for source in sources if b"streamnb.kernels" in source or b"import numba" in source)
+    return hashlib.sha256(compiled).hexdigest() + str(numba.config.BOUNDSCHECK)

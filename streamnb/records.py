@@ -1,0 +1,76 @@
+"""Batches of records, kept as byte buffers and arrays of offsets, because per-record Python is what costs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from streamnb.errors import BadEvent
+from streamnb.kernels import Bytes, Flags, Ints
+
+Rows = Ints | Flags | slice
+
+
+@dataclass(frozen=True, slots=True)
+class Column:
+    """One byte string per record: data[starts[i]:ends[i]], or null where both are -1.
+
+    `data` is always read-only and the bounds contiguous, so that kernels compile for one signature.
+    """
+
+    data: Bytes
+    starts: Ints
+    ends: Ints
+
+    def __post_init__(self) -> None:
+        self.data.flags.writeable = False
+
+    @classmethod
+    def of(cls, items: Sequence[bytes | None]) -> Self:
+        sizes = np.array([-1 if item is None else len(item) for item in items], np.int64)
+        ends = np.where(sizes < 0, -1, np.cumsum(np.maximum(sizes, 0)))
+        data = np.frombuffer(b"".join(filter(None, items)), np.uint8)
+        return cls(data, np.where(sizes < 0, -1, ends - sizes), ends)
+
+    @classmethod
+    def nulls(cls, count: int) -> Self:
+        return cls(np.empty(0, np.uint8), np.full(count, -1), np.full(count, -1))
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def __getitem__(self, row: int) -> bytes | None:
+        return None if self.starts[row] < 0 else self.data[self.starts[row] : self.ends[row]].tobytes()
+
+    def take(self, rows: Rows) -> Self:
+        return replace(self, starts=self.starts[rows], ends=self.ends[rows])
+
+
+@dataclass(frozen=True, slots=True)
+class Records:
+    """Records of one partition, in order. For a file, `topic` is its name and an offset is a line number."""
+
+    topic: str
+    partition: int
+    offsets: Ints
+    timestamps: Ints  # milliseconds since 1970, or -1
+    keys: Column
+    values: Column  # null for a tombstone
+    headers: Column  # as Kafka writes them (a count, then names and values), or null for none
+
+    def __len__(self) -> int:
+        return len(self.offsets)
+
+    def take(self, rows: Rows) -> Self:
+        columns = self.keys.take(rows), self.values.take(rows), self.headers.take(rows)
+        return type(self)(self.topic, self.partition, self.offsets[rows], self.timestamps[rows], *columns)
+
+
+@dataclass(frozen=True, slots=True)
+class Answers:
+    """What came of a batch: predictions, and the records that could not be used."""
+
+    predictions: Records  # each keeps its source's topic, partition, offset, key and headers
+    dead_letters: Records  # likewise; a value is the envelope that holds the cause and the original bytes
+    problems: list[BadEvent]  # one for each dead letter

@@ -1,0 +1,1 @@
+"""streamnb.toml and its overrides from the environment: one module for each group of sections."""
