@@ -1,0 +1,5 @@
+"""`python -m streamnb` is the `streamnb` command."""
+
+from streamnb.cli import main
+
+main()

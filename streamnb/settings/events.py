@@ -1,0 +1,58 @@
+"""Where an event's parts are found in a record, and what a prediction lists: [event], [output] and [registry]."""
+
+import re
+from datetime import timedelta
+from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BeforeValidator, Field, FilePath, SecretStr, model_validator
+
+from streamnb.model.spec import Duration, Section
+from streamnb.model.values import spell
+
+
+def _place(text: str) -> str:
+    if re.fullmatch(r"@(headers?|value)\.?|@headers\..*|@key\.", text):
+        raise ValueError('should be a field, "@key", "@key.FIELD", "@header.NAME" or "@value.FIELD"')
+    return text
+
+
+def _url(text: str) -> str:
+    parts = urlsplit(text)
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise ValueError('should be an address such as "http://localhost:8081"')
+    if "@" in parts.netloc:
+        raise ValueError("should hold no credentials; give them as username and password")
+    return text.rstrip("/")
+
+
+Place = Annotated[str, Field(min_length=1), AfterValidator(_place)]
+
+
+class EventSettings(Section):
+    root: Annotated[str, Field(min_length=1)] | None = None
+    id: Place = "id"
+    label: Place = "label"
+    previous_label: Place = "previous_label"
+    no_label: tuple[Annotated[str, BeforeValidator(spell)], ...] = ()
+    time: Place | None = None
+    updates: Literal["replace", "add"] = "replace"  # what a Debezium update does to the row's earlier state
+
+
+class OutputSettings(Section):
+    top: Annotated[int, Field(ge=0)] = 5  # 0 lists every class
+    explain: Annotated[int, Field(ge=0, le=100)] = 0
+
+
+class RegistrySettings(Section):
+    url: Annotated[str, AfterValidator(_url)] | None = None
+    username: str | None = None
+    password: SecretStr | None = None
+    ca_file: FilePath | None = None
+    timeout: Duration = timedelta(seconds=5)
+
+    @model_validator(mode="after")
+    def _credentials_are_whole(self) -> Self:
+        if (self.username is None) != (self.password is None):
+            raise ValueError("username and password go together")
+        return self
