@@ -1,0 +1,124 @@
+"""Chooses the state to start from: the newest sound snapshot, a rebuild, or nothing at all."""
+
+import hashlib
+import json
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+import structlog
+
+from streamnb.errors import SettingsError, StreamNBError
+from streamnb.model.model import Model
+from streamnb.model.state import Mismatch
+from streamnb.settings.load import Settings
+from streamnb.snapshots.catalog import Catalog, Entry, current
+from streamnb.snapshots.format import Damaged, Snapshot
+from streamnb.snapshots.progress import Generation, Progress
+from streamnb.snapshots.stores import Vanished
+
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True, slots=True)
+class Restored:
+    """A model, and where to go on reading."""
+
+    model: Model
+    progress: Progress = field(default_factory=Progress)
+    generation: Generation = field(default_factory=Generation)
+    source: Entry | None = None  # None on a first start, and at the start of a rebuild
+    stored: bool = False  # whether the group's own folder holds this state
+
+    @property
+    def first_start(self) -> bool:
+        """No snapshot has ever been stored. A rebuild, which also starts empty, is not a first start."""
+        return self.source is None and self.generation.number == 0
+
+
+class OtherSettings(SettingsError):
+    """The snapshot's counts do not mean what the settings say."""
+
+
+class AllDamaged(StreamNBError):
+    """Starting empty instead would serve from a model that is known to be incomplete."""
+
+
+def recover(catalog: Catalog, settings: Settings, *, rebuild: bool = False, accept_gap: bool = False) -> Restored:
+    """Writes nothing: a rebuild's generation opens with its first snapshot, so a refused one leaves no trace."""
+    for _ in range(3):
+        with suppress(Vanished):
+            return _recover(catalog, settings, rebuild, accept_gap)
+    return _recover(catalog, settings, rebuild, accept_gap)
+
+
+def newest(catalog: Catalog, settings: Settings) -> tuple[Catalog, list[Entry]]:
+    """The group's newest generation; or if it has none, what `replay --save` stored without a [kafka] section."""
+    if (own := catalog.entries()) or settings.kafka is None:
+        return catalog, current(own)
+    groupless = Catalog(settings.snapshots, None)
+    return groupless, current(groupless.entries())
+
+
+def load_model(entry: Entry, snapshot: Snapshot, settings: Settings) -> Model:
+    try:
+        return Model.restore(snapshot.state, settings.fields, settings.model)
+    except Mismatch as mismatch:
+        raise OtherSettings(
+            "\n  ".join([f"Snapshot {entry.id} was counted under other settings:", *mismatch.differences]),
+            "Restore the old settings, or run `streamnb run --rebuild` to recount from the labelled topics.",
+        ) from None
+    except ValueError as error:
+        raise Damaged(f"Snapshot {entry.name}", str(error)) from error
+
+
+def recipe(settings: Settings) -> str:
+    """Names what is counted from where. Model.restore knows which [model] settings matter, so they are left to it."""
+    fields = {name: [spec.kind, spec.model_dump(exclude_defaults=True)] for name, spec in settings.fields.items()}
+    topics = sorted(settings.kafka.labelled) if settings.kafka else []
+    parts = [fields, settings.event.model_dump(exclude_defaults=True), topics]
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def _recover(catalog: Catalog, settings: Settings, rebuild: bool, accept_gap: bool) -> Restored:
+    home, entries = newest(catalog, settings)
+    if not entries:
+        generation = Generation(rebuilt_for=recipe(settings) if rebuild else None)
+        return Restored(Model(settings.fields, settings.model), generation=generation)
+
+    for entry, snapshot in home.readable(entries):
+        generation = snapshot.generation
+        if rebuild and generation.rebuilt_for != recipe(settings):
+            return _rebuild(generation, settings, accept_gap)
+        try:
+            model = load_model(entry, snapshot, settings)
+        except OtherSettings:
+            if rebuild:
+                return _rebuild(generation, settings, accept_gap)
+            raise
+        except Damaged as damage:
+            home.condemn(entry, damage)
+            continue
+        if rebuild:
+            log.info("Already rebuilt for these settings. To recount again: streamnb snapshots rollback --to start")
+        return Restored(model, snapshot.progress, generation, entry, stored=home is catalog)
+
+    if rebuild:
+        log.warning("No snapshot is readable, so any offsets that a rollback skipped will be learned")
+        return _rebuild(Generation(entries[0].generation), settings, accept_gap)
+    raise AllDamaged(
+        f"Every snapshot of generation {entries[0].generation} in {home.store.location} is damaged.",
+        "Copy one back from a backup, choose an older one with `streamnb snapshots rollback --to SNAPSHOT`, "
+        "or recount from the labelled topics with `streamnb run --rebuild`.",
+    )
+
+
+def _rebuild(replaced: Generation, settings: Settings, accept_gap: bool) -> Restored:
+    if replaced.replayed and not accept_gap:
+        raise StreamNBError(
+            "The model holds events from `streamnb replay --save`, which a rebuild from the topics would lose.",
+            "Run `streamnb replay --save` again with the new settings, or add --accept-gap to go on without them.",
+        )
+    generation = replace(
+        replaced, number=replaced.number + 1, opened_by="rebuild", replayed=False, rebuilt_for=recipe(settings)
+    )
+    return Restored(Model(settings.fields, settings.model), generation=generation)

@@ -1,0 +1,100 @@
+"""Where snapshot files live: a folder, or a prefix in an S3 bucket. A store that cannot answer is never empty."""
+
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Protocol
+from urllib.parse import quote
+
+from streamnb.errors import StreamNBError
+from streamnb.settings.snapshots import SnapshotSettings
+from streamnb.snapshots import format
+from streamnb.snapshots.format import Snapshot
+
+ABANDONED_AFTER = 3600  # seconds; a younger partial file may be a sibling's write in progress
+
+
+class StoreUnavailable(StreamNBError):
+    """The store cannot be listed, read or written just now."""
+
+
+class Vanished(StoreUnavailable):
+    """A file was listed and is gone: a sibling's retention took it."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(f"Snapshot {name} was deleted before it could be read.", "Try again.")
+
+
+class Store(Protocol):
+    location: str
+
+    def sizes(self) -> dict[str, int]:
+        """The bytes in each file, by name."""
+
+    def read(self, name: str) -> Snapshot: ...
+
+    def write(self, name: str, snapshot: Snapshot) -> None: ...
+
+    def delete(self, name: str) -> None: ...
+
+
+def open_store(settings: SnapshotSettings, group: str | None) -> Store:
+    """Each group has a folder of its own. Snapshots made with no group lie beside those folders."""
+    folder = quote(group or "", safe="")
+    if folder.startswith("."):
+        folder = "%2E" + folder[1:]
+    if settings.in_s3:
+        from streamnb.snapshots.s3 import Bucket
+
+        return Bucket(settings, folder)
+    return Folder(Path(settings.location, folder))
+
+
+class Folder:
+    def __init__(self, path: Path) -> None:
+        self.location = str(path)
+        self._path = path
+
+    def sizes(self) -> dict[str, int]:
+        sizes = {}
+        with self._explained("list"), suppress(FileNotFoundError):  # the first write makes the folder
+            for path in self._path.iterdir():
+                with suppress(FileNotFoundError):
+                    sizes[path.name] = path.stat().st_size
+        return sizes
+
+    def read(self, name: str) -> Snapshot:
+        with self._explained("read"):
+            try:
+                return format.read(self._path / name, f"Snapshot {name}")
+            except FileNotFoundError:
+                raise Vanished(name) from None
+
+    def write(self, name: str, snapshot: Snapshot) -> None:
+        with self._explained("write"):
+            self._path.mkdir(0o700, parents=True, exist_ok=True)
+            self._sweep()
+            format.write(self._path / name, snapshot)
+
+    def delete(self, name: str) -> None:
+        with self._explained("delete"):
+            (self._path / name).unlink(missing_ok=True)
+
+    def _sweep(self) -> None:
+        """Remove what killed writers left behind."""
+        for partial in self._path.glob(f"{format.PARTIAL}*"):
+            with suppress(FileNotFoundError):
+                if partial.stat().st_mtime < time.time() - ABANDONED_AFTER:
+                    shutil.rmtree(partial, ignore_errors=True)
+
+    @contextmanager
+    def _explained(self, verb: str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise StoreUnavailable(
+                f"Cannot {verb} snapshots in {self.location}: {error.strerror or error}.",
+                "Check that [snapshots] location is a folder that this user owns, on a disk with free space.",
+            ) from None
