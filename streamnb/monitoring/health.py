@@ -1,0 +1,22 @@
+"""What the vitals add up to: whether the process should be restarted, and whether it is serving."""
+
+import time
+from datetime import timedelta
+
+from streamnb.vitals import Vitals
+
+
+def why_unhealthy(vitals: Vitals, stuck_after: timedelta) -> str | None:
+    """Only a stuck loop counts. A restart would not mend a broker or a store."""
+    silence = time.monotonic() - vitals.beat
+    return f"the loop has not turned for {silence:.0f} s" if silence > stuck_after.total_seconds() else None
+
+
+def why_unready(vitals: Vitals, stuck_after: timedelta) -> str | None:
+    waiting_for = vitals.waiting_for
+    return why_unhealthy(vitals, stuck_after) or (f"waiting for {waiting_for}" if waiting_for else None)
+
+
+def latency_percentiles(vitals: Vitals) -> dict[int, float]:
+    latencies = sorted(vitals.latencies)
+    return {rank: latencies[(len(latencies) * rank - 1) // 100] for rank in (50, 90, 99) if latencies}

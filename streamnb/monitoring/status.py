@@ -1,0 +1,131 @@
+"""The figures behind the status page, cut down to what a page can show."""
+
+import threading
+import time
+from collections import deque
+from datetime import timedelta
+from heapq import nlargest
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from streamnb.monitoring.health import latency_percentiles, why_unready
+from streamnb.monitoring.metrics import CurrentModel
+from streamnb.vitals import Vitals
+
+if TYPE_CHECKING:
+    from streamnb.model.model import Model
+    from streamnb.model.reports import Quality
+
+SAMPLE_EVERY = 2.0  # seconds
+SAMPLES = 151  # five minutes
+CLASSES_SHOWN = 8
+FEATURES_SHOWN = 8
+SUMMARY_SHARE = 0.01  # of the time, at most, goes to walking the model's features
+
+Json = dict[str, Any]
+
+
+class _Sample(NamedTuple):
+    time: float  # monotonic
+    predicted: int
+    learned: int
+    labelled_lag: int
+    unlabelled_lag: int
+
+
+class Status:
+    def __init__(self, vitals: Vitals, model: CurrentModel, stuck_after: timedelta) -> None:
+        self._vitals = vitals
+        self._model = model
+        self._stuck_after = stuck_after
+        self._samples: deque[_Sample] = deque(maxlen=SAMPLES)
+        self._summarising = threading.Lock()
+        self._summary: Json = {}
+        self._summary_expires = 0.0
+
+    def sample(self) -> None:
+        """Call this often. It keeps the history that the charts draw."""
+        vitals, now = self._vitals, time.monotonic()
+        if not self._samples or now - self._samples[-1].time >= SAMPLE_EVERY:
+            predicted = vitals.predictions.total()
+            self._samples.append(_Sample(now, predicted, vitals.learned, vitals.labelled_lag, vitals.unlabelled_lag))
+
+    def report(self) -> Json:
+        vitals, model, now = self._vitals, self._model(), time.time()
+        return {
+            "problem": why_unready(vitals, self._stuck_after),
+            "uptime": now - vitals.started,
+            "predicted": vitals.predictions.total(),
+            "lag": {"labelled": vitals.labelled_lag, "unlabelled": vitals.unlabelled_lag},
+            "latency": latency_percentiles(vitals).get(99),
+            "history": self._history(),
+            "snapshot": {"age": vitals.snapshot_time and now - vitals.snapshot_time, "error": vitals.snapshot_error},
+            "dead_letters": {
+                "causes": dict(vitals.dead_letters),
+                "recent": [{**each._asdict(), "age": now - each.time} for each in list(vitals.recent_dead_letters)],
+            },
+            "model": None if model is None else {**self._summarised(model), "learned": model.learned},
+            "quality": None if model is None else _quality(model.quality()),
+        }
+
+    def _history(self) -> list[Json]:
+        now = time.monotonic()
+        return [
+            {
+                "age": now - later.time,
+                "predicted": (later.predicted - earlier.predicted) / (later.time - earlier.time),
+                "learned": (later.learned - earlier.learned) / (later.time - earlier.time),
+                "labelled_lag": later.labelled_lag,
+                "unlabelled_lag": later.unlabelled_lag,
+            }
+            for earlier, later in pairwise(list(self._samples))
+        ]
+
+    def _summarised(self, model: "Model") -> Json:
+        with self._summarising:
+            if (began := time.monotonic()) >= self._summary_expires:
+                self._summary = _summary(model)
+                self._summary_expires = began + (time.monotonic() - began) / SUMMARY_SHARE
+            return self._summary
+
+
+def _summary(model: "Model") -> Json:
+    summary = model.summary(top=FEATURES_SHOWN)
+    commonest = nlargest(CLASSES_SHOWN, summary.classes, key=summary.classes.__getitem__)
+    return {
+        "method": summary.method,
+        "classes": len(summary.classes),
+        "features": summary.features,
+        "memory_bytes": summary.memory_bytes,
+        "memory_limit": summary.memory_limit,
+        "fields": list(summary.fields.items()),
+        "telling": [
+            {
+                "label": label,
+                "count": summary.classes[label],
+                "features": [because._asdict() for because in summary.telling.get(label, [])],
+            }
+            for label in commonest
+        ],
+    }
+
+
+def _quality(quality: "Quality") -> Json:
+    return {
+        "events": quality.events,
+        "accuracy": quality.accuracy,
+        "log_loss": quality.log_loss,
+        "curve": [[point.learned, point.accuracy] for point in quality.curve],
+        "calibration": [[each.confidence, each.accuracy, each.events] for each in quality.calibration if each.events],
+        "confusion": _confusion(quality.confusion),
+    }
+
+
+def _confusion(confusion: dict[str, dict[str | None, int]]) -> Json:
+    """The commonest classes. A row ends with its predictions of any other class, and its abstentions."""
+    labels = nlargest(CLASSES_SHOWN, confusion, key=lambda label: sum(confusion[label].values()))
+    rows = []
+    for row in map(confusion.__getitem__, labels):
+        shown, abstained = [row.get(label, 0) for label in labels], row.get(None, 0)
+        rows.append([*shown, sum(row.values()) - sum(shown) - abstained, abstained])
+    return {"labels": labels, "rows": rows}
