@@ -62,7 +62,7 @@ class KafkaSettings(Section):
     dead_letters: Topic = ""  # filled in from `predictions`
     start: Literal["earliest", "latest"] = "earliest"
     replica: Annotated[str, Field(max_length=200), AfterValidator(_name)] | None = None  # default: the host's name
-    client: Annotated[dict[str, str | bool | int | float], Field(repr=False)] = {}  # may hold passwords
+    client: dict[str, str | bool | int | float] = Field(default={}, repr=False)  # may hold passwords
 
     @property
     def inputs(self) -> tuple[str, ...]:
