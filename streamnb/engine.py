@@ -1,0 +1,170 @@
+"""Records in, records out. The worker and `streamnb replay` both drive this, so they cannot disagree."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from datetime import timedelta
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from streamnb.errors import BadEvent, Cause
+from streamnb.kernels import Bytes, Ints
+from streamnb.model.batch import Ask, Batch, Outcome
+from streamnb.model.model import Model
+from streamnb.records import Answers, Column, Records
+from streamnb.settings.load import Settings
+from streamnb.wire.dead_letters import MAX_RECORD_BYTES, dead_letters
+from streamnb.wire.envelopes import holdings
+from streamnb.wire.events import EventReader, Events, Reading
+from streamnb.wire.predictions import PredictionWriter
+from streamnb.wire.registry import Registry
+from streamnb.wire.values import Event
+
+# Decoded events are worked through in chunks that stay in the CPU's cache.
+CHUNK_BYTES = 512 << 10
+BYTES_PER_EVENT = 256  # what its objects take besides their text
+
+
+class Learned(NamedTuple):
+    taught: int
+    skipped: int
+    answers: Answers
+
+
+class Answered(NamedTuple):
+    answers: Answers
+    by_label: Counter[str | None]
+    skipped: int
+
+
+class Replayed(NamedTuple):
+    lines: Bytes  # predictions, as JSON Lines
+    problems: dict[int, BadEvent]  # by line
+    taught: int
+    predicted: int
+    skipped: int
+
+
+class Engine:
+    """Every method may raise RegistryUnavailable, and has then learned nothing of the records."""
+
+    def __init__(self, settings: Settings, model: Model) -> None:
+        self.model = model
+        self.max_record_bytes = MAX_RECORD_BYTES
+        self._settings = settings
+        timed = isinstance(settings.model.half_life, timedelta)
+        self._reader = EventReader(settings.event, Registry(settings.registry), list(settings.fields), timed=timed)
+        self._writer = PredictionWriter()
+
+    def learn(self, records: Records, *, mixed: bool) -> Learned:
+        """Learn the labelled records. The others are passed over on a mixed topic, and else are dead letters."""
+        taught, skipped, problems = 0, 0, {}
+        for first, _, reading in self._read(records, labels=True):
+            self._keep_labelled(reading, refuse_others=not mixed)
+            taught += self._process(reading, learn=True, ask=Ask.NONE).taught
+            skipped += reading.skipped
+            problems.update({first + row: problem for row, problem in reading.problems.items()})
+        return Learned(taught, skipped, self._answers(records, [], [], problems))
+
+    def answer(self, records: Records, *, labelled: bool, unlabelled: bool) -> Answered:
+        """Predict the unlabelled records and report the bad ones, learning nothing. The flags describe the topic."""
+        by_label: Counter[str | None] = Counter()
+        rows, predictions, skipped, problems = [], [], 0, {}
+        for first, chunk, reading in self._read(records, labels=labelled):
+            if not unlabelled:
+                self._keep_labelled(reading, refuse_others=True)
+            outcome = self._process(reading, learn=False, ask=Ask.UNLABELLED if unlabelled else Ask.NONE)
+            if len(outcome.rows):
+                rows.append(reading.events.rows[outcome.rows] + first)
+                predictions.append(self._write(chunk, reading.events, outcome))
+                counts = np.bincount(outcome.winners + 1)
+                for number in np.flatnonzero(counts).tolist():
+                    by_label[outcome.labels[number - 1] if number else None] += int(counts[number])
+            skipped += reading.skipped
+            problems.update({first + row: problem for row, problem in reading.problems.items()})
+        return Answered(self._answers(records, rows, predictions, problems), by_label, skipped)
+
+    def replay(self, records: Records, *, evaluate: bool, objects: list[Event] | None = None) -> Iterator[Replayed]:
+        """Learn and predict in one pass, in order. `objects` are the events of a file that is not JSON."""
+        for _, chunk, reading in self._read(records, labels=True, objects=objects):
+            ask = Ask.ALL if evaluate else Ask.UNLABELLED
+            outcome = self._process(reading, learn=True, ask=ask, top=0 if evaluate else None)
+            lines = self._write(chunk, reading.events, outcome).data
+            problems = {int(chunk.offsets[row]): problem for row, problem in sorted(reading.problems.items())}
+            yield Replayed(lines, problems, outcome.taught, len(outcome.rows), reading.skipped)
+
+    def _read(
+        self, records: Records, *, labels: bool, objects: list[Event] | None = None
+    ) -> Iterable[tuple[int, Records, Reading]]:
+        """Each chunk's first row, its records, and what they hold."""
+        chunks = (
+            (rows.start, chunk, self._reader.read(chunk, labels=labels, objects=objects and objects[rows]))
+            for rows, chunk in _chunks(records)
+        )
+        # The last chunk may be the one that needs a new schema.
+        return list(chunks) if self._settings.registry.url else chunks
+
+    def _keep_labelled(self, reading: Reading, *, refuse_others: bool) -> None:
+        events, teaching = reading.events, reading.events.teaching
+        if teaching.all():
+            return
+        reading.events = events.take(np.flatnonzero(teaching))
+        # An update that only removes a label has taught something, though its new row has no label.
+        for at in np.flatnonzero(~np.isin(events.rows, reading.events.rows)).tolist() if refuse_others else ():
+            reading.problems[int(events.rows[at])] = BadEvent(
+                Cause.NO_LABEL,
+                f'The event has no label in "{self._settings.event.label}". {holdings(events.objects[at])}',
+                "Check [event] label and root. If the topic mixes both kinds of event, list it as unlabelled too.",
+            )
+
+    def _process(self, reading: Reading, *, learn: bool, ask: Ask, top: int | None = None) -> Outcome:
+        if reading.updates:  # both halves of an update are learned, or neither
+            halves = reading.events.take(np.flatnonzero(np.isin(reading.events.rows, reading.updates)))
+            refused = _by_record(halves, self.model.process(_batch(halves), learn=False, ask=Ask.NONE))
+            reading.problems.update(refused)
+            reading.events = reading.events.without(list(refused))
+        output = self._settings.output
+        top = output.top if top is None else top
+        outcome = self.model.process(_batch(reading.events), learn=learn, ask=ask, top=top, explain=output.explain)
+        reading.problems.update(_by_record(reading.events, outcome))
+        return outcome
+
+    def _write(self, chunk: Records, events: Events, outcome: Outcome) -> Column:
+        ids = events.ids if len(outcome.rows) == len(events) else [events.ids[at] for at in outcome.rows.tolist()]
+        return self._writer.write(outcome, ids, chunk, chunk.offsets[events.rows[outcome.rows]])
+
+    def _answers(
+        self, records: Records, rows: list[Ints], predictions: list[Column], problems: dict[int, BadEvent]
+    ) -> Answers:
+        nothing = records.take(slice(0))
+        predicted = replace(records.take(np.concatenate(rows)), values=_joined(predictions)) if rows else nothing
+        refused = dead_letters(records, problems, self.max_record_bytes) if problems else nothing
+        return Answers(predicted, refused, [problems[row] for row in sorted(problems)])
+
+
+def _chunks(records: Records) -> Iterator[tuple[slice, Records]]:
+    if len(records.values.data) + len(records) * BYTES_PER_EVENT <= CHUNK_BYTES:
+        yield slice(0, len(records)), records
+        return
+    numbers = np.cumsum(records.values.ends - records.values.starts + BYTES_PER_EVENT) // CHUNK_BYTES
+    for first, end in pairwise([0, *(np.flatnonzero(np.diff(numbers)) + 1).tolist(), len(records)]):
+        yield slice(first, end), records.take(slice(first, end))
+
+
+def _batch(events: Events) -> Batch:
+    return Batch(events.objects, events.labels, events.previous, events.ids, events.times)
+
+
+def _by_record(events: Events, outcome: Outcome) -> dict[int, BadEvent]:
+    return {int(events.rows[at]): problem for at, problem in outcome.problems.items()}
+
+
+def _joined(columns: list[Column]) -> Column:
+    if len(columns) == 1:
+        return columns[0]
+    shifts = np.cumsum([0, *(len(column.data) for column in columns[:-1])])
+    starts = np.concatenate([column.starts + shift for column, shift in zip(columns, shifts, strict=True)])
+    ends = np.concatenate([column.ends + shift for column, shift in zip(columns, shifts, strict=True)])
+    return Column(np.concatenate([column.data for column in columns]), starts, ends)

@@ -1,0 +1,221 @@
+"""Reads what the model needs out of records: each event, with its id, label and time, wherever [event] says."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import repeat
+from operator import is_not
+from typing import Any, Self
+
+import numpy as np
+
+from streamnb.errors import BadEvent, Cause
+from streamnb.kernels import Flags, Floats, Ints
+from streamnb.model.values import fold, picker, spell
+from streamnb.records import Records
+from streamnb.settings.events import EventSettings
+from streamnb.wire.envelopes import is_update, open_envelope, open_strings
+from streamnb.wire.headers import header
+from streamnb.wire.registry import Registry
+from streamnb.wire.times import Horizon, seconds
+from streamnb.wire.values import Decoded, Event, as_object, decode, keys, texts
+
+
+@dataclass(slots=True)
+class Events:
+    """Parallel lists. A record gives one event, none, or for an update two: the retraction and then the new row."""
+
+    rows: Ints  # the record that each came from
+    objects: list[Event]
+    ids: list[Any]
+    labels: list[Any] | None  # None when no event has one
+    previous: list[Any] | None
+    times: Floats | None
+
+    def __len__(self) -> int:
+        return len(self.objects)
+
+    @property
+    def teaching(self) -> Flags:
+        """Which events are labelled, or correct a label."""
+        flags = np.zeros(len(self), np.bool_)
+        for labels in filter(None, (self.labels, self.previous)):
+            flags |= np.frombuffer(bytes(map(is_not, labels, repeat(None))), np.bool_)
+        return flags
+
+    def take(self, places: Ints) -> Self:
+        chosen = places.tolist()
+
+        def some(items: Any) -> Any:
+            return items and list(map(items.__getitem__, chosen))
+
+        times = None if self.times is None else self.times[places]
+        objects, ids, labels, previous = map(some, (self.objects, self.ids, self.labels, self.previous))
+        return type(self)(self.rows[places], objects, ids, labels, previous, times)
+
+    def without(self, rows: list[int]) -> Self:
+        """The events of all other records."""
+        return self.take(np.flatnonzero(~np.isin(self.rows, rows))) if rows else self
+
+
+@dataclass(slots=True)
+class Reading:
+    events: Events
+    problems: dict[int, BadEvent]  # by record
+    skipped: int
+    updates: list[int]  # the records that gave two events
+
+
+class EventReader:
+    def __init__(self, settings: EventSettings, registry: Registry, fields: list[str], *, timed: bool) -> None:
+        self._settings, self._registry = settings, registry
+        self._horizon = Horizon() if timed else None
+        self._root = settings.root.split(".") if settings.root else []
+        paths = [*fields, settings.id, settings.label, settings.previous_label, settings.time or ""]
+        self._parents = [parent.split(".") for parent in {path.rpartition(".")[0] for path in paths} if parent]
+        self._placeholders = {fold(label) for label in settings.no_label}
+        self._is_placeholder = lru_cache(4096, typed=True)(lambda label: fold(spell(label)) in self._placeholders)
+
+    def read(self, records: Records, *, labels: bool, objects: list[Event] | None = None) -> Reading:
+        """With labels=False, labels are ignored. `objects` are the events, if they are not in the values as JSON."""
+        decoded = decode(records, self._registry) if objects is None else Decoded(objects, {}, [])
+        opened, befores = self._open(decoded) if self._root and objects is None else (decoded.objects, {})
+        for parent in self._parents:
+            open_strings([*opened, *filter(None, befores.values())], parent)
+        if flags := _unless_all_none(_pick(opened, "__deleted")):  # how Debezium marks a delete that it flattened
+            decoded.skipped.extend(row for row, flag in enumerate(flags) if flag in ("true", True))
+
+        def at(place: str) -> list[Any]:
+            return self._at(place, records, decoded.objects, opened)
+
+        events = Events(np.arange(len(records)), opened, self._ids(at(self._settings.id), records), None, None, None)
+        if labels:
+            events.labels = self._labels(at(self._settings.label))
+            events.previous = self._labels(at(self._settings.previous_label))
+            if befores and self._settings.updates == "replace":
+                events = self._with_retractions(events, befores, decoded.problems)
+        if self._horizon:
+            stated = at(self._settings.time) if self._settings.time else [None] * len(records)
+            if len(events) > len(records):  # updates, whose halves each have a time of their own
+                stated = _pick(events.objects, self._settings.time or "")
+            events.times = self._times(events, stated, records, decoded.problems)
+        for row in decoded.skipped:
+            decoded.problems.pop(row, None)
+        updates = events.rows[1:][np.diff(events.rows) == 0].tolist() if befores else []
+        usable = events.without([*decoded.problems, *decoded.skipped])
+        return Reading(usable, decoded.problems, len(decoded.skipped), updates)
+
+    def _open(self, decoded: Decoded) -> tuple[list[Event], dict[int, Event | None]]:
+        """Each record's event, and by record the earlier state of each updated row."""
+        opened: list[Event] = []
+        befores: dict[int, Event | None] = {}
+        unread = {*decoded.problems, *decoded.skipped}
+        for row, value in enumerate(decoded.objects):
+            event = None
+            if row not in unread:
+                try:
+                    event, envelope = open_envelope(value, self._root)
+                    if event is None:
+                        decoded.skipped.append(row)
+                    elif self._root[-1] == "after" and is_update(envelope):
+                        befores[row] = as_object(envelope["before"]) if envelope.get("before") else None
+                except BadEvent as problem:
+                    decoded.problems[row] = problem.with_traceback(None)
+            opened.append(event or {})
+        return opened, befores
+
+    def _at(self, place: str, records: Records, values: list[Event], events: list[Event]) -> list[Any]:
+        source, _, path = place.partition(".")
+        if source == "@header":
+            return texts(header(records.headers, path))
+        if source == "@value":
+            return _pick(values, path)
+        if source == "@key":
+            found = keys(records, self._registry)
+            return _pick(list(map(_key_object, found)), path) if path else found
+        return _pick(events, place)
+
+    def _ids(self, ids: list[Any], records: Records) -> list[Any]:
+        if all(ids):
+            return ids
+        if records.keys.starts.max() < 0:
+            return [None if found == "" else found for found in ids]
+        rows = [row for row, found in enumerate(ids) if found is None or found == ""]
+        for row, key in zip(rows, keys(records.take(np.array(rows, np.int64)), self._registry), strict=True):
+            ids[row] = key
+        return ids
+
+    def _labels(self, labels: list[Any]) -> list[Any] | None:
+        """None for each label that is blank or a placeholder. The model judges the rest."""
+        if _unless_all_none(labels) is None:
+            return None
+        labels = [None if type(label) is str and not label.strip() else label for label in labels]
+        if self._placeholders:
+            kinds, is_placeholder = (str, int, float, bool), self._is_placeholder
+            labels = [None if type(label) in kinds and is_placeholder(label) else label for label in labels]
+        return labels
+
+    def _with_retractions(
+        self, events: Events, befores: dict[int, Event | None], problems: dict[int, BadEvent]
+    ) -> Events:
+        """Put before each updated row an event that takes back what its earlier state taught."""
+        settings = self._settings
+        if settings.label.startswith(("@key", "@header", "@value")):
+            return events  # such a label belongs to the record, and says nothing of the row's earlier state
+        old_labels = self._labels(_pick([before or {} for before in befores.values()], settings.label))
+        retracted: dict[int, object] = {}
+        for (row, before), label in zip(befores.items(), old_labels or repeat(None), strict=False):
+            if before is None and events.labels and events.labels[row] is not None:
+                problems[row] = BadEvent(
+                    Cause.REFUSED_CORRECTION,
+                    'The update has no "before", so what the row taught earlier cannot be taken back.',
+                    'Have the database log whole rows (REPLICA IDENTITY FULL), or set [event] updates = "add".',
+                )
+            elif label is not None and self._horizon and _pick([before or {}], settings.time or "")[0] is None:
+                problems[row] = BadEvent(
+                    Cause.REFUSED_CORRECTION,
+                    "With a half-life by time, an update must say when the row's earlier state was learned.",
+                    "Set [event] time to a column of the row.",
+                )
+            elif label is not None:
+                retracted[row] = label
+        if not retracted:
+            return events
+        events = events.take(np.sort(np.concatenate([events.rows, list(retracted)])))
+        events.labels, events.previous = events.labels or [None] * len(events), events.previous or [None] * len(events)
+        for count, (row, label) in enumerate(retracted.items()):
+            place = row + count
+            events.objects[place], events.labels[place], events.previous[place] = befores[row] or {}, None, label
+        return events
+
+    def _times(self, events: Events, stated: list[Any], records: Records, problems: dict[int, BadEvent]) -> Floats:
+        """Only an event that teaches needs a time, so only that kind is refused for the lack of one."""
+        assert self._horizon
+        times, teaching, place = np.full(len(events), math.nan), events.teaching, self._settings.time
+        for at in np.flatnonzero(teaching).tolist() if place else ():
+            try:
+                times[at] = math.nan if stated[at] in (None, "") else seconds(stated[at])
+            except (ValueError, OverflowError):
+                problem = f'The time in "{place}" is {stated[at]!r:.60}, which is not a time that streamnb reads.'
+                remedy = "Write it as 2024-05-31T14:00:00Z, or as seconds or milliseconds since 1970."
+                problems.setdefault(int(events.rows[at]), BadEvent(Cause.WRONG_TYPE, problem, remedy))
+        times = self._horizon.cap(times, records.timestamps[events.rows])
+        for row in events.rows[teaching & np.isnan(times)].tolist():
+            problem = "The event has no time, which a half-life by time needs."
+            problems.setdefault(row, BadEvent(Cause.WRONG_TYPE, problem, "Give it one, where [event] time says."))
+        return np.nan_to_num(times)
+
+
+def _pick(events: list[Event], path: str) -> list[Any]:
+    return list(map(picker(path), events) if "." in path else map(dict.get, events, repeat(path)))
+
+
+def _unless_all_none(items: list[Any]) -> list[Any] | None:
+    return None if not items or (items[0] is None and items.count(None) == len(items)) else items
+
+
+def _key_object(key: object) -> Event:
+    try:
+        return as_object(key)
+    except BadEvent:
+        return {}

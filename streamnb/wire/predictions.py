@@ -1,0 +1,176 @@
+"""Writes the model's answers as JSON. orjson escapes all text, and a kernel lays it out with the numbers."""
+
+from typing import Any, cast
+
+import numpy as np
+import orjson
+
+from streamnb.kernels import Bytes, Floats, Ints, copy_bytes, kernel, step
+from streamnb.model.batch import REASONS, Outcome
+from streamnb.records import Column, Records
+
+DECIMALS = 8
+ONE = 10**DECIMALS
+QUOTE, BACKSLASH, COMMA, COLON, POINT, ZERO, MINUS = b'"\\,:.0-'
+OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT, NEWLINE = b"[]{}\n"
+
+# The kernel's phrases: these, then each reason, null, and each label. They are numbered with numpy's integers, because
+# numba compiles a step anew for each Python constant that it is given.
+JOINTS = [b'{"id":', b',"label":', b',"confidence":', b',"probabilities":{', b'},"learned":', b',"actual":']
+JOINTS += [b',"because":', b',"reason":']
+ID, LABEL, CONFIDENCE, PROBABILITIES, LEARNED, ACTUAL, BECAUSE, REASON = cast(list[int], np.arange(len(JOINTS)))
+FIRST_REASON = len(JOINTS)
+FIRST_LABEL = FIRST_REASON + len(REASONS) + 1  # so class -1 is written as null
+NUMBER_BYTES = 21  # the longest integer, and a comma
+
+
+class PredictionWriter:
+    def __init__(self) -> None:
+        self._labels: list[str] | None = None
+        self._phrases = Column.nulls(0)
+
+    def write(self, outcome: Outcome, ids: list[Any], records: Records, offsets: Ints) -> Column:
+        """One prediction for each of the outcome's rows. In the column's data, a newline follows each."""
+        if outcome.labels != self._labels:
+            self._labels = list(outcome.labels)
+            self._phrases = Column.of([*JOINTS, *map(orjson.dumps, [*REASONS, None, *outcome.labels])])
+        because = [[cause._asdict() for cause in causes] for causes in outcome.because or ()]
+        source = b',"source":{"topic":%b,"partition":%d,"offset":' % (orjson.dumps(records.topic), records.partition)
+        phrases = self._phrases.data, self._phrases.starts, self._phrases.ends
+        verdicts = outcome.winners, outcome.reasons, outcome.confidences, outcome.classes, outcome.probabilities
+        texts = _bytes(_dump_ids(ids)), _bytes(orjson.dumps(because, default=float)), _bytes(source)
+        return Column(*_write(phrases, *texts, *verdicts, outcome.learned, outcome.actual, offsets))
+
+
+def _bytes(text: bytes) -> Bytes:
+    return np.frombuffer(text, np.uint8)
+
+
+def _dump_ids(ids: list[Any]) -> bytes:
+    try:
+        return orjson.dumps(ids)
+    except orjson.JSONEncodeError:  # orjson reads deeper than it writes; the source still identifies such an event
+        return orjson.dumps([found if _is_writable(found) else None for found in ids])
+
+
+def _is_writable(found: object) -> bool:
+    try:
+        return bool(orjson.dumps([found]))
+    except orjson.JSONEncodeError:
+        return False
+
+
+@step
+def _item_end(items: Bytes, at: int) -> int:
+    """Where the item that starts at `at` ends, in a list that orjson wrote."""
+    depth = 0
+    while True:
+        byte = items[at]
+        if byte == QUOTE:
+            at += 1
+            while items[at] != QUOTE:
+                at += 2 if items[at] == BACKSLASH else 1
+        elif byte == OPEN_LIST or byte == OPEN_OBJECT:  # noqa: SIM109
+            depth += 1
+        elif depth == 0 and (byte == COMMA or byte == CLOSE_LIST):  # noqa: SIM109
+            return at
+        elif byte == CLOSE_LIST or byte == CLOSE_OBJECT:  # noqa: SIM109
+            depth -= 1
+        at += 1
+
+
+@step
+def _put_phrase(out: Bytes, at: int, phrases: tuple[Bytes, Ints, Ints], number: int) -> int:
+    return copy_bytes(out, at, phrases[0], phrases[1][number], phrases[2][number])
+
+
+@step
+def _put_digits(out: Bytes, at: int, number: int, count: int) -> int:
+    rest, ten = np.uint64(number), np.uint64(10)  # unsigned division by a constant is a multiplication
+    for k in range(count):
+        out[np.uint64(at + count - 1 - k)] = np.uint64(ZERO) + rest % ten
+        rest //= ten
+    return at + count
+
+
+@step
+def _put_integer(out: Bytes, at: int, number: int) -> int:
+    if number < 0:  # `learned`, when a retraction came before its event
+        out[at] = MINUS
+        at, number = at + 1, -number
+    count, bound = 1, 10
+    while count < 19 and number >= bound:
+        count, bound = count + 1, bound * 10
+    return _put_digits(out, at, number, count)
+
+
+@step
+def _put_probability(out: Bytes, at: int, probability: float) -> int:
+    scaled = int(min(probability, 1.0) * ONE + 0.5) if probability > 0 else 0
+    out[at], out[at + 1] = ZERO + (scaled == ONE), POINT
+    end = _put_digits(out, at + 2, scaled, DECIMALS)
+    while end > at + 3 and out[end - 1] == ZERO:
+        end -= 1
+    return end
+
+
+@step
+def _most_bytes(phrases: tuple[Bytes, Ints, Ints], winners: Ints, actual: Ints, classes: Ints) -> int:
+    """A bound on what the phrases and numbers of all these predictions take."""
+    _, starts, ends = phrases
+    size = len(winners) * (ends[FIRST_LABEL - 1] + (4 + classes.shape[1]) * NUMBER_BYTES)
+    for row in range(len(winners)):
+        size += ends[FIRST_LABEL + winners[row]] - starts[FIRST_LABEL + winners[row]]
+        size += ends[FIRST_LABEL + actual[row]] - starts[FIRST_LABEL + actual[row]]
+        for rank in range(classes.shape[1]):
+            size += ends[FIRST_LABEL + classes[row, rank]] - starts[FIRST_LABEL + classes[row, rank]]
+    return size  # type: ignore[no-any-return]
+
+
+@kernel
+def _write(
+    phrases: tuple[Bytes, Ints, Ints],
+    ids: Bytes,
+    because: Bytes,
+    source: Bytes,
+    winners: Ints,
+    reasons: Ints,
+    confidences: Floats,
+    classes: Ints,
+    probabilities: Floats,
+    learned: Ints,
+    actual: Ints,
+    offsets: Ints,
+) -> tuple[Bytes, Ints, Ints]:
+    count = len(winners)
+    size = _most_bytes(phrases, winners, actual, classes) + len(ids) + len(because) + count * len(source)
+    out, starts, ends = np.empty(size, np.uint8), np.empty(count, np.int64), np.empty(count, np.int64)
+    at = id_end = because_end = zero = count - count  # not a constant, likewise
+    for row in range(count):
+        starts[row] = at
+        id_start, id_end = id_end + 1, _item_end(ids, id_end + 1)
+        at = copy_bytes(out, _put_phrase(out, at, phrases, ID), ids, id_start, id_end)
+        at = _put_phrase(out, _put_phrase(out, at, phrases, LABEL), phrases, FIRST_LABEL + winners[row])
+        if reasons[row]:
+            at = _put_phrase(out, _put_phrase(out, at, phrases, REASON), phrases, FIRST_REASON + reasons[row])
+        at = _put_probability(out, _put_phrase(out, at, phrases, CONFIDENCE), confidences[row])
+        at = _put_phrase(out, at, phrases, PROBABILITIES)
+        for rank in range(classes.shape[1]):
+            if classes[row, rank] < 0:
+                break
+            if rank:
+                out[at] = COMMA
+                at += 1
+            at = _put_phrase(out, at, phrases, FIRST_LABEL + classes[row, rank])
+            out[at] = COLON
+            at = _put_probability(out, at + 1, probabilities[row, rank])
+        at = _put_integer(out, _put_phrase(out, at, phrases, LEARNED), learned[row])
+        if actual[row] >= 0:
+            at = _put_phrase(out, _put_phrase(out, at, phrases, ACTUAL), phrases, FIRST_LABEL + actual[row])
+        if len(because) > 2:
+            because_start, because_end = because_end + 1, _item_end(because, because_end + 1)
+            at = copy_bytes(out, _put_phrase(out, at, phrases, BECAUSE), because, because_start, because_end)
+        at = _put_integer(out, copy_bytes(out, at, source, zero, len(source)), offsets[row])
+        out[at], out[at + 1], out[at + 2] = CLOSE_OBJECT, CLOSE_OBJECT, NEWLINE
+        ends[row], at = at + 2, at + 3
+    return out[:at], starts, ends

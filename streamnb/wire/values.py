@@ -1,0 +1,147 @@
+"""Turns records' values into JSON objects, and their keys into text."""
+
+import io
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+import orjson
+
+from streamnb.errors import BadEvent, Cause
+from streamnb.kernels import Bytes, Ints, kernel
+from streamnb.records import Column, Records
+from streamnb.wire.headers import header
+from streamnb.wire.registry import Registry, is_framed
+
+MAX_EVENT_BYTES = 4 << 20
+MAX_DEPTH = 1024  # orjson's own limit
+
+Event = dict[str, Any]
+NEWLINE, RETURN, BRACE = b"\n\r{"
+FRAME = 5
+
+
+class Decoded(NamedTuple):
+    """One object for each record. It is empty for a record that is skipped or has a problem."""
+
+    objects: list[Event]
+    problems: dict[int, BadEvent]
+    skipped: list[int]
+
+
+def decode(records: Records, registry: Registry) -> Decoded:
+    values = records.values
+    lines = io.BytesIO(_as_lines(values.data, values.starts, values.ends).data)
+    decoded, others = Decoded([], {}, []), []
+    while len(decoded.objects) < len(records):
+        try:
+            decoded.objects.extend(map(orjson.loads, lines))  # keeps what it had read when one fails
+        except orjson.JSONDecodeError:
+            others.append(len(decoded.objects))
+            decoded.objects.append({})
+    frames = header(records.headers, "__value_schema_id") if others else values
+    for row in others:
+        value = values[row]
+        if value is None:
+            decoded.skipped.append(row)
+            continue
+        try:
+            decoded.objects[row] = as_object(_read(value, frames[row], registry))
+        except BadEvent as problem:
+            decoded.problems[row] = problem.with_traceback(None)
+    return decoded
+
+
+def as_object(value: object) -> Event:
+    """The value as an object. Many producers put their JSON inside a string."""
+    if isinstance(value, str) and value.lstrip().startswith("{"):
+        value = _parse(value)
+    if isinstance(value, dict):
+        return value
+    kinds: dict[type, str] = {list: "a list", str: "text", bool: "true or false", type(None): "null"}
+    problem = f"The event is {kinds.get(type(value), 'a number')}, not a JSON object."
+    raise BadEvent(Cause.MALFORMED, problem, 'Send one object for each event, such as {"text": "hello"}.')
+
+
+def texts(column: Column) -> list[str | None]:
+    """Keys or headers as text. What is not text is written in hexadecimal."""
+    return [None if item is None else _text(item) for item in _items(column)]
+
+
+def keys(records: Records, registry: Registry) -> list[Any]:
+    """Each key as text, or what it holds if it is in Confluent's framing."""
+    return [_key(item, registry) for item in _items(records.keys)]
+
+
+def _items(column: Column) -> list[bytes | None]:
+    data, bounds = column.data.data, zip(column.starts.tolist(), column.ends.tolist(), strict=True)
+    return [None if start < 0 else data[start:end].tobytes() for start, end in bounds]
+
+
+def _text(item: bytes) -> str:
+    try:
+        return item.hex() if item[:1] == b"\0" else item.decode()
+    except UnicodeDecodeError:
+        return item.hex()
+
+
+def _key(item: bytes | None, registry: Registry) -> object:
+    if not item:
+        return None
+    # Small integers start with zeros too, but no schema has the id 0.
+    if not item[0] and is_framed(item) and any(item[1:FRAME]):
+        with suppress(BadEvent):
+            return _read(item, None, registry)
+    return _text(item)
+
+
+def _read(value: bytes, frame: bytes | None, registry: Registry) -> object:
+    if len(value) > MAX_EVENT_BYTES:
+        problem = f"The event is larger than the limit of {MAX_EVENT_BYTES >> 20} MiB."
+        raise BadEvent(Cause.PAST_LIMIT, problem, "Send only the fields that the model reads.")
+    if frame and is_framed(frame):
+        return registry.read(frame + value)
+    if not is_framed(value):
+        return _parse(value.removeprefix(b"\xef\xbb\xbf"))
+    if value[FRAME : FRAME + 1] == b"{":
+        with suppress(BadEvent):
+            return _parse(value[FRAME:])
+    return registry.read(value)
+
+
+def _parse(text: bytes | str) -> object:
+    try:
+        return orjson.loads(text)
+    except orjson.JSONDecodeError as error:
+        if "depth" in error.msg or "recursion" in error.msg:
+            problem = f"The event is nested more than {MAX_DEPTH} levels deep."
+            raise BadEvent(Cause.PAST_LIMIT, problem, "Send a flatter event.") from None
+        if "UTF-8" in error.msg:
+            raise BadEvent(Cause.MALFORMED, "The event is not UTF-8 text.", "Write it as JSON in UTF-8.") from None
+        problem = f"The event is not JSON: {error.msg}, at character {error.pos + 1}."
+        raise BadEvent(Cause.MALFORMED, problem, "Send one whole JSON object for each event.") from None
+
+
+@kernel
+def _as_lines(data: Bytes, starts: Ints, ends: Ints) -> Bytes:
+    """One line for each value that may be a JSON object, and an empty line for any other.
+
+    BytesIO cuts lines three times as fast as Python slices. A newline inside a value becomes a carriage return, which
+    JSON treats alike. Framed JSON needs no schema, so its frame is simply left off.
+    """
+    size = len(starts)
+    for row in range(len(starts)):
+        size += min(ends[row] - starts[row], MAX_EVENT_BYTES)
+    lines, at = np.empty(size, np.uint8), 0
+    for row in range(len(starts)):
+        start, end = starts[row], ends[row]
+        if FRAME < end - start <= MAX_EVENT_BYTES and data[start] == 0:
+            start += FRAME
+        if 0 < end - start <= MAX_EVENT_BYTES and data[start] == BRACE:
+            for k in range(end - start):
+                byte = data[np.uint64(start + k)]
+                lines[np.uint64(at + k)] = np.uint8(RETURN) if byte == NEWLINE else byte
+            at += end - start
+        lines[at] = NEWLINE
+        at += 1
+    return lines[:at]

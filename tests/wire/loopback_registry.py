@@ -1,0 +1,78 @@
+"""As much of a schema registry's REST API as Confluent's serializers and streamnb use, on loopback."""
+
+import json
+import threading
+import uuid
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote, urlsplit
+
+
+class LoopbackRegistry(ThreadingHTTPServer):
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.schemas = []
+        self.requests = []
+        self.outage = None  # the status and body of every answer
+        self.authorization = None
+
+    def register(self, subject, body):
+        number = len(self.schemas) + 1
+        version = sum(schema["subject"] == subject for schema in self.schemas) + 1
+        if body.get("schemaType") == "AVRO":
+            del body["schemaType"]
+        self.schemas.append(
+            {**body, "id": number, "guid": str(uuid.UUID(int=number)), "subject": subject, "version": version}
+        )
+        return self.schemas[-1]
+
+    def find(self, **wanted):
+        found = [each for each in self.schemas if all(str(each[key]) == value for key, value in wanted.items())]
+        return (200, found[0]) if found else (404, {"error_code": 40403, "message": "Schema not found"})
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        self.answer(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+
+    def do_GET(self):
+        self.server.requests.append(self.path)
+        self.answer(None)
+
+    def answer(self, body):
+        registry = self.server
+        match body, [unquote(part) for part in urlsplit(self.path).path.split("/")[1:]]:
+            case _ if registry.outage:
+                status, answer = registry.outage
+            case _ if self.headers["Authorization"] != registry.authorization:
+                status, answer = 401, {"error_code": 401, "message": "Unauthorized"}
+            case dict(), ["subjects", subject, "versions"]:
+                status, answer = 200, registry.register(subject, body)
+            case None, ["subjects", subject, "versions", version]:
+                status, answer = registry.find(subject=subject, version=version)
+            case None, ["schemas", "ids", number]:
+                status, answer = registry.find(id=number)
+            case None, ["schemas", "guids", guid]:
+                status, answer = registry.find(guid=guid)
+            case _:
+                status, answer = 404, {"error_code": 404, "message": "HTTP 404 Not Found"}
+        text = answer if isinstance(answer, bytes) else json.dumps(answer).encode()
+        self.send_response(status)
+        self.send_header("Content-Type", "application/vnd.schemaregistry.v1+json")
+        self.send_header("Content-Length", str(len(text)))
+        self.end_headers()
+        self.wfile.write(text)
+
+    def log_message(self, *arguments):
+        """The tests' output stays clean."""
+
+
+@contextmanager
+def serving():
+    with LoopbackRegistry() as registry:
+        threading.Thread(target=registry.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            yield registry
+        finally:
+            registry.shutdown()

@@ -1,0 +1,195 @@
+import base64
+import json
+import time
+
+import pytest
+
+from streamnb.errors import Cause
+from streamnb.wire.times import seconds
+from tests.wire.making import FIELDS, LESSONS, knowledge, make_engine, make_records, predict, taught
+
+DEBEZIUM = FIELDS + '[event]\nroot = "after"\n'
+MAY = 1_714_521_600  # 2024-05-01T00:00:00Z
+DAY = 86_400
+
+
+def change(before, after, op="u"):
+    return {"before": before, "after": after, "op": op, "source": {"table": "tickets"}}
+
+
+def inserts(rows):
+    return [change(None, row, "c") for row in rows]
+
+
+def cloud_event(**data):
+    return {"specversion": "1.0", "id": "e-1", "type": "message", "source": "/mail", **data}
+
+
+@pytest.mark.parametrize(
+    ("root", "wrap"),
+    [
+        (None, lambda event: json.dumps(event, indent=2).encode()),
+        (None, lambda event: b"\xef\xbb\xbf " + json.dumps(event).encode()),
+        (None, lambda event: b"\0\0\0\0\x0a" + json.dumps(event).encode()),
+        (None, json.dumps),
+        ("payload", lambda event: {"schema": {"type": "struct"}, "payload": event}),
+        ("payload.after", lambda event: {"schema": {}, "payload": change(None, event, "r")}),
+        ("payload.after", lambda event: {"payload": change(None, json.dumps(event), "c")}),
+        ("data", lambda event: cloud_event(data=event)),
+        ("data", lambda event: cloud_event(data_base64=base64.b64encode(json.dumps(event).encode()).decode())),
+    ],
+    ids=["indented", "marked", "framed", "string", "connect", "debezium", "mongodb", "cloudevent", "base64"],
+)
+def test_a_wrapped_event_teaches_what_the_bare_one_does(root, wrap):
+    engine = taught(list(map(wrap, LESSONS)), FIELDS + (f'[event]\nroot = "{root}"' if root else ""))
+    assert knowledge(engine) == knowledge(taught())
+
+
+def test_a_dotted_name_reaches_into_a_string_of_json():
+    settings = '[fields]\n"body.mail.text" = "text"\n[event]\nlabel = "body.label"'
+    events = [{"body": json.dumps({"mail": json.dumps(each), "label": each["label"]})} for each in LESSONS]
+    assert [answer["label"] for answer in predict(taught(events, settings), events)] == ["spam", "ham"] * 2
+
+
+def test_deletes_and_tombstones_are_skipped():
+    flattened = change(None, {**LESSONS[0], "__deleted": "true"}, "c")
+    values = [change(LESSONS[0], None, "d"), {"op": "t"}, None, flattened, *inserts(LESSONS)]
+    learned = make_engine(DEBEZIUM).learn(make_records(values), mixed=False)
+    assert (learned.taught, learned.skipped, learned.answers.problems) == (4, 4, [])
+
+
+def test_a_wrong_root_is_refused_and_not_skipped():
+    [problem] = make_engine(DEBEZIUM).learn(make_records([{"payload": {}}]), mixed=True).answers.problems
+    assert (problem.cause, 'Its keys are "payload"' in str(problem)) == (Cause.NO_FIELDS, True)
+
+
+@pytest.mark.parametrize(
+    ("place", "beside"),
+    [
+        ("@header.verdict", lambda label: {"headers": [("verdict", b"old"), ("x", None), ("verdict", label.encode())]}),
+        ("@key", lambda label: {"keys": label.encode()}),
+        ("@key.payload.is", lambda label: {"keys": json.dumps({"payload": {"is": label}}).encode()}),
+    ],
+)
+def test_a_label_may_sit_outside_the_value(place, beside):
+    engine, extras = make_engine(FIELDS + f'[event]\nlabel = "{place}"'), [beside(each["label"]) for each in LESSONS]
+    columns = {name: [extra[name] for extra in extras] for name in extras[0]}
+    engine.learn(make_records([{"text": each["text"]} for each in LESSONS], **columns), mixed=False)
+    assert knowledge(engine) == knowledge(taught())
+
+
+def test_a_cloud_events_id_is_in_its_envelope_or_its_header():
+    structured = make_engine(FIELDS + '[event]\nroot = "data"\nid = "@value.id"')
+    binary = make_engine(FIELDS + '[event]\nid = "@header.ce_id"')
+    assert predict(structured, [cloud_event(data=LESSONS[0])])[0]["id"] == "e-1"
+    assert predict(binary, LESSONS[:1], headers=[[("ce_id", b"e-2")]])[0]["id"] == "e-2"
+
+
+def test_without_an_id_the_key_serves():
+    events = [{"text": "a", "id": 0}, {"text": "a", "id": ""}, *[{"text": "a"}] * 4]
+    keys = [b"unused", b"k-1", "clé".encode(), b"\xff\x01", (258).to_bytes(8), None]
+    ids = [answer["id"] for answer in predict(make_engine(), events, keys=keys)]
+    assert ids == [0, "k-1", "clé", "ff01", "0000000000000102", None]
+
+
+def test_blanks_and_placeholders_are_no_label():
+    engine = make_engine(FIELDS + '[event]\nno_label = ["unassigned", -1]')
+    labels = [" Unassigned", -1, "-1", -1.0, "", "  ", None, 0, False]
+    records = make_records([{"text": "a", "label": label} for label in labels])
+    assert engine.learn(records, mixed=True).taught == 2
+    assert len(engine.answer(records, labelled=True, unlabelled=True).answers.predictions) == 7
+
+
+def test_a_correction_moves_an_event_to_another_class():
+    wrong = {**LESSONS[0], "label": "ham"}
+    engine = taught([wrong, *LESSONS[1:], {**LESSONS[0], "previous_label": "ham"}])
+    assert knowledge(engine) == knowledge(taught())
+
+
+def test_a_row_edited_many_times_counts_once_under_its_last_label():
+    states = [{"id": "1", "text": f"lunch {'prize ' * n}", "label": ["ham", None, "spam"][n % 3]} for n in range(20)]
+    states = [*states[:-1], {**states[-1], "label": "ham"}, LESSONS[0]]
+    engine = make_engine(DEBEZIUM)
+    values = [*inserts([states[0], *LESSONS[1:]]), *map(change, states, states[1:])]
+    assert engine.learn(make_records(values), mixed=False).answers.problems == []
+    assert knowledge(engine) == knowledge(taught())
+
+
+def test_an_update_that_removes_the_label_is_retracted_and_predicted_once():
+    engine = taught(inserts([*LESSONS, LESSONS[0]]), DEBEZIUM)
+    records = make_records([change(LESSONS[0], {**LESSONS[0], "label": None})])
+    engine.learn(records, mixed=True)
+    assert engine.answer(records, labelled=True, unlabelled=True).answers.predictions.offsets.tolist() == [100]
+    assert knowledge(engine) == knowledge(taught())
+
+
+@pytest.mark.parametrize(
+    "update",
+    [
+        change(LESSONS[0], {"text": {"wrong": "type"}, "label": "ham"}),
+        change({"text": {"wrong": "type"}, "label": "ham"}, LESSONS[0]),
+        change(None, LESSONS[0]),
+    ],
+)
+def test_an_update_is_learned_whole_or_not_at_all(update):
+    engine = taught(inserts(LESSONS), DEBEZIUM)
+    assert len(engine.learn(make_records([update]), mixed=False).answers.dead_letters) == 1
+    assert knowledge(engine) == knowledge(taught())
+
+
+def test_updates_can_be_added_instead():
+    engine = taught([change(None, row) for row in LESSONS], DEBEZIUM + 'updates = "add"')
+    assert knowledge(engine) == knowledge(taught())
+
+
+@pytest.mark.parametrize(
+    "value",
+    [MAY, MAY * 1e3, MAY * 10**6, MAY * 10**9, str(MAY), "2024-05-01", "20240501", "2024/05/01 00:00"]
+    + ["2024-05-01t02:00:00+02:00", "2024-05-01T00:00:00.000000000Z", "2024-05-01 00:00:00 UTC"],
+)
+def test_a_time_in_any_usual_form(value):
+    assert seconds(value) == MAY
+
+
+@pytest.mark.parametrize("value", ["01/05/2024", "yesterday", True, [MAY], "1e999"])
+def test_what_is_not_clearly_a_time_is_refused(value):
+    with pytest.raises(ValueError, match=r"time|isoformat"):
+        seconds(value)
+
+
+def share_of_spam(times, timestamps=None, place='time = "at"'):
+    """The prior after one spam and then one ham, with a half-life of a day."""
+    engine = make_engine(f'{FIELDS}[event]\n{place}\n[model]\nhalf_life = "1d"')
+    events = [{"text": "a", "label": label, "at": at} for label, at in zip(["spam", "ham"], times, strict=True)]
+    assert engine.learn(make_records(events, timestamps=timestamps), mixed=False).taught == 2
+    return predict(engine, [{"text": "unseen", "at": "not needed"}])[0]["probabilities"]["spam"]
+
+
+def test_the_events_time_or_else_the_records_ages_the_counts():
+    stamps = [MAY * 1000, (MAY + DAY) * 1000]
+    assert share_of_spam([MAY, MAY + DAY]) == pytest.approx(1 / 3)
+    assert share_of_spam([None, None], stamps) == share_of_spam([0, 0], stamps, place="") == pytest.approx(1 / 3)
+
+
+def test_a_time_from_the_future_ages_nothing():
+    future = time.time() + 900 * DAY
+    assert share_of_spam([MAY, future]) == pytest.approx(1 / 2)
+    assert share_of_spam([MAY, future], [MAY * 1000, (MAY + DAY) * 1000]) == pytest.approx(1 / 3)
+
+
+@pytest.mark.parametrize("at", ["soon", None])
+def test_a_labelled_event_needs_a_time_when_the_half_life_does(at):
+    engine = make_engine(FIELDS + '[event]\ntime = "at"\n[model]\nhalf_life = "1d"')
+    [problem] = engine.learn(make_records([{**LESSONS[0], "at": at}]), mixed=False).answers.problems
+    assert "time" in str(problem)
+
+
+def test_an_update_retracts_what_is_left_of_the_earlier_state():
+    settings = DEBEZIUM + 'time = "at"\n[model]\nhalf_life = "1d"'
+    old, new = {**LESSONS[0], "label": "ham", "at": MAY}, {**LESSONS[0], "at": MAY + DAY}
+    others = inserts({**row, "at": MAY} for row in LESSONS[1:])
+    edited, clean = (
+        taught([*others, *inserts([old]), change(old, new)], settings),
+        taught([*others, *inserts([new])], settings),
+    )
+    assert knowledge(edited) == knowledge(clean)
