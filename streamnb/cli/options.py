@@ -1,18 +1,30 @@
 """What commands share: the -c option, and the first steps of a command that runs the model."""
 
+import gc
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 if TYPE_CHECKING:
+    from streamnb.files.tables import TableOptions
     from streamnb.settings.load import Settings
 
 # A command declares `config: Config = None`.
 Config = Annotated[
     Path | None, typer.Option("--config", "-c", metavar="FILE", help="The settings file. [default: streamnb.toml]")
 ]
+Delimiter = Annotated[
+    Literal[",", ";", "|", "tab"] | None, typer.Option(help="What separates a table's cells, if it is misjudged.")
+]
+Decimal = Annotated[Literal[".", ","] | None, typer.Option(help="A table's decimal mark, if its cells do not show it.")]
+
+
+def table_options(delimiter: Delimiter, decimal: Decimal) -> "TableOptions":
+    from streamnb.files.tables import TableOptions
+
+    return TableOptions("\t" if delimiter == "tab" else delimiter, decimal)
 
 
 def prepare(config: Path | None) -> "Settings":
@@ -25,7 +37,7 @@ def prepare(config: Path | None) -> "Settings":
 
 
 def prepare_process() -> None:
-    """Keep logs off standard output, and explain the pause when kernels have to be compiled."""
+    """Keep logs off standard output, explain the pause when kernels are compiled, and calm the garbage collector."""
     import structlog
 
     from streamnb.cli.compiling import announce_compiling
@@ -36,3 +48,5 @@ def prepare_process() -> None:
         logger_factory=lambda *_: structlog.PrintLogger(sys.stderr),
     )
     announce_compiling()
+    # Events die by reference count, a chunk at a time. By default the collector would walk every chunk for nothing.
+    gc.set_threshold(50_000)

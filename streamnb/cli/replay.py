@@ -1,0 +1,160 @@
+"""`streamnb replay`: the worker's engine over files, with no broker."""
+
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from streamnb.cli.options import Config, Decimal, Delimiter, prepare, table_options
+from streamnb.errors import SettingsError, StreamNBError
+
+if TYPE_CHECKING:
+    from streamnb.engine import Engine
+    from streamnb.files.lines import Source
+    from streamnb.files.tables import TableOptions
+    from streamnb.settings.load import Settings
+
+
+def replay(
+    files: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="FILE...",
+            help="JSON Lines, CSV or TSV, plain or gzip; - is standard input.",
+            exists=True,
+            dir_okay=False,
+            allow_dash=True,
+        ),
+    ],
+    config: Config = None,
+    evaluate: Annotated[
+        bool, typer.Option("--evaluate", help="Predict each labelled event before learning it, and report quality.")
+    ] = False,
+    resume: Annotated[bool, typer.Option("--resume", help="Start from the newest snapshot.")] = False,
+    save: Annotated[bool, typer.Option("--save", help="Store the model as a snapshot for `streamnb run`.")] = False,
+    until: Annotated[
+        str | None, typer.Option(metavar="TIME", help="With --save: from when `run` should read the labelled topics.")
+    ] = None,
+    delimiter: Delimiter = None,
+    decimal: Decimal = None,
+) -> None:
+    """Learn and predict the events in files, with no broker."""
+    if until and not save:
+        raise SettingsError("--until says where the saved history ends.", "Add --save, or leave out --until.")
+    settings = prepare(config)
+    if isinstance(settings.model.half_life, timedelta) and not settings.event.time and not resume:
+        problem = "A half-life by time needs each event's time, and a file has no record timestamps."
+        raise SettingsError(problem, "Set [event] time to the field that holds it.")
+
+    from streamnb.engine import Engine
+    from streamnb.model.model import Model
+
+    since, options = _moment(until), table_options(delimiter, decimal)
+    if resume or save:
+        from streamnb.snapshots import history
+    resumed = history.resume(settings) if resume else None
+    if save:
+        history.check_until(resumed, since)
+    model = resumed.model if resumed else Model(settings.fields, settings.model)
+    if evaluate:
+        model.watch_quality()
+
+    tally: Counter[str] = Counter()
+    engine = Engine(settings, model)
+    for path in files:
+        tally.update(_replay_file(path, engine, settings, options, evaluate))
+    _say(_summary(tally))
+    if evaluate:
+        from rich.console import Console
+
+        from streamnb.cli.report import print_quality
+
+        print_quality(model.quality(), Console(stderr=True, highlight=False))
+    if not model.learned and (save or tally["predicted"]):
+        problem = f'No event had a label in "{settings.event.label}", so the model knows nothing.'
+        if save:  # running workers would load the empty model
+            raise StreamNBError(f"{problem} It was not saved.", "Check [event] label.")
+        _say(f"{problem} Check [event] label, or add --resume.")
+    if save:
+        entry = history.save(settings, model, resumed=resumed, until=since)
+        _say(f"Saved snapshot {entry.id} in {settings.snapshots.location}.")
+    raise typer.Exit(1 if tally["refused"] else 0)
+
+
+def _replay_file(
+    path: Path, engine: "Engine", settings: "Settings", options: "TableOptions", evaluate: bool
+) -> Counter[str]:
+    from streamnb.files.formats import read_pieces
+    from streamnb.files.lines import open_source, printable
+
+    tally: Counter[str] = Counter()
+    with open_source(path) as source, _progress(source) as advance:
+        for records, objects, problems in read_pieces(source, settings, options):
+            for replayed in engine.replay(records, evaluate=evaluate, objects=objects):
+                _print(replayed.lines.data)
+                problems.update(replayed.problems)
+                tally.update(learned=replayed.taught, predicted=replayed.predicted, skipped=replayed.skipped)
+            if problems:
+                reports = (f"{source.name}:{line}: {bad.cause}: {bad}" for line, bad in sorted(problems.items()))
+                _say("\n".join(map(printable, reports)))
+                tally.update(refused=len(problems))
+            advance(len(records))
+    return tally
+
+
+def _print(lines: memoryview) -> None:
+    try:
+        sys.stdout.buffer.write(lines)
+        sys.stdout.buffer.flush()  # whoever feeds a pipe may be waiting for this answer
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise StreamNBError(f"Cannot write the predictions: {error.strerror}.", "Send them elsewhere.") from None
+
+
+def _say(text: str) -> None:
+    print(text, file=sys.stderr)
+
+
+def _summary(tally: Counter[str]) -> str:
+    counts = [f"{name} {tally[name]:,}" for name in ("skipped", "refused") if tally[name]]
+    return ", ".join([f"Learned {tally['learned']:,}", f"predicted {tally['predicted']:,}", *counts]) + "."
+
+
+def _moment(until: str | None) -> float | None:
+    from streamnb.wire.times import seconds
+
+    try:
+        return seconds(until) if until else None
+    except (ValueError, OverflowError):
+        raise SettingsError(f"--until {until} is not a time.", "Write it as 2024-05-31T14:00:00Z.") from None
+
+
+@contextmanager
+def _progress(source: "Source") -> Iterator[Callable[[int], None]]:
+    """A bar on a terminal, unless predictions are scrolling past on it."""
+    if not sys.stderr.isatty() or sys.stdout.isatty():
+        yield lambda events: None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
+
+    from streamnb.files.lines import printable
+
+    name, count = TextColumn("{task.description}", markup=False), TextColumn("{task.fields[events]:,} events")
+    console = Console(stderr=True, soft_wrap=True)
+    with Progress(
+        name, BarColumn(), count, TimeRemainingColumn(), console=console, transient=True, redirect_stdout=False
+    ) as bar:
+        task = bar.add_task(printable(source.name), total=source.size, events=0)
+
+        def advance(events: int) -> None:
+            done = source.file.tell() if source.size else 0
+            bar.update(task, completed=done, events=bar.tasks[0].fields["events"] + events)
+
+        yield advance

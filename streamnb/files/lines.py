@@ -1,0 +1,91 @@
+"""Reads a file or a pipe, plain or gzip, as blocks of whole lines, in constant memory."""
+
+import gzip
+import io
+import os
+import stat
+import sys
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from streamnb.errors import BadEvent, StreamNBError
+from streamnb.records import Column, Records
+from streamnb.wire.values import MAX_EVENT_BYTES, Event
+
+BLOCK_BYTES = 256 << 10
+STANDARD_INPUT = Path("-")
+
+
+class Piece(NamedTuple):
+    """Consecutive events of a file. An offset is a line number."""
+
+    records: Records
+    objects: list[Event] | None  # the events, unless the records' values hold them as JSON
+    problems: dict[int, BadEvent]  # lines that gave no record
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    name: str
+    file: io.BufferedReader
+    size: int | None  # None for a pipe
+
+    def blocks(self) -> Iterator[bytes]:
+        """Lines that each end in a newline, as soon as they arrive. One past the limit is cut short, but still past."""
+        pending, after_return, mark = b"", False, b"\xef\xbb\xbf"
+        for data in self._reads():
+            data, after_return = data.removeprefix(b"\n") if after_return else data, data.endswith(b"\r")
+            if b"\r" in data:
+                data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+            if end := data.rfind(b"\n") + 1:
+                yield (pending + data[:end]).removeprefix(mark)
+                pending, mark = data[end:], b""
+            elif len(pending) <= MAX_EVENT_BYTES + len(mark):
+                pending += data
+        if pending:
+            yield pending.removeprefix(mark) + b"\n"
+
+    def records(self, lines: list[int] | np.ndarray, values: Column | None = None) -> Records:
+        nulls = Column.nulls(len(lines))
+        offsets = np.asarray(lines, np.int64)
+        return Records(self.name, 0, offsets, np.full(len(lines), -1), nulls, values or nulls, nulls)
+
+    def _reads(self) -> Iterator[bytes]:
+        data = b""
+        try:
+            stream = gzip.GzipFile(fileobj=self.file) if self.file.peek(1)[:1] == b"\x1f" else self.file
+            while more := stream.read1(BLOCK_BYTES):
+                data += more
+                if self.size is None or len(data) >= BLOCK_BYTES:
+                    yield data
+                    data = b""
+        except (OSError, EOFError, zlib.error) as error:
+            yield data
+            raise StreamNBError(f"Cannot read the rest of {self.name}: {error}.", "Copy or export it again.") from None
+        yield data
+
+
+@contextmanager
+def open_source(path: Path) -> Iterator[Source]:
+    if path == STANDARD_INPUT:
+        file, name = open(sys.stdin.fileno(), "rb", closefd=False), "<stdin>"  # noqa: SIM115
+    else:
+        name = os.fsencode(path).decode(errors="replace")
+        try:
+            file = path.open("rb")
+        except OSError as error:
+            raise StreamNBError(f"Cannot read {name}: {error.strerror}.", "Name a file of events.") from None
+    with file:
+        status = os.fstat(file.fileno())
+        yield Source(name, file, status.st_size if stat.S_ISREG(status.st_mode) else None)
+
+
+def printable(text: str) -> str:
+    """Users' text as part of one line, where it cannot steer a terminal."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

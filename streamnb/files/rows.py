@@ -1,0 +1,113 @@
+"""Cuts CSV or TSV into rows of cells. CleverCSV finds the dialect, and the standard library reads it."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from typing import Any, NamedTuple
+
+from streamnb.errors import BadEvent, Cause
+from streamnb.wire.values import MAX_EVENT_BYTES
+
+DELIMITERS = [",", ";", "\t", "|"]
+SAMPLE_LINES = 100
+SAMPLE_LENGTH = 32 << 10
+
+
+class Rows(NamedTuple):
+    cells: list[list[str]]
+    lines: list[int]  # where each row starts
+    problems: dict[int, BadEvent]  # by line
+
+
+def find_dialect(head: bytes, delimiter: str | None) -> dict[str, Any]:
+    """Options for csv.reader."""
+    import clevercsv
+
+    lines = [line for line in head[:SAMPLE_LENGTH].decode(errors="replace").split("\n") if line.strip()]
+    if lines and (hint := re.fullmatch(r"sep=(.)", lines[0], re.IGNORECASE)):  # Excel's convention
+        delimiter = delimiter or hint[1]
+    sample = "\n".join(lines[:SAMPLE_LINES]) + "\n"
+    found = clevercsv.Detector().detect(sample, delimiters=[delimiter] if delimiter else DELIMITERS)
+    delimiter = delimiter or (found and found.delimiter) or ","
+    dialect: dict[str, Any] = {"delimiter": delimiter, "skipinitialspace": True, "strict": True}
+    # A sample without quotes says nothing of how the rest is quoted, and a stray apostrophe or backslash little.
+    if found and found.quotechar == "'" and re.search(r"(?m)^'", sample):
+        dialect["quotechar"] = "'"
+    elif found and found.quotechar != '"' and delimiter == "\t" and '"' in sample and not _is_quoted(lines, dialect):
+        dialect["quoting"] = csv.QUOTE_NONE
+    if found and found.escapechar == "\\" and not _is_quoted(lines, dialect):
+        dialect["escapechar"] = "\\"
+    return dialect
+
+
+def read_rows(blocks: Iterable[bytes], dialect: dict[str, Any]) -> Iterator[Rows]:
+    """The rows of each block. A broken row is reported, and reading goes on from its second line."""
+    csv.field_size_limit(MAX_EVENT_BYTES)
+    lines: list[str] = []
+    first, doubtful_until, undecoded = 1, 0, False
+    for block in chain(blocks, [b""]):
+        text = block.decode(errors="surrogateescape")
+        undecoded = (undecoded and bool(lines)) or (not text.isascii() and _is_undecoded(text))
+        lines += [line + "\n" for line in text.split("\n")[:-1]]
+        rows, done = Rows([], [], {}), 0
+        while done < len(lines):
+            reader, skipped = csv.reader(islice(lines, done, None), **dialect), done
+            try:
+                for row in reader:
+                    rows.cells.append(row)
+                    rows.lines.append(first + done)
+                    done = skipped + reader.line_num
+            except csv.Error as error:
+                end = skipped + reader.line_num
+                size = sum(map(len, lines[done:end]))
+                if block and "end of data" in str(error) and size <= MAX_EVENT_BYTES:
+                    break  # a quoted cell goes on in the next block
+                # Going back over the same lines again and again would take quadratic time.
+                count = 1 if first + done >= doubtful_until else end - done
+                rows.problems[first + done] = _broken(count, too_large=len(lines[done]) > MAX_EVENT_BYTES)
+                doubtful_until, done = max(doubtful_until, first + end), done + count
+        if undecoded or len(block) > MAX_EVENT_BYTES:
+            rows = _without_unreadable(rows)
+        yield rows
+        lines, first = lines[done:], first + done
+
+
+def _is_quoted(lines: list[str], dialect: dict[str, Any]) -> bool:
+    """Whether the lines keep to the standard's quoting. The sample may end inside a cell."""
+    try:
+        list(csv.reader(lines, **dialect))
+    except csv.Error as error:
+        return "end of data" in str(error)
+    return True
+
+
+def _is_undecoded(text: str) -> bool:
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return True
+    return False
+
+
+def _broken(lines: int, *, too_large: bool) -> BadEvent:
+    if too_large:
+        problem = f"The row is larger than the limit of {MAX_EVENT_BYTES >> 20} MiB."
+        return BadEvent(Cause.PAST_LIMIT, problem, "Keep only the columns that the model reads.")
+    extent = f" It spoils {lines} lines." if lines > 1 else ""
+    remedy = 'Put the whole cell in quotes, and write a quote inside it twice: "a ""word"" here".'
+    return BadEvent(Cause.MALFORMED, f"A quoted cell does not end where it should.{extent}", remedy)
+
+
+def _without_unreadable(rows: Rows) -> Rows:
+    kept = Rows([], [], rows.problems)
+    for cells, line in zip(rows.cells, rows.lines, strict=True):
+        text = ",".join(cells)
+        if len(text.encode(errors="surrogateescape")) > MAX_EVENT_BYTES:
+            kept.problems[line] = _broken(1, too_large=True)
+        elif _is_undecoded(text):
+            kept.problems[line] = BadEvent(Cause.MALFORMED, "The row is not UTF-8 text.", "Save the file as CSV UTF-8.")
+        else:
+            kept.cells.append(cells)
+            kept.lines.append(line)
+    return kept

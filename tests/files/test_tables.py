@@ -1,0 +1,175 @@
+import csv
+import io
+
+import pytest
+from structlog.testing import capture_logs
+
+from streamnb.errors import StreamNBError
+from streamnb.files import lines, rows
+from streamnb.files.formats import read_pieces
+from streamnb.files.lines import Source
+from streamnb.files.tables import TableOptions
+from streamnb.settings.load import Settings
+
+SETTINGS = {"fields": {"text": "text", "unit_price": "number"}}
+HEADER = ["id", "text", "unit_price", "label"]
+ROWS = [
+    ["1", 'a "prize"; now, café', "1900.5", "spam"],
+    ["2", "it's two\nlines", "-12.25", "ham"],
+    ["3", "plain", "", ""],
+]
+EVENTS = [
+    {"id": "1", "text": 'a "prize"; now, café', "unit_price": 1900.5, "label": "spam"},
+    {"id": "2", "text": "it's two\nlines", "unit_price": -12.25, "label": "ham"},
+    {"id": "3", "text": "plain", "unit_price": None, "label": ""},
+]
+
+
+def table(body=ROWS, header=HEADER, **dialect):
+    text = io.StringIO()
+    csv.writer(text, **dialect).writerows([header, *body])
+    return text.getvalue()
+
+
+def read(content, settings=SETTINGS, name="events.csv", **options):
+    """The events by line, and the problems by line."""
+    content = content if isinstance(content, bytes) else content.encode()
+    source = Source(name, io.BufferedReader(io.BytesIO(content)), len(content))
+    events, problems = {}, {}
+    for piece in read_pieces(source, settings and Settings.model_validate(settings), TableOptions(**options)):
+        events.update(zip(piece.records.offsets.tolist(), piece.objects, strict=True))
+        problems.update({line: str(problem) for line, problem in piece.problems.items()})
+    return events, problems
+
+
+def prices(*cells, delimiter=";", **options):
+    events, _ = read(table([["1", "a", cell, "x"] for cell in cells], delimiter=delimiter), **options)
+    return [float(price) if (price := event["unit_price"]) else None for event in events.values()]
+
+
+SAVED = {
+    "plain": table(),
+    "marked": table().encode("utf-8-sig"),
+    "semicolons": table(delimiter=";"),
+    "tabs": table(delimiter="\t"),
+    "bars": table(delimiter="|"),
+    "old mac": table().replace("\r\n", "\r"),
+    "all quoted": table(quoting=csv.QUOTE_ALL),
+    "single quotes": table(quoting=csv.QUOTE_ALL, quotechar="'"),
+    "backslashes": table(quoting=csv.QUOTE_ALL, doublequote=False, escapechar="\\"),
+    "excel's hint": "sep=;\n" + table(delimiter=";"),
+    "titled": "Export of 2 May; text only\n\nBy,me\n" + table(),
+    "header in words": table(header=["ID", " Text", "Unit price ", "LABEL"]),
+    "empty rows": table([ROWS[0], [], ["  "], [""] * 4, *ROWS[1:], [""] * 4]),
+    "trailing delimiter": table([[*row, ""] for row in ROWS], [*HEADER, ""]),
+    "index column": table([[str(n), *row] for n, row in enumerate(ROWS)], ["", *HEADER]),
+    "two files joined": table(ROWS[:1]) + table(ROWS[1:]),
+    "ids from pandas": table([[row[0] + ".0", *row[1:]] for row in ROWS]),
+}
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_a_table_as_people_save_it_gives_the_same_events(form):
+    events, problems = read(SAVED[form])
+    assert (list(events.values()), problems) == (EVENTS, {})
+
+
+@pytest.mark.parametrize("form", ["plain", "semicolons", "excel's hint", "titled", "index column"])
+def test_the_header_is_found_without_settings(form):
+    assert list(read(SAVED[form], None)[0].values()) == [dict(zip(HEADER, row, strict=True)) for row in ROWS]
+
+
+@pytest.mark.parametrize("block_bytes", [1, 7, 50])
+def test_a_cell_may_span_blocks_and_lines_keep_their_numbers(monkeypatch, block_bytes):
+    monkeypatch.setattr(lines, "BLOCK_BYTES", block_bytes)
+    assert read(table()) == (dict(zip([2, 3, 5], EVENTS, strict=True)), {})
+
+
+def test_quotes_are_plain_text_in_a_tab_separated_file_that_does_not_use_them():
+    texts = ['"Hello" she said', "fine", '"never closed', 'a 5" nail', "fine"]
+    events, problems = read("label\ttext\n" + "".join(f"ham\t{text}\n" for text in texts), name="a.tsv")
+    assert ([event["text"] for event in events.values()], problems) == (texts, {})
+
+
+@pytest.mark.parametrize(
+    ("bad", "words"),
+    [
+        (b"9,unquoted, comma,5,ham", "5 cells"),
+        (b"9,short", "2 cells"),
+        (b'9,"never closed,5,ham', "quoted cell"),
+        (b"9,caf\xe9,5,ham", "UTF-8"),
+        (b"Total,,1888.25,", "a total"),
+        (b"9," + b"x" * (5 << 20) + b",5,ham", "4 MiB"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_row_is_reported_by_line_and_spares_its_neighbours(bad, words):
+    events, problems = read(table(ROWS[:1]).encode() + bad + b"\n" + table(ROWS[1:]).partition("\n")[2].encode())
+    assert list(events.values()) == EVENTS
+    assert [(line, words in problem) for line, problem in problems.items()] == [(3, True)]
+
+
+def test_rows_that_each_leave_a_quote_open_are_given_up_together():
+    [found, rest] = rows.read_rows([b'a","b\n' * 1000], {"delimiter": ",", "strict": True})
+    assert (found.cells, rest.cells, list(rest.problems)) == ([], [], [1, 2])
+    assert "999 lines" in str(rest.problems[2])
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["1234,5", "-0,25", "1500"],
+        ["1.234,5", "-0,25", "1.500"],
+        ["1\N{NO-BREAK SPACE}234,5", "\N{MINUS SIGN}0,25", "1 500"],
+        ["1,234.5", "-.25", "1,500"],
+        ["1'234.50", "-2.5E-1", "1'500"],
+    ],
+)
+def test_a_column_shows_its_own_decimal_mark(cells):
+    assert prices(*cells, "NA", "") == [1234.5, -0.25, 1500, None, None]
+
+
+def test_one_column_settles_anothers_decimal_mark():
+    settings = {"fields": {"a": "number", "b": "number"}}
+    [event] = read("a;b\n1.500;2,5\n", settings)[0].values()
+    assert (float(event["a"]), event["b"]) == (1500, 2.5)
+
+
+@pytest.mark.parametrize(("cell", "delimiter"), [("1.500", ";"), ("1,500", ";"), ("1,500", ",")])
+def test_an_ambiguous_number_stops_the_file_until_the_mark_is_given(cell, delimiter):
+    with pytest.raises(StreamNBError, match=rf'(?s)events.csv:3: "{cell}" in column "unit_price".*--decimal'):
+        prices("7", cell, delimiter=delimiter)
+    assert prices(cell, delimiter=delimiter, decimal=cell[1]) == [1.5]
+
+
+def test_a_point_is_decimal_where_commas_separate_cells():
+    assert prices("1.500", delimiter=",") == [1.5]
+
+
+def test_a_field_with_no_column_is_pointed_out():
+    with capture_logs() as logs:
+        read("text,price\nhello,5\n")
+    assert [log["fields"] for log in logs] == [["unit_price"]]
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ("body,cost\nhello,5\n", 'Its columns are "body", "cost"'),
+        ("text,text\na,b\n", '2 columns called "text"'),
+        (table().encode("utf-16"), "UTF-16"),
+        (b"PK\x03\x04....", "workbook"),
+        ('[{"text": "a"},\n{"text": "b"}\n]', "one JSON array"),
+        ('{\n  "text": "a"\n}', "many lines"),
+    ],
+)
+def test_a_file_that_cannot_be_read_is_refused_with_its_cause(content, words):
+    with pytest.raises(StreamNBError) as raised:
+        read(content)
+    assert words in str(raised.value)
+
+
+def test_a_spreadsheets_serial_dates_are_not_taken_for_seconds():
+    settings = {"fields": {"text": "text"}, "event": {"time": "at"}, "model": {"half_life": "1d"}}
+    with pytest.raises(StreamNBError, match="count of days"):
+        read("text,at\nhello,45365.5\n", settings)
