@@ -1,0 +1,1 @@
+"""Works out settings from sample events, for `streamnb init` and the demo."""

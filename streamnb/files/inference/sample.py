@@ -1,0 +1,53 @@
+"""A bounded sample of events, spread evenly over what was read, since exports often come sorted by label."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from streamnb.errors import BadEvent
+from streamnb.files.lines import Piece
+from streamnb.wire.headers import header
+from streamnb.wire.registry import Registry
+from streamnb.wire.values import Event, decode, keys, texts
+
+MOST_READ = 1_000_000
+MOST_KEPT = 8192
+MOST_BYTES_KEPT = 32 << 20
+
+
+@dataclass(slots=True)
+class Sample:
+    values: list[Event] = field(default_factory=list)
+    beside: list[Event] = field(default_factory=list)  # for each value: "@key", and "@header.NAME" for those asked for
+    first_problem: BadEvent | None = None
+
+
+def take_sample(pieces: Iterable[Piece], registry: Registry, headers: list[str]) -> Sample:
+    kept: list[tuple[int, int, Event, Event]] = []
+    sample, read, stride = Sample(), 0, 1
+    for records, objects, problems in pieces:
+        # A hash, because every second row of a file may well have one label.
+        rows = [row for row in range(len(records)) if _lot(read + row) % stride == 0]
+        chosen = records.take(np.array(rows, np.int64))
+        values, refused, skipped = (
+            decode(chosen, registry) if objects is None else ([objects[at] for at in rows], {}, [])
+        )
+        beside = {f"@header.{name}": texts(header(chosen.headers, name)) for name in headers} | {
+            "@key": keys(chosen, registry)
+        }
+        for at in sorted(set(range(len(rows))) - {*refused, *skipped}):
+            size = len(repr(values[at]) if objects else chosen.values[at] or b"")
+            kept.append((_lot(read + rows[at]), size, values[at], {name: found[at] for name, found in beside.items()}))
+        sample.first_problem = sample.first_problem or next(iter((refused or problems).values()), None)
+        while len(kept) > MOST_KEPT or sum(size for _, size, _, _ in kept) > MOST_BYTES_KEPT:
+            stride *= 2
+            kept = [each for each in kept if each[0] % stride == 0]
+        if (read := read + len(records)) >= MOST_READ:
+            break
+    sample.values, sample.beside = [each[2] for each in kept], [each[3] for each in kept]
+    return sample
+
+
+def _lot(number: int) -> int:
+    return (number * 0x9E3779B97F4A7C15 >> 32) * 0x9E3779B1 >> 32 & 0xFFFFFFFF
