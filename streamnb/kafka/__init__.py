@@ -1,0 +1,1 @@
+"""The worker, and all that it says to Kafka."""
