@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
+from streamnb.errors import SettingsError
 from streamnb.model.spec import Section
 
 # Client settings that streamnb must choose itself, and why.
@@ -20,6 +21,7 @@ RESERVED = {
     "retries": "transactions need retries",
     "max_in_flight_requests_per_connection": "transactions limit it",
     "allow_auto_create_topics": "a mistyped topic would be created, and stay empty",
+    "enable_incremental_fetch_sessions": "each reply must say where every partition ends",
     "check_crcs": "a damaged batch must not be learned",
     "max_poll_records": "fetches are read whole; set max_partition_fetch_bytes instead",
     "ssl_crlfile": "kafka-python cannot load revocation lists",
@@ -97,3 +99,12 @@ class KafkaSettings(Section):
             if topic in self.inputs:
                 raise ValueError(f'"{topic}" is both an input and an output, so the worker would read its own records')
         return self
+
+
+def required(kafka: KafkaSettings | None) -> KafkaSettings:
+    if kafka is None:
+        raise SettingsError(
+            "The settings have no [kafka] section.",
+            "Add one with brokers, group, labelled, unlabelled and predictions, or try `streamnb demo`.",
+        )
+    return kafka

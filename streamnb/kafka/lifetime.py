@@ -1,0 +1,108 @@
+"""Every wait of a running process goes through here, so that it stays alive to monitoring and stops when told."""
+
+import signal
+import threading
+import time
+from collections.abc import Callable
+from concurrent import futures
+from contextlib import suppress
+from typing import TypeVar
+
+import structlog
+from kafka.errors import KafkaError, KafkaTimeoutError
+
+from streamnb.kafka.refusals import passes
+from streamnb.vitals import Vitals
+
+TICK = 0.25  # seconds; the longest that anything sleeps
+GRACE = 3.0  # how long work under way may still take once a stop was asked for
+
+Result = TypeVar("Result")
+log = structlog.get_logger()
+
+
+class Stopped(Exception):
+    """A stop was asked for, and what the process was waiting for has not come in time."""
+
+
+class Lifetime:
+    def __init__(self, vitals: Vitals | None = None) -> None:
+        self.vitals = vitals or Vitals()
+        self.news = threading.Event()  # set by the clients' threads when the loop has something to do
+        self._stop_asked: float | None = None
+        self._warned: dict[str, float] = {}
+
+    @property
+    def stopping(self) -> bool:
+        return self._stop_asked is not None
+
+    def stop(self) -> None:
+        """Takes no lock, because a signal handler may interrupt the holder of any."""
+        self._stop_asked = self._stop_asked or time.monotonic()
+
+    def stop_on_signals(self) -> None:
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, lambda *_: self.stop())
+
+    def rest(self) -> None:
+        """Sleep until there is news, or for a tick."""
+        self.news.wait(TICK)
+        self.news.clear()
+        self.vitals.beat = time.monotonic()
+
+    def wait(self, done: Callable[[float], object], deadline: float) -> None:
+        """Call `done`, which may block for the seconds it is given, until it is true."""
+        while not done(TICK):
+            self._carry_on()
+            if time.monotonic() > deadline:
+                raise KafkaTimeoutError("no answer from the brokers in time")
+
+    def call(self, blocking: Callable[[], Result], timeout: float = 60) -> Result:
+        """Make a call that cannot be interrupted, or may never return, on a thread that can be left behind."""
+        future = futures.Future[Result]()
+
+        def run() -> None:
+            try:
+                future.set_result(blocking())
+            except BaseException as error:
+                future.set_exception(error)
+
+        threading.Thread(target=run, daemon=True).start()
+        self.wait(lambda seconds: futures.wait([future], seconds).done, time.monotonic() + timeout)
+        return future.result()
+
+    def retry(self, waiting_for: str, attempt: Callable[[], Result], passing: Callable[[Exception], bool]) -> Result:
+        """Try until it works, for as long as the errors are of a passing kind."""
+        pause = TICK
+        while True:
+            try:
+                return attempt()
+            except Exception as error:
+                if not passing(error):
+                    raise
+                self.hold_up(waiting_for, error)
+            for _ in range(round(pause / TICK)):
+                self._carry_on()
+                time.sleep(TICK)
+            pause = min(2 * pause, 2.0)
+
+    def patiently(self, blocking: Callable[[], Result]) -> Result:
+        """Ask the brokers something, through any outage."""
+        return self.retry("the brokers", lambda: self.call(blocking), passes)
+
+    def let_go(self, close: Callable[[], object]) -> None:
+        """Close a client politely, unless that takes long."""
+        with suppress(Stopped, KafkaError):
+            self.call(close, timeout=1.5)
+
+    def hold_up(self, waiting_for: str, cause: object) -> None:
+        """Show that the process is not serving, and log why, though not more than once in ten seconds."""
+        self.vitals.waiting_for = waiting_for
+        if time.monotonic() > self._warned.get(waiting_for, -60) + 10:
+            self._warned[waiting_for] = time.monotonic()
+            log.warning(f"waiting for {waiting_for}", cause=" ".join(str(cause).split()))
+
+    def _carry_on(self) -> None:
+        self.vitals.beat = time.monotonic()
+        if self._stop_asked and time.monotonic() > self._stop_asked + GRACE:
+            raise Stopped

@@ -1,0 +1,74 @@
+"""What the cluster says about the topics and the group, asked through a short-lived admin client."""
+
+import time
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from kafka import TopicPartition, errors
+from kafka.admin import ConfigResource
+
+from streamnb.kafka.refusals import MissingTopics
+
+DEFAULT_MAX_BYTES = 1_048_588  # Kafka's own max.message.bytes, assumed when we may not read the topic's
+
+
+@dataclass(frozen=True, slots=True)
+class Topic:
+    name: str
+    partitions: int
+    copies: int
+    allowed: Collection[str] | None  # operations, such as "READ"; None if the broker does not say
+    settings: dict[str, str]  # empty if we may not read them
+
+    @property
+    def max_bytes(self) -> int:
+        return int(self.settings.get("max.message.bytes", DEFAULT_MAX_BYTES))
+
+    def allows(self, operation: str) -> bool:
+        return self.allowed is None or operation in self.allowed or "ALL" in self.allowed
+
+
+def describe(admin: Any, names: Collection[str]) -> dict[str, Topic]:
+    """The topics that exist. One that we may not even describe is taken to exist, and allows nothing."""
+    topics = {}
+    for found in admin.describe_topics(list(names)):
+        name, error, partitions = found["name"], errors.for_code(found["error_code"]), found["partitions"]
+        if error is errors.TopicAuthorizationFailedError:
+            topics[name] = Topic(name, 0, 0, (), {})
+        elif error is errors.NoError:
+            copies = min((len(partition["replica_nodes"]) for partition in partitions), default=0)
+            topics[name] = Topic(
+                name, len(partitions), copies, found.get("authorized_operations"), _settings(admin, name)
+            )
+        elif error is not errors.UnknownTopicOrPartitionError:
+            raise error(name)
+    return topics
+
+
+def require(admin: Any, *, read: Collection[str] = (), write: Collection[str] = ()) -> dict[str, Topic]:
+    """These topics, if all exist and allow what is asked."""
+    names = list(dict.fromkeys([*read, *write]))
+    deadline = time.monotonic() + 2  # word of a new topic takes a moment to reach every broker
+    while len(topics := describe(admin, names)) < len(names):
+        if time.monotonic() > deadline:
+            raise MissingTopics([name for name in names if name not in topics])
+        time.sleep(0.2)
+    refused = {name for name in read if not topics[name].allows("READ")}
+    if refused := refused | {name for name in write if not topics[name].allows("WRITE")}:
+        raise errors.TopicAuthorizationFailedError(refused)
+    return topics
+
+
+def has_committed(admin: Any, group: str, topics: Collection[Topic]) -> bool:
+    partitions = [TopicPartition(topic.name, number) for topic in topics for number in range(topic.partitions)]
+    offsets = admin.list_group_offsets({group: partitions})[group] if partitions else {}
+    return any(committed.offset >= 0 for committed in offsets.values())
+
+
+def _settings(admin: Any, name: str) -> dict[str, str]:
+    with suppress(errors.UnsupportedVersionError):  # the demo's broker has no settings
+        described = admin.describe_configs([ConfigResource("TOPIC", name)], config_filter="all")["topic"][name]
+        return {setting: about["value"] for setting, about in described.items()}
+    return {}
