@@ -1,0 +1,31 @@
+"""`streamnb run`: the worker."""
+
+from typing import Annotated
+
+import typer
+
+from streamnb.cli.options import Config, prepare
+
+REBUILD = "Count the labelled topics again from their start, unless that was already done for these settings."
+ACCEPT_GAP = "Go on although events have expired unread, or a labelled topic was created again."
+
+
+def run(
+    config: Config = None,
+    rebuild: Annotated[bool, typer.Option("--rebuild", help=REBUILD)] = False,
+    accept_gap: Annotated[bool, typer.Option("--accept-gap", help=ACCEPT_GAP)] = False,
+) -> None:
+    """Learn, predict and snapshot until SIGTERM or SIGINT."""
+    settings = prepare(config)
+
+    from streamnb.kafka.lifetime import Lifetime
+    from streamnb.kafka.worker import Worker
+    from streamnb.monitoring.logs import configure_logging
+    from streamnb.monitoring.server import serving
+
+    configure_logging(settings.monitoring)
+    life = Lifetime()
+    life.stop_on_signals()
+    worker = Worker(settings, life, rebuild=rebuild, accept_gap=accept_gap)
+    with serving(settings.monitoring, life.vitals, lambda: worker.model):
+        worker.run()

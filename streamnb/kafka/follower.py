@@ -1,0 +1,161 @@
+"""Reads every partition of the labelled topics, from where the model's counts end, and refuses any gap."""
+
+from collections.abc import Iterator
+from copy import deepcopy
+from typing import Any
+
+import structlog
+from kafka import TopicPartition, errors
+
+from streamnb.kafka import clients
+from streamnb.kafka.findings import Findings
+from streamnb.kafka.internals import Layout, Reader
+from streamnb.kafka.lifetime import Lifetime
+from streamnb.kafka.refusals import Gap, passes
+from streamnb.kafka.unpacking import Fetched
+from streamnb.settings.kafka import KafkaSettings
+from streamnb.snapshots.progress import Progress
+
+log = structlog.get_logger()
+
+
+class Follower:
+    """`progress` covers exactly the fetches whose handling is over: the loop asked for the next, or ran out of them.
+
+    With `whole_history`, a topic that the progress does not name must still hold its first offset. Otherwise it is
+    read from `progress.since`, or from whatever is retained.
+    """
+
+    def __init__(
+        self, kafka: KafkaSettings, life: Lifetime, progress: Progress, *, whole_history: bool, accept_gap: bool
+    ) -> None:
+        self.progress, self.findings = deepcopy(progress), Findings()
+        self._life, self._whole_history, self._accept_gap = life, whole_history, accept_gap
+        self._consumer = life.patiently(lambda: clients.consumer(kafka))
+        self._reader = Reader(self._consumer, kafka.labelled, life.news)
+        self._layouts: dict[str, Layout] | None = None
+        self._partitions: list[TopicPartition] = []
+        self._goals: dict[TopicPartition, int] = {}
+        self._caught_up = False
+
+    @property
+    def placed(self) -> bool:
+        """Whether the progress has been checked against the log. Until then it must not be stored."""
+        return self._layouts is not None
+
+    @property
+    def caught_up(self) -> bool:
+        """Whether the ends that the partitions had at first have been reached. A flood of labels cannot move them."""
+        if self.placed and not self._caught_up:
+            self._goals = self._reader.ends | self._goals
+            self._caught_up = all(p in self._goals and self.offset(p) >= self._goals[p] for p in self._partitions)
+        return self._caught_up
+
+    @property
+    def lag(self) -> int:
+        return sum(max(end - self.offset(partition), 0) for partition, end in self._reader.ends.items())
+
+    @property
+    def outage(self) -> str | None:
+        return self._reader.outage
+
+    def offset(self, partition: TopicPartition) -> int:
+        return self.progress.offset(*partition)
+
+    def poll(self) -> Iterator[Fetched]:
+        for fetched in self._take():
+            yield fetched
+            self.progress.offsets[fetched.records.topic][fetched.records.partition] = fetched.next_offset
+
+    def close(self) -> None:
+        self._life.let_go(self._consumer.close)
+
+    def _take(self) -> list[Fetched]:
+        layouts = self._reader.layouts()
+        if layouts is None:
+            return []
+        try:
+            if layouts != self._layouts:
+                self._place(layouts)
+            return self._reader.take()
+        except errors.OffsetOutOfRangeError as error:
+            self._place(layouts, out_of_range=error.args[0])
+        except errors.LogTruncationError as error:
+            self._place(layouts, diverged=error.divergent_offsets)
+        except errors.KafkaError as error:
+            if not passes(error):
+                raise
+            self._life.hold_up("the brokers", error)
+            self._place(layouts)
+        return []
+
+    def _place(self, layouts: dict[str, Layout], out_of_range: Any = (), diverged: Any = ()) -> None:
+        """Seek every partition to where the counts end, having checked that the log goes on from there."""
+        self._layouts = None
+        partitions = [TopicPartition(topic, n) for topic, layout in layouts.items() for n in range(layout.partitions)]
+        starts = self._life.patiently(lambda: self._consumer.beginning_offsets(partitions)) if partitions else {}
+        for topic, layout in layouts.items():
+            self._meet(topic, layout, {p: start for p, start in starts.items() if p.topic == topic})
+        for partition in partitions:
+            where, offset = f"{partition.topic}[{partition.partition}]", self.offset(partition)
+            if offset < starts[partition]:
+                self._gap(f"Offsets {offset} to {starts[partition] - 1} of {where} are gone, and no snapshot has them.")
+                offset = starts[partition]
+            elif partition in diverged or partition in out_of_range:
+                offset = self._lost_tail(partition, where, diverged and diverged.get(partition))
+            if offset != self.offset(partition) or partition not in self._partitions:
+                self.findings.begin(partition, offset)
+            self.progress.offsets[partition.topic][partition.partition] = offset
+        self._partitions = partitions
+        if partitions:
+            self._consumer.assign(partitions)
+        for partition in partitions:
+            self._consumer.seek(partition, self.offset(partition))
+        self._layouts = layouts
+
+    def _meet(self, topic: str, layout: Layout, starts: dict[TopicPartition, int]) -> None:
+        """Give a topic that is new to the model its first offsets."""
+        known_id, offsets = self.progress.topic_ids.get(topic), self.progress.offsets
+        if (layout.id and known_id and layout.id != known_id) or len(offsets.get(topic, ())) > layout.partitions:
+            self._gap(f"The topic {topic} is not the one that the model has been counting: it was created again.")
+            offsets[topic] = {partition.partition: start for partition, start in starts.items()}
+            self._partitions = [partition for partition in self._partitions if partition.topic != topic]
+            self._reader.ends.clear()
+            self._goals.clear()
+        elif topic not in offsets:
+            if self.progress.since is not None:
+                starts = self._offsets_at(self.progress.since, starts)
+            offsets[topic] = {p.partition: 0 if self._whole_history else start for p, start in starts.items()}
+        if layout.id:
+            self.progress.topic_ids[topic] = layout.id
+
+    def _offsets_at(self, since: float, starts: dict[TopicPartition, int]) -> dict[TopicPartition, int]:
+        # The ends come first, so that a record which arrives between the two questions is not passed over.
+        ends = self._life.patiently(lambda: self._consumer.end_offsets(list(starts)))
+        times = dict.fromkeys(starts, max(round(since * 1000), 0))
+        found = self._life.patiently(lambda: self._consumer.offsets_for_times(times))
+        offsets = {p: min(found[p].offset, ends[p]) if found[p] else ends[p] for p in starts}
+        if unsure := [f"{p.topic}[{p.partition}]" for p in starts if offsets[p] == starts[p] > 0]:
+            log.warning("Nothing from before --until is retained, so later labels may be gone too", partitions=unsure)
+        return offsets
+
+    def _lost_tail(self, partition: TopicPartition, where: str, divergence: Any) -> int:
+        end = (
+            divergence.offset
+            if divergence
+            else self._life.patiently(lambda: self._consumer.end_offsets([partition]))[partition]
+        )
+        if end >= self.offset(partition):
+            return self.offset(partition)
+        self._gap(
+            f"{where} has lost its offsets from {end} on, but the model has counted up to {self.offset(partition)}."
+        )
+        return int(end)
+
+    def _gap(self, problem: str) -> None:
+        if not self._accept_gap:
+            raise Gap(
+                problem,
+                "Restore a snapshot that fits the topic, or run `streamnb run --accept-gap` to go on regardless.",
+            )
+        log.warning("Accepting a gap in the labelled events", gap=problem)

@@ -1,0 +1,208 @@
+"""This replica's share of the consumer group's partitions, read only from committed offsets onward.
+
+A position is trusted only while every turn since the assignment has been committed. After a rebalance or a failed
+transaction, every partition goes back to its committed offset.
+"""
+
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import structlog
+from kafka import ConsumerGroupMetadata, OffsetAndMetadata, TopicPartition, errors
+from kafka.admin import MemberToRemove
+
+from streamnb.kafka import clients
+from streamnb.kafka.internals import Layout, Membership, Reader
+from streamnb.kafka.lifetime import Lifetime
+from streamnb.kafka.refusals import Gap, passes
+from streamnb.kafka.unpacking import Fetched
+from streamnb.records import Records
+from streamnb.settings.kafka import KafkaSettings
+
+log = structlog.get_logger()
+
+
+@dataclass(slots=True)
+class Turn:
+    """What one poll brought, and what is to be committed with its offsets."""
+
+    fetched: list[Fetched] = field(default_factory=list)
+    rewound: bool = False  # the positions were just set anew, so anything kept from earlier turns may be stale
+    outputs: list[tuple[str, int, Records]] = field(default_factory=list)
+    after_commit: list[Callable[[], None]] = field(default_factory=list)
+
+    def send(self, topic: str, records: Records, partition: int | None = None) -> None:
+        """By default to the partition with the source's number, wrapping around, so that a key's order is kept."""
+        if len(records):
+            self.outputs.append((topic, records.partition if partition is None else partition, records))
+
+
+class Group:
+    """Topics in `latest` are read from their end when the group is new to them. Those in `lossless` may have no gap."""
+
+    def __init__(
+        self,
+        kafka: KafkaSettings,
+        life: Lifetime,
+        replica: str,
+        topics: Collection[str],
+        *,
+        latest: Collection[str] = (),
+        lossless: Collection[str] = (),
+    ) -> None:
+        self.member: ConsumerGroupMetadata | None = None  # the generation that the positions belong to
+        self.positions: dict[TopicPartition, int] = {}
+        self._uncommitted: dict[TopicPartition, int] = {}
+        self._layouts: dict[str, Layout] = {}
+        self._tails: dict[
+            tuple[TopicPartition, int], int
+        ] = {}  # where to read instead of a committed offset that is lost
+        self._kafka, self._life, self._replica = kafka, life, replica
+        self._latest, self._lossless, self._joined = set(latest), lossless, False
+        self._consumer = life.patiently(
+            lambda: clients.consumer(kafka, group_id=kafka.group, group_instance_id=replica)
+        )
+        self._consumer.subscribe(list(topics))
+        self._reader, self._membership = (
+            Reader(self._consumer, topics, life.news),
+            Membership(self._consumer, life.news),
+        )
+
+    @property
+    def uncommitted(self) -> dict[TopicPartition, OffsetAndMetadata]:
+        """Each offset is marked with its topic's id, since it means nothing in a later topic of the same name."""
+        return {p: OffsetAndMetadata(at, self._mark(p.topic), -1) for p, at in self._uncommitted.items()}
+
+    @property
+    def outage(self) -> str | None:
+        return self._reader.outage
+
+    def lag(self, topics: Collection[str]) -> int:
+        ends = self._reader.ends
+        return sum(max(ends.get(p, 0) - at, 0) for p, at in self.positions.items() if p.topic in topics)
+
+    def poll(self) -> Turn:
+        """Never waits for records. The first call begins to join the group."""
+        try:
+            return self._poll()
+        except errors.KafkaError as error:
+            if not passes(error):
+                raise
+            self.rewind()
+            if isinstance(error, errors.OffsetOutOfRangeError | errors.LogTruncationError):
+                self._check_tails(error)
+            elif not isinstance(error, errors.UnstableOffsetCommitError):  # the last owner's transaction is still open
+                self._life.hold_up("the group", error)
+            return Turn()
+
+    def pass_over(self, partition: TopicPartition, offset: int) -> None:
+        """Stop fetching a partition, and count it as read up to `offset`."""
+        self._consumer.pause(partition)
+        if offset > self.positions[partition]:
+            self._advance(partition, offset)
+
+    def resume(self, partition: TopicPartition) -> None:
+        if partition in self._consumer.paused():
+            self._consumer.seek(partition, self.positions[partition])
+            self._consumer.resume(partition)
+
+    def note_commit(self) -> None:
+        self._tails = {lost: end for lost, end in self._tails.items() if lost[0] not in self._uncommitted}
+        self._uncommitted.clear()
+
+    def rewind(self) -> None:
+        self.member, self.positions, self._uncommitted = None, {}, {}
+
+    def close(self) -> None:
+        self._life.let_go(lambda: self._consumer.close(timeout_ms=1000))
+
+    def _poll(self) -> Turn:
+        layouts = self._reader.layouts()
+        if layouts is None:
+            return Turn()
+        for topic, known in self._layouts.items():
+            if layouts[topic].id != known.id:
+                log.warning("An input topic was created again, and is read from its start", topic=topic)
+                self._latest.discard(topic)
+                self.rewind()
+        self._layouts = layouts
+        if not self._joined:
+            self._life.call(self._evict_former_self)
+            self._joined = True
+        member = self._membership.poll()
+        if member is None or member != self.member:
+            self.rewind()
+            return Turn(rewound=member is not None and self._take_up(member))
+        fetched = self._reader.take()
+        for part in fetched:
+            self._advance(TopicPartition(part.records.topic, part.records.partition), part.next_offset)
+        return Turn(fetched)
+
+    def _evict_former_self(self) -> None:
+        """Stepping into its place instead would keep its assignment, whatever topics and partitions have come since."""
+        with clients.admin(self._kafka) as admin, suppress(errors.UnsupportedVersionError):
+            admin.remove_group_members(self._kafka.group, [MemberToRemove(group_instance_id=self._replica)])
+
+    def _take_up(self, member: ConsumerGroupMetadata) -> bool:
+        owned = sorted(self._consumer.assignment())
+        offsets = self._committed(owned)
+        for topic in {p.topic for p in owned if p not in offsets} & self._latest:
+            if not self._begin_at_the_end(topic, owned):
+                return False
+            offsets = self._committed(owned) | self._uncommitted
+        starts = self._life.call(lambda: self._consumer.beginning_offsets(owned)) if owned else {}
+        for partition in owned:
+            start = starts[partition]
+            if (offset := offsets.get(partition, start)) < start:
+                self._gap(partition, f"Offsets {offset} to {start - 1} of {{}} expired before they were answered.")
+            if offsets.get(partition, -1) < start:
+                self._uncommitted[partition] = start
+            self.positions[partition] = max(offset, start)
+            self._consumer.seek(partition, self.positions[partition])
+        self.member = member
+        self._life.news.set()
+        log.info("Reading partitions", offsets={f"{p.topic}[{p.partition}]": at for p, at in self.positions.items()})
+        return True
+
+    def _begin_at_the_end(self, topic: str, owned: list[TopicPartition]) -> bool:
+        """A new group starts at the ends, but a new partition at its beginning. So that the two can be told apart,
+        the owner of partition 0 commits every end at once, and the others wait for that."""
+        partitions = [TopicPartition(topic, number) for number in range(self._layouts[topic].partitions)]
+        if partitions[0] not in owned:
+            return bool(self._committed(partitions[:1]))
+        if not (self._committed(partitions[:1]) or self._committed(partitions)):
+            self._uncommitted |= self._life.call(lambda: self._consumer.end_offsets(partitions))
+        return True
+
+    def _committed(self, partitions: list[TopicPartition]) -> dict[TopicPartition, int]:
+        found = self._life.call(lambda: self._membership.committed(partitions)) if partitions else {}
+        stale = {
+            p for p, at in found.items() if at.metadata.startswith("topic ") and at.metadata != self._mark(p.topic)
+        }
+        return {p: self._tails.get((p, at.offset), at.offset) for p, at in found.items() if p not in stale}
+
+    def _check_tails(self, error: Any) -> None:
+        """A log that has lost its tail may end before the committed offset, to which a rewind would only return."""
+        diverged = getattr(error, "divergent_offsets", {})
+        partitions = list(diverged or error.args[0])
+        ends = self._life.patiently(lambda: self._consumer.end_offsets(partitions))
+        ends |= {partition: at.offset for partition, at in diverged.items() if at}
+        for partition, offset in self._life.patiently(lambda: self._committed(partitions)).items():
+            if offset > ends[partition]:
+                self._gap(partition, f"{{}} has lost its offsets from {ends[partition]} on, but {offset} is committed.")
+                self._tails[partition, offset] = ends[partition]
+
+    def _gap(self, partition: TopicPartition, problem: str) -> None:
+        problem = problem.format(f"{partition.topic}[{partition.partition}]")
+        if partition.topic in self._lossless:
+            raise Gap(problem, "Start again with --accept-gap to go on with the events that remain.")
+        log.warning("Going on after a gap", gap=problem)
+
+    def _advance(self, partition: TopicPartition, offset: int) -> None:
+        if offset != self.positions[partition]:
+            self.positions[partition] = self._uncommitted[partition] = offset
+
+    def _mark(self, topic: str) -> str:
+        return f"topic {id}" if (id := self._layouts[topic].id) else ""

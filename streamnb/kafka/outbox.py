@@ -1,0 +1,75 @@
+"""Fills a turn with what the owner of a partition owes: one prediction or one dead letter for each event."""
+
+import time
+from collections import Counter
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import orjson
+
+from streamnb.errors import BadEvent, Cause
+from streamnb.kafka.group import Turn
+from streamnb.kafka.packing import sizes, with_trace_headers_only
+from streamnb.records import Records
+from streamnb.settings.kafka import KafkaSettings
+from streamnb.vitals import RecentDeadLetter, Vitals
+from streamnb.wire.dead_letters import dead_letters
+
+
+class Outbox:
+    """Addresses answers to their topics, and counts them in the vitals once they are committed."""
+
+    def __init__(self, kafka: KafkaSettings, vitals: Vitals, turn: Turn, rooms: dict[str, int]) -> None:
+        self._kafka, self._vitals, self._turn, self._rooms = kafka, vitals, turn, rooms
+        self._oldest = float("inf")
+        turn.after_commit.append(self._note_latency)
+
+    def predict(self, source: Records, predictions: Records, by_label: Counter[str | None]) -> None:
+        if not len(predictions):
+            return
+        room = self._rooms[self._kafka.predictions]
+        if sizes(predictions).max() > room:
+            fits = sizes(with_trace_headers_only(predictions)) <= room
+            by_label = by_label - Counter(
+                orjson.loads(predictions.values[row] or b"")["label"] for row in np.flatnonzero(~fits).tolist()
+            )
+            too_large = BadEvent(
+                Cause.PAST_LIMIT,
+                f"The prediction, with the event's key and id, is over the {room:,} bytes that its topic takes.",
+                "Shorten the key or the id, or raise the topic's max.message.bytes.",
+            )
+            self.refuse(source.take(source.offsets.searchsorted(predictions.offsets[~fits])), too_large)
+            predictions = predictions.take(fits)
+        self._oldest = min(self._oldest, source.timestamps[0] / 1000 if source.timestamps[0] > 0 else float("inf"))
+        self._send(self._kafka.predictions, predictions)
+        self._turn.after_commit.append(partial(self._vitals.predictions.update, by_label))
+
+    def refuse(self, records: Records, problem: BadEvent) -> None:
+        self.report(*refusals(records, problem, self._rooms[self._kafka.dead_letters]))
+
+    def report(self, letters: Records, problems: list[BadEvent]) -> None:
+        if len(letters):
+            self._send(self._kafka.dead_letters, letters)
+            self._turn.after_commit.append(partial(self._note_dead_letters, letters, problems))
+
+    def _send(self, topic: str, records: Records) -> None:
+        # With its source's time, the answer to an old event could expire as soon as it was written.
+        now = np.full(len(records), round(time.time() * 1000))
+        self._turn.send(topic, replace(records, timestamps=now))
+
+    def _note_latency(self) -> None:
+        if self._oldest < float("inf"):
+            self._vitals.latencies.append(max(time.time() - self._oldest, 0))
+
+    def _note_dead_letters(self, letters: Records, problems: list[BadEvent]) -> None:
+        self._vitals.dead_letters.update(problem.cause.value for problem in problems)
+        recent = self._vitals.recent_dead_letters
+        for row in range(len(letters))[-(recent.maxlen or 0) :]:
+            source = f"{letters.topic}[{letters.partition}] at {letters.offsets[row]}"
+            recent.append(RecentDeadLetter(time.time(), problems[row].cause.value, str(problems[row]), source))
+
+
+def refusals(records: Records, problem: BadEvent, room: int) -> tuple[Records, list[BadEvent]]:
+    """A dead letter for each record, all with the same problem."""
+    return dead_letters(records, dict.fromkeys(range(len(records)), problem), room), [problem] * len(records)

@@ -1,0 +1,119 @@
+"""Commits a turn's output together with the offsets it came from, or else undoes the turn.
+
+On any doubt the producer is thrown away and the group goes back to its committed offsets. A new producer under the
+same id makes the broker settle what the old one left open, so it never matters whether a lost commit took effect.
+"""
+
+import time
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+
+import structlog
+from kafka import TopicPartition, errors
+
+from streamnb.errors import StreamNBError
+from streamnb.kafka import clients, topics
+from streamnb.kafka.group import Group, Turn
+from streamnb.kafka.internals import Wait, Writer
+from streamnb.kafka.lifetime import Lifetime
+from streamnb.kafka.packing import OVERHEAD, pack, with_trace_headers_only
+from streamnb.kafka.refusals import passes
+from streamnb.settings.kafka import KafkaSettings
+
+QUIET_COMMITS_EVERY = 0.5  # seconds; offsets with no output are in no hurry
+MOST_BYTES, LEAST_BYTES = 16 << 20, 1 << 10
+
+log = structlog.get_logger()
+
+
+class Transactions:
+    def __init__(
+        self, kafka: KafkaSettings, life: Lifetime, replica: str, group: Group, outputs: Collection[str]
+    ) -> None:
+        self._kafka, self._life, self._group, self._outputs = kafka, life, group, outputs
+        self._id = transactional_id(kafka, replica)
+        self._limits: dict[str, int] = {}
+        self._ceiling = MOST_BYTES  # lowered when a topic refuses what it seemed to allow
+        self._largest, self._committed_at = 0, 0.0
+        self._writer = life.patiently(self._open)
+
+    def room(self, topic: str) -> int:
+        """The most bytes of key, value and headers that one record may have."""
+        return self._limits[topic] - OVERHEAD
+
+    def partitions(self, topic: str) -> int:
+        return self._writer.partitions(topic)
+
+    @contextmanager
+    def around(self, turn: Turn) -> Iterator[Turn]:
+        """The transaction begins only after the body, so however long that takes, it holds up no reader."""
+        yield turn
+        if not self._group.uncommitted and not turn.outputs:
+            return
+        if not turn.outputs and not turn.rewound and time.monotonic() < self._committed_at + QUIET_COMMITS_EVERY:
+            return
+        try:
+            self._commit(turn)
+        except errors.KafkaError as error:
+            self._undo(error)
+            return
+        self._group.note_commit()
+        self._committed_at = time.monotonic()
+        self._life.vitals.commits += 1
+        for action in turn.after_commit:
+            action()
+        if self._writer.lost_a_connection:
+            self._replace_writer()  # a request that was sent twice may still arrive, and land in the next transaction
+
+    def close(self) -> None:
+        self._writer.abandon()
+
+    def _commit(self, turn: Turn) -> None:
+        deadline = time.monotonic() + self._writer.producer.config["transaction_timeout_ms"] / 1000
+        self._writer.begin()
+        steps = [*self._send(turn), self._writer.send_offsets(self._group.uncommitted, self._group.member)]
+        for done in steps:  # a failed send does not always fail the transaction, so each is checked
+            self._life.wait(done, deadline)
+        self._life.wait(self._writer.commit(), deadline)
+
+    def _send(self, turn: Turn) -> Iterator[Wait]:
+        self._largest = 0
+        for topic, partition, records in turn.outputs:
+            if not (partitions := self.partitions(topic)):
+                raise errors.UnknownTopicOrPartitionError(topic)
+            for packed in pack(with_trace_headers_only(records), self._limits[topic]):
+                self._largest = max(self._largest, len(packed.buffer))
+                yield self._writer.send(TopicPartition(topic, partition % partitions), packed)
+
+    def _undo(self, error: Exception) -> None:
+        self._life.vitals.aborts += 1
+        if not passes(error):
+            raise error
+        log.warning("A transaction failed, so its events will be read again", cause=str(error))
+        if isinstance(error, errors.MessageSizeTooLargeError | errors.RecordListTooLargeError):
+            self._ceiling = self._largest * 3 // 4
+        self._group.rewind()
+        self._replace_writer()
+
+    def _replace_writer(self) -> None:
+        self._writer.abandon()
+        self._writer = self._life.patiently(self._open)
+
+    def _open(self) -> Writer:
+        with clients.admin(self._kafka) as admin:
+            described = topics.require(admin, write=self._outputs)
+        self._limits = {name: min(topic.max_bytes, self._ceiling) for name, topic in described.items()}
+        for name, limit in self._limits.items():
+            if limit < LEAST_BYTES:
+                raise StreamNBError(f'The topic "{name}" takes only tiny records.', "Raise its max.message.bytes.")
+        writer = Writer(clients.producer(self._kafka, transactional_id=self._id))
+        try:
+            writer.initialise(self._outputs)
+        except BaseException:
+            writer.abandon()
+            raise
+        return writer
+
+
+def transactional_id(kafka: KafkaSettings, replica: str) -> str:
+    return f"{kafka.group}.{replica}"
