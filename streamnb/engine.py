@@ -25,6 +25,7 @@ from streamnb.wire.values import Event
 # Decoded events are worked through in chunks that stay in the CPU's cache.
 CHUNK_BYTES = 512 << 10
 BYTES_PER_EVENT = 256  # what its objects take besides their text
+NONE = Column.nulls(0)
 
 
 class Learned(NamedTuple):
@@ -138,8 +139,9 @@ class Engine:
     def _answers(
         self, records: Records, rows: list[Ints], predictions: list[Column], problems: dict[int, BadEvent]
     ) -> Answers:
-        nothing = records.take(slice(0))
-        predicted = replace(records.take(np.concatenate(rows)), values=_joined(predictions)) if rows else nothing
+        nothing = Records(records.topic, records.partition, NONE.starts, NONE.starts, NONE, NONE, NONE)
+        sources = records.take(np.concatenate(rows)) if 0 < sum(map(len, rows)) < len(records) else records
+        predicted = replace(sources, values=_joined(predictions)) if rows else nothing
         refused = dead_letters(records, problems, self.max_record_bytes) if problems else nothing
         return Answers(predicted, refused, [problems[row] for row in sorted(problems)])
 

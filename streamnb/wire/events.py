@@ -138,12 +138,8 @@ class EventReader:
     def _ids(self, ids: list[Any], records: Records) -> list[Any]:
         if all(ids):
             return ids
-        if records.keys.starts.max() < 0:
-            return [None if found == "" else found for found in ids]
-        rows = [row for row, found in enumerate(ids) if found is None or found == ""]
-        for row, key in zip(rows, keys(records.take(np.array(rows, np.int64)), self._registry), strict=True):
-            ids[row] = key
-        return ids
+        pairs = zip(ids, keys(records, self._registry) if records.keys.ends.max() > 0 else repeat(None), strict=False)
+        return [key if found is None or found == "" else found for found, key in pairs]
 
     def _labels(self, labels: list[Any]) -> list[Any] | None:
         """None for each label that is blank or a placeholder. The model judges the rest."""

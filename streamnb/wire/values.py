@@ -1,6 +1,7 @@
 """Turns records' values into JSON objects, and their keys into text."""
 
 import io
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -63,36 +64,32 @@ def as_object(value: object) -> Event:
     raise BadEvent(Cause.MALFORMED, problem, 'Send one object for each event, such as {"text": "hello"}.')
 
 
-def texts(column: Column) -> list[str | None]:
-    """Keys or headers as text. What is not text is written in hexadecimal."""
-    return [None if item is None else _text(item) for item in _items(column)]
+def texts(column: Column, read_binary: Callable[[bytes], Any] = bytes.hex) -> list[Any]:
+    """Keys or headers as text. What is not text is by default written in hexadecimal."""
+    data, bounds = column.data.data, zip(column.starts.tolist(), column.ends.tolist(), strict=True)
+    found = [str(data[start:end], "utf-8", "replace") if start < end else None for start, end in bounds]
+    if _is_binary("".join(filter(None, found))):
+        return [
+            read_binary(column[row] or b"") if text and _is_binary(text) else text for row, text in enumerate(found)
+        ]
+    return found
 
 
 def keys(records: Records, registry: Registry) -> list[Any]:
     """Each key as text, or what it holds if it is in Confluent's framing."""
-    return [_key(item, registry) for item in _items(records.keys)]
+
+    def read_binary(key: bytes) -> object:
+        # Small integers start with zeros too, but no schema has the id 0.
+        if not key[0] and any(key[1:FRAME]):
+            with suppress(BadEvent):
+                return _read(key, None, registry)
+        return key.hex()
+
+    return texts(records.keys, read_binary)
 
 
-def _items(column: Column) -> list[bytes | None]:
-    data, bounds = column.data.data, zip(column.starts.tolist(), column.ends.tolist(), strict=True)
-    return [None if start < 0 else data[start:end].tobytes() for start, end in bounds]
-
-
-def _text(item: bytes) -> str:
-    try:
-        return item.hex() if item[:1] == b"\0" else item.decode()
-    except UnicodeDecodeError:
-        return item.hex()
-
-
-def _key(item: bytes | None, registry: Registry) -> object:
-    if not item:
-        return None
-    # Small integers start with zeros too, but no schema has the id 0.
-    if not item[0] and is_framed(item) and any(item[1:FRAME]):
-        with suppress(BadEvent):
-            return _read(item, None, registry)
-    return _text(item)
+def _is_binary(text: str) -> bool:
+    return "\0" in text or "\N{REPLACEMENT CHARACTER}" in text
 
 
 def _read(value: bytes, frame: bytes | None, registry: Registry) -> object:

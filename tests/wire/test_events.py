@@ -144,8 +144,11 @@ def test_updates_can_be_added_instead():
 
 @pytest.mark.parametrize(
     "value",
-    [MAY, MAY * 1e3, MAY * 10**6, MAY * 10**9, str(MAY), "2024-05-01", "20240501", "2024/05/01 00:00"]
-    + ["2024-05-01t02:00:00+02:00", "2024-05-01T00:00:00.000000000Z", "2024-05-01 00:00:00 UTC"],
+    [
+        *(MAY, MAY * 1e3, MAY * 10**6, MAY * 10**9, str(MAY)),
+        *("2024-05-01", "20240501", "2024/05/01 00:00", "2024-05-01 00:00:00 UTC"),
+        *("2024-05-01t02:00:00+02:00", "2024-05-01T00:00:00.000000000Z"),
+    ],
 )
 def test_a_time_in_any_usual_form(value):
     assert seconds(value) == MAY

@@ -154,7 +154,7 @@ def _could_be_label(column: Sampled) -> bool:
 def _classes(labels: Sampled, known: dict[int, str]) -> str:
     spellings = {text: spell(labels.values[row]) for row, text in known.items()}
     counts = Counter(known.values())
-    commonest = [f"{spellings[text][:30]} {count / len(known):.0%}" for text, count in counts.most_common(3)]
+    commonest = [f"{spellings[text][:40]} {count / len(known):.0%}" for text, count in counts.most_common(3)]
     return ", ".join(commonest) + (f" and {len(counts) - 3:,} more" if len(counts) > 3 else "")
 
 
