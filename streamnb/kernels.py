@@ -12,12 +12,16 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 Bytes = NDArray[np.uint8]
 Flags = NDArray[np.bool_]
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
+Singles = NDArray[np.float32]
+Keys = NDArray[np.uint64]
+Structs = NDArray[Any]  # an array with named fields
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -26,17 +30,22 @@ def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It is cached on disk, runs without the GIL and may allocate arrays."""
     compiled = numba.njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
     # numba notices edits to a kernel's own file only, and would keep stale code for a step that changed next door.
-    compiled._cache._cache_file._source_stamp = _stamp(Path(function.__code__.co_filename).parent)
+    compiled._cache._cache_file._source_stamp = _stamp(function.__module__.split(".")[1])
     return cast(Function, compiled)
 
 
 def step(function: Function) -> Function:
-    """Compile a function that only compiled code calls.
+    """Compile a function that only compiled code calls. Calling it from Python crashes the process.
 
     It counts no references, which would cost more than most steps do. So it can neither allocate nor return an array.
     """
-    options = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    options = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
     return cast(Function, numba.njit(error_model="numpy", **options)(function))
+
+
+def formula(function: Function) -> Function:
+    """A few lines that compiled code takes in as a step, and that Python may call as they stand."""
+    return cast(Function, register_jitable(_nrt=False, forceinline=True)(function))
 
 
 @step
@@ -48,8 +57,10 @@ def copy_bytes(target: Bytes, at: int, source: Bytes, start: int, end: int) -> i
 
 
 @cache
-def _stamp(folder: Path) -> str:
-    """A digest of all that a kernel in this folder may be built from: its neighbours and this file."""
-    sources = (path.read_bytes() for path in [Path(__file__), *sorted(folder.glob("*.py"))])
+def _stamp(package: str) -> str:
+    """A digest of all that a kernel may be built from: the compiled code of its own package, and this file."""
+    sources = (
+        path.read_bytes() for path in [Path(__file__), *sorted(Path(__file__).parent.glob(f"{package}/**/*.py"))]
+    )
     compiled = b"".join(source for source in sources if b"streamnb.kernels" in source or b"import numba" in source)
     return hashlib.sha256(compiled).hexdigest() + str(numba.config.BOUNDSCHECK)

@@ -1,7 +1,11 @@
-"""Labels and category values are text, however a producer wrote them."""
+"""Values as producers write them: where they sit in an event, and the one text that all their spellings share."""
 
+import json
+import reprlib
 import unicodedata
+from collections.abc import Callable, Mapping
 from numbers import Integral, Real
+from typing import Any
 
 
 def spell(value: object) -> str:
@@ -10,7 +14,7 @@ def spell(value: object) -> str:
         return value.strip()
     if isinstance(value, bool):
         return "true" if value else "false"
-    if isinstance(value, Integral):
+    if isinstance(value, int | Integral):
         return str(int(value))
     if isinstance(value, Real):
         return str(int(float(value))) if float(value).is_integer() else repr(float(value))
@@ -20,3 +24,25 @@ def spell(value: object) -> str:
 def fold(text: str) -> str:
     """The form that all spellings of one value share."""
     return unicodedata.normalize("NFKC", text).casefold()
+
+
+def picker(path: str, default: object = None) -> Callable[[Mapping[str, Any]], Any]:
+    """A function that gives the value at a dotted path. A key that itself holds the dots wins."""
+    steps = path.split(".")
+
+    def pick(event: Mapping[str, Any]) -> Any:
+        if path in event:
+            return event[path]
+        value: Any = event
+        for key in steps:
+            if not isinstance(value, dict) or key not in value:
+                return default
+            value = value[key]
+        return value
+
+    return pick
+
+
+def quoted(value: object) -> str:
+    """A short, printable form of a user's value, for an error message."""
+    return json.dumps(value[:60], ensure_ascii=False) if isinstance(value, str) else reprlib.repr(value)

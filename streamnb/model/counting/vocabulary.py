@@ -1,0 +1,151 @@
+"""How often each class has seen each feature: a hash table of rows, each with a block of (class, count) entries.
+
+A row lists only the classes that have seen its feature, in order, so a thousand classes cost no more than two until
+they are used. A block holds a power of two of entries and moves to the end when it outgrows that.
+
+Counts are signed, since a retraction may arrive before the event it takes back. A negative count reads as zero.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamnb.kernels import Bytes, Ints, Structs, step
+from streamnb.model.reading.alphabet import CODE
+from streamnb.model.reading.features import NAME_LENGTH, Event
+from streamnb.model.reading.layout import STEMS
+
+ROW = np.dtype(
+    [
+        ("key", np.uint64),  # zero in an empty slot
+        ("total", np.float64),  # of the positive counts
+        ("start", np.uint32),
+        ("visit", np.uint32),  # the last event that held this feature, to spot repeats
+        ("ticket", np.uint32),  # where its evidence is cached
+        ("size", np.uint16),
+        ("view_id", np.uint16),
+    ]
+)
+ENTRY = np.dtype([("count", np.float64), ("label", np.int32)])
+USAGE = np.dtype([(name, np.int64) for name in ("rows", "entries", "entries_end", "names_end", "visit", "needed")])
+
+NAME_BYTES = 3 * NAME_LENGTH + 1
+ROUNDING = 1e-9  # a count this small beside the weight just taken from it is zero
+
+
+class Vocabulary(NamedTuple):
+    rows: Structs  # at most half full
+    entries: Structs
+    name_starts: NDArray[np.uint32]  # by slot
+    names: Bytes  # code points, seven bits to a byte, and a zero after each name
+    usage: Structs  # one item
+
+
+@step
+def home(rows: Structs, key: np.uint64) -> np.uint64:
+    return (key >> np.uint64(32)) * np.uint64(len(rows)) >> np.uint64(32)
+
+
+@step
+def find(rows: Structs, key: np.uint64) -> np.uint64:
+    """The slot that holds the key, or else the empty one where it would go."""
+    slot = home(rows, key)
+    while (rows[slot].key != key) & (rows[slot].key != 0):
+        slot = slot + np.uint64(1) if slot + np.uint64(1) < len(rows) else np.uint64(0)
+    return slot
+
+
+@step
+def next_visit(vocabulary: Vocabulary) -> int:
+    vocabulary.usage[0].visit += 1
+    return int(vocabulary.usage[0].visit)
+
+
+@step
+def admit(vocabulary: Vocabulary, views: Structs, event: Event, count: int, slots: Ints) -> int:
+    """Give each of the event's features a row, and list the slots to count. Return how many, or -1 for lack of room.
+
+    Room is settled before any count changes, so that an event is learned whole or not at all.
+    """
+    rows, usage = vocabulary.rows, vocabulary.usage[0]
+    usage.needed = 0
+    if 2 * (usage.rows + count) > len(rows) or usage.names_end + count * NAME_BYTES > len(vocabulary.names):
+        return -1
+    visit, listed, needed = next_visit(vocabulary), 0, 0
+    for k in range(count):
+        feature = event.features[k]
+        slot = find(rows, feature.key)
+        row = rows[slot]
+        if row.key == 0:
+            row.key, row.view_id, usage.rows = feature.key, feature.view_id, usage.rows + 1
+            _name(vocabulary, slot, event, feature.start, 0 if views[feature.view_id].kind == STEMS else feature.length)
+        slots[listed] = slot
+        listed += (row.visit != visit) | views[feature.view_id].repeats
+        needed += 2 * row.size + 6 if row.visit != visit else 0  # enough for a correction, which adds two classes
+        row.visit = visit
+    usage.needed = needed
+    return listed if usage.entries_end + needed <= len(vocabulary.entries) else -1
+
+
+@step
+def add_count(vocabulary: Vocabulary, slot: int, label: int, weight: float) -> int:
+    """Add to one count. Return 1 if the feature is now seen and was not, -1 for the reverse, and otherwise 0."""
+    row = vocabulary.rows[np.uint64(slot)]
+    entry = vocabulary.entries[np.uint64(_entry(vocabulary, slot, label))]
+    count, was_seen = settled(entry.count, weight), row.total > 0
+    row.total = settled(row.total, max(count, 0.0) - max(entry.count, 0.0))
+    entry.count = count
+    return int(row.total > 0) - int(was_seen)
+
+
+@step
+def settled(count: float, change: float) -> float:
+    return count + change if abs(count + change) > ROUNDING * abs(change) else 0.0
+
+
+@step
+def _entry(vocabulary: Vocabulary, slot: int, label: int) -> int:
+    """Where a row counts a class. A missing entry is inserted."""
+    row, entries, usage = vocabulary.rows[np.uint64(slot)], vocabulary.entries, vocabulary.usage[0]
+    start, size = np.int64(row.start), np.int64(row.size)
+    at, span = start, size
+    while span > 1:
+        at += span // 2 if entries[np.uint64(at + span // 2)].label <= label else 0
+        span -= span // 2
+    if size and entries[np.uint64(at)].label == label:
+        return int(at)
+
+    before = at - start + (size > 0 and entries[at].label < label)
+    if size & (size - 1) == 0:
+        row.start, usage.entries_end = usage.entries_end, usage.entries_end + max(2 * size, 1)
+        for k in range(before):
+            entries[row.start + k] = entries[start + k]
+    for k in range(size, before, -1):
+        entries[row.start + k] = entries[start + k - 1]
+    entry = entries[row.start + before]
+    entry.label, entry.count, row.size, usage.entries = label, 0.0, size + 1, usage.entries + 1
+    return int(row.start + before)
+
+
+@step
+def _name(vocabulary: Vocabulary, slot: np.uint64, event: Event, start: int, length: int) -> None:
+    names, at = vocabulary.names, vocabulary.usage[0].names_end
+    vocabulary.name_starts[slot] = at
+    for k in range(start, start + length):
+        code = event.letters[k] & CODE
+        while code > 127:
+            names[at], code, at = code & 127 | 128, code >> 7, at + 1
+        names[at], at = code, at + 1
+    names[at], vocabulary.usage[0].names_end = 0, at + 1
+
+
+def name_at(vocabulary: Vocabulary, slot: int) -> str:
+    start = int(vocabulary.name_starts[slot])
+    codes, code, shift = [], 0, 0
+    for byte in vocabulary.names[start : start + NAME_BYTES].tobytes().partition(b"\0")[0]:
+        code, shift = code | (byte & 127) << shift, shift + 7
+        if byte < 128:
+            codes.append(code)
+            code = shift = 0
+    return "".join(map(chr, codes))

@@ -1,0 +1,85 @@
+"""The classes a model knows, and the many ways producers spell each."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from streamnb.errors import BadEvent, Cause
+from streamnb.kernels import Ints
+from streamnb.model.limits import MAX_CLASSES, MAX_LABEL_LENGTH
+from streamnb.model.spec import ModelSpec
+from streamnb.model.values import fold, quoted, spell
+
+MOST_SPELLINGS = 16  # counted for one class
+PLAIN = frozenset({str, type(None)})
+
+
+class Labels:
+    def __init__(self, spec: ModelSpec) -> None:
+        self.names: list[str] = []  # as written out. The list is replaced, never changed, so outcomes can share it
+        self.spellings: list[Counter[str]] = []
+        self.numbers: dict[str, int] = {}  # by folded name
+        self._declared = {fold(label): label for label in spec.labels or ()}
+        self._thresholds = {fold(label): threshold for label, threshold in spec.thresholds.items()}
+
+    def encode(self, values: Sequence[Any], spellings: dict[str, int], problems: dict[int, BadEvent]) -> Ints:
+        """Each value's index among a batch's spellings, which are added to. No label, or a refused one, is 0."""
+        if not PLAIN.issuperset(map(type, values)):  # 1 and true must not meet as dictionary keys
+            values = [_spelled(value, row, problems) for row, value in enumerate(values)]
+        codes, refused = dict.fromkeys(values, 0), {}
+        for value in codes:
+            if spelling := (value or "").strip():
+                if problem := self.objection(spelling):
+                    refused[value] = problem
+                else:
+                    codes[value] = spellings.setdefault(spelling, len(spellings))
+        if refused:
+            problems |= {row: refused[value] for row, value in enumerate(values) if value in refused}
+        return np.fromiter(map(codes.__getitem__, values), np.int64, len(values))
+
+    def objection(self, spelling: str) -> BadEvent | None:
+        if len(spelling) > MAX_LABEL_LENGTH:
+            problem = f"The label {quoted(spelling)} is longer than {MAX_LABEL_LENGTH} characters."
+            return BadEvent(Cause.PAST_LIMIT, problem, "Check that [event] label names the right field.")
+        if self._declared and fold(spelling) not in self._declared:
+            return BadEvent(
+                Cause.UNDECLARED_LABEL, f"The label {quoted(spelling)} is not declared.", "Add it to [model] labels."
+            )
+        if len(self.names) >= MAX_CLASSES and self.number(spelling) < 0:
+            problem = f"The label {quoted(spelling)} would be one more than the limit of {MAX_CLASSES:,} classes."
+            return BadEvent(Cause.PAST_LIMIT, problem, "Check that [event] label names the right field.")
+        return None
+
+    def number(self, spelling: str) -> int:
+        return self.numbers.get(fold(spelling), -1)
+
+    def threshold(self, spelling: str) -> float:
+        return self._thresholds.get(fold(spelling), math.inf)
+
+    def add(self, spelling: str) -> None:
+        self.numbers[fold(spelling)] = len(self.names)
+        self.names = [*self.names, self._declared.get(fold(spelling), spelling)]
+        self.spellings.append(Counter({spelling: 0}))
+
+    def tally(self, number: int, spelling: str, change: int) -> None:
+        """Count a spelling. Unless the label is declared, the most frequent one is written out."""
+        counts = self.spellings[number]
+        if spelling in counts or len(counts) < MOST_SPELLINGS:
+            counts[spelling] += change
+        if len(counts) > 1 and not self._declared:
+            name = max(counts, key=lambda known: (counts[known], known))
+            if name != self.names[number]:
+                self.names = [*self.names[:number], name, *self.names[number + 1 :]]
+
+
+def _spelled(value: Any, row: int, problems: dict[int, BadEvent]) -> str | None:
+    try:
+        return None if value is None or (isinstance(value, float) and math.isnan(value)) else spell(value)
+    except ValueError as error:
+        problems[row] = BadEvent(
+            Cause.WRONG_TYPE, f"The label {quoted(value)} {error}.", "Give each event one plain label."
+        )
+        return None

@@ -1,0 +1,226 @@
+"""Compiled code that turns one event's cells into features, in scratch space that the next event reuses."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from streamnb.kernels import Floats, Keys, Structs, kernel, step
+from streamnb.model.limits import MAX_CHARACTERS_PER_EVENT, MAX_FEATURES_PER_EVENT, MAX_MAGNITUDE
+from streamnb.model.reading.alphabet import (
+    CODE,
+    DIGIT,
+    LETTER,
+    MARK,
+    SPACE,
+    UNSPACED,
+    Alphabets,
+    Letters,
+    fold_cell,
+    part,
+)
+from streamnb.model.reading.hashing import GOLDEN, START, blend, extend
+from streamnb.model.reading.layout import BUCKETS, INTERVALS, PAIRS, STEMS, TRIPLES, WORDS, Layout
+
+ITEM_END = 0x1F  # parts the items of a list within a cell
+STEM_LENGTH = 4
+NAME_LENGTH = 60  # letters kept to name a feature
+
+# A number's nested buckets are prefixes of its float64 bits, from 4 powers of two wide to 1/256 of one.
+BUCKET_SHIFTS = (54, 52, 50, 48, 46, 44)
+LEVELS = len(BUCKET_SHIFTS)
+
+SOUND, TOO_LONG, TOO_LARGE, UNDECLARED = range(4)  # faults
+
+FEATURE = np.dtype([("key", np.uint64), ("start", np.int32), ("length", np.int16), ("view_id", np.int16)])
+
+
+class Cells(NamedTuple):
+    """A batch's fields, event after event."""
+
+    text: Letters  # the fields that are not numbers, each ended by a NUL
+    numbers: Floats  # NaN where missing
+
+
+class Event(NamedTuple):
+    letters: Letters  # features point in here for their names
+    features: Structs
+    points: Floats  # each field as one number, NaN if missing: a number itself, a text's length, a category's key
+
+    @classmethod
+    def empty(cls, fields: int) -> "Event":
+        letters = np.empty(MAX_CHARACTERS_PER_EVENT + 1, np.uint32)
+        return cls(letters, np.empty(MAX_FEATURES_PER_EVENT + 8 + LEVELS * fields, FEATURE), np.empty(fields))
+
+
+@step
+def read(layout: Layout, alphabets: Alphabets, cells: Cells, at: int, number: int, event: Event) -> tuple[int, ...]:
+    """Read the event whose cells start at text[at] and numbers[number].
+
+    Return where the next event's start, the count of features, and a fault with the field that has it.
+    """
+    count, end, fault, culprit = 0, 0, SOUND, 0
+    for index in range(len(layout.fields)):
+        field, first, found = layout.fields[index], count, SOUND
+        declared = layout.declared[field.start : field.end]
+        if field.kind >= INTERVALS:
+            point, number = cells.numbers[number] + 0.0, number + 1  # adding zero turns -0.0 into 0.0
+            if abs(point) > MAX_MAGNITUDE:
+                found = TOO_LARGE
+            elif field.kind == INTERVALS and not math.isnan(point) and count <= MAX_FEATURES_PER_EVENT:
+                point = float(_rank(declared, point))
+                count = _emit(
+                    event, count, bucket_key(layout.views[field.view_id].seed, int(point)), field.view_id, 0, 0
+                )
+        else:
+            start = end
+            at, end = fold_cell(alphabets, field.alphabet, cells.text, at, event.letters, start)
+            if end > MAX_CHARACTERS_PER_EVENT:
+                found, point = TOO_LONG, math.nan
+            elif field.kind == WORDS:
+                count, point = _read_words(layout.views, field.view_id, field.views > 1, event, start, end, count)
+            else:
+                count = _read_values(layout.views[field.view_id].seed, field.view_id, event, start, end, count)
+                point = point_of(event.features[first].key) if count > first else math.nan
+                if len(declared) and not _all_declared(declared, event.features[first:count]):
+                    found = UNDECLARED
+        if count > MAX_FEATURES_PER_EVENT:
+            found = TOO_LONG
+        if found and not fault:
+            fault, culprit = found, index
+        event.points[index] = point
+    return at, number, count, fault, culprit
+
+
+@step
+def _emit(event: Event, count: int, key: np.uint64, view: int, start: int, end: int) -> int:
+    feature = event.features[np.uint64(count)]
+    feature.key, feature.view_id, feature.start, feature.length = key, view, start, min(end - start, NAME_LENGTH)
+    return count + 1
+
+
+@step
+def _read_words(
+    views: Structs, view: int, weighted: bool, event: Event, at: int, end: int, count: int
+) -> tuple[int, float]:
+    """A word is a run of letters and digits, or one symbol or unspaced character; marks stay with what they follow."""
+    letters, words, blank = event.letters, 0, True
+    letters[end] = 0  # a space, to end the last word
+    last, second_last = START, START
+    last_start = second_start = last_end = at
+    while at < end and count <= MAX_FEATURES_PER_EVENT:
+        letter = letters[np.uint64(at)]
+        lead, start, at = part(letter), at, at + 1
+        if lead == SPACE:
+            blank &= letter & CODE <= 32
+            continue
+        word = stem = extend(START, letter & CODE)
+        stem_length, digits, least = 1, lead == DIGIT, LETTER if lead >= LETTER else MARK
+        while part(letters[np.uint64(at)]) >= least:
+            code, kind = letters[np.uint64(at)] & CODE, part(letters[np.uint64(at)])
+            word, digits, at = extend(word, code), digits | (kind == DIGIT), at + 1
+            in_stem = (stem_length < STEM_LENGTH) & (kind != MARK)
+            stem, stem_length = extend(stem, code) if in_stem else stem, stem_length + in_stem
+        count = _emit(event, count, blend(views[view].seed, word), view, start, at)
+        if weighted:
+            pair = blend(last, word)
+            count = _emit(
+                event, count, pair ^ views[view + PAIRS].seed << 1, view + PAIRS, last_start if words else start, at
+            )
+            if lead == UNSPACED:
+                key = blend(second_last ^ views[view + TRIPLES].seed, pair)
+                count = _emit(event, count, key, view + TRIPLES, second_start, at)
+            else:  # words with digits seldom recur, but their lengths do
+                key = blend(views[view + STEMS].seed, np.uint64(at - start) if digits else stem)
+                count = _emit(event, count, key, view + STEMS, start, at)
+        second_last, second_start = last, last_start if words else start
+        last, last_start, last_end, words = word, start, at, words + 1
+    if weighted and words and count <= MAX_FEATURES_PER_EVENT:
+        count = _emit(event, count, blend(last, views[view + PAIRS].seed), view + PAIRS, last_start, last_end)
+    return count, math.nan if blank and not words else float(words)
+
+
+@step
+def _read_values(seed: np.uint64, view: int, event: Event, at: int, end: int, count: int) -> int:
+    """Each item of a cell is one feature, without the space around it."""
+    letters = event.letters
+    while at < end and count <= MAX_FEATURES_PER_EVENT:
+        if part(letters[np.uint64(at)]) == SPACE:
+            at += 1
+            continue
+        start, stop, state, value = at, at, START, START
+        while at < end and letters[np.uint64(at)] != ITEM_END:
+            letter = letters[np.uint64(at)]
+            state, at = extend(state, letter & CODE), at + 1
+            if part(letter) != SPACE:
+                value, stop = state, at
+        count = _emit(event, count, blend(seed, value), view, start, stop)
+    return count
+
+
+@step
+def _rank(ordered: Floats, point: float) -> int:
+    """How many of the ordered numbers the point exceeds."""
+    low, high = 0, len(ordered)
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if ordered[middle] < point else (low, middle)
+    return low
+
+
+@step
+def _all_declared(declared: Floats, features: Structs) -> bool:
+    for k in range(len(features)):
+        point = point_of(features[k].key)
+        if declared[min(_rank(declared, point), len(declared) - 1)] != point:
+            return False
+    return True
+
+
+@step
+def point_of(key: np.uint64) -> float:
+    return float(key >> np.uint64(11))
+
+
+@step
+def bucket_key(seed: np.uint64, bucket: int) -> np.uint64:
+    """Unlike a word's key this one can be undone, so a bucket needs no stored name."""
+    return (np.uint64(2 * bucket + 1) ^ seed << np.uint64(1)) * GOLDEN
+
+
+@step
+def bucket_of(number: float, level: int) -> int:
+    return int(np.int64(np.float64(number).view(np.uint64) >> np.uint64(BUCKET_SHIFTS[level]))) << 3 | level
+
+
+@step
+def add_buckets(layout: Layout, event: Event, count: int) -> int:
+    """Add each number's buckets to the features. Only learning needs them all: a prediction starts at the finest."""
+    for index in range(len(layout.fields)):
+        field, number = layout.fields[index], event.points[index]
+        if field.kind == BUCKETS and not math.isnan(number):
+            for level in range(LEVELS):
+                key = bucket_key(layout.views[field.view_id].seed, bucket_of(number, level))
+                count = _emit(event, count, key, field.view_id, 0, 0)
+    return count
+
+
+@kernel
+def digests(text: Letters, out: Keys) -> None:
+    """Hash each NUL-ended string as it stands. An empty one gives zero."""
+    at = 0
+    for index in range(len(out)):
+        state, start = START, at
+        while text[at]:
+            state, at = extend(state, text[at]), at + 1
+        out[index], at = blend(state, START) if at > start else np.uint64(0), at + 1
+
+
+@kernel
+def value_points(alphabets: Alphabets, alphabet: int, seed: np.uint64, text: Letters, event: Event) -> Floats:
+    """The points of the values in one cell."""
+    end = fold_cell(alphabets, alphabet, text, 0, event.letters, 0)[1]
+    points = np.empty(_read_values(seed, 0, event, 0, min(end, MAX_CHARACTERS_PER_EVENT), 0))
+    for k in range(len(points)):
+        points[k] = point_of(event.features[k].key)
+    return points

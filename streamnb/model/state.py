@@ -1,0 +1,213 @@
+"""A model as plain data, and back. docs/snapshots.md lists the arrays; changing them changes the snapshot format."""
+
+import json
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import TypeAdapter
+
+from streamnb.model.counting.packing import Packed, pack
+from streamnb.model.labels import Labels
+from streamnb.model.reading.layout import Layout, in_order, lay_out
+from streamnb.model.spec import Fields, FieldSpec, ModelSpec
+from streamnb.model.upkeep import Store
+from streamnb.model.values import fold
+from streamnb.model.weighted.fitting import Fit
+from streamnb.model.weighted.grids import CELLS, MOST_GRIDS
+from streamnb.model.weighted.sample import MEMBER
+
+Arrays = dict[str, NDArray[Any]]
+
+FIELDS: TypeAdapter[dict[str, FieldSpec]] = TypeAdapter(Fields)
+CLASS_SUMS = ("events", "weight", "floor")
+
+
+@dataclass(frozen=True)
+class State:
+    meta: dict[str, Any]  # fit for JSON
+    arrays: Arrays
+
+
+class Mismatch(Exception):
+    """The state was counted under other settings."""
+
+    def __init__(self, differences: list[str]) -> None:
+        super().__init__(differences)
+        self.differences = differences
+
+
+def save(fields: Mapping[str, FieldSpec], spec: ModelSpec, labels: Labels, store: Store) -> State:
+    totals, (members, points, keys) = store.totals, store.sample.contents()
+    clock = dict(zip(totals.clock.dtype.names or (), totals.clock[0].item(), strict=True))
+    meta = {
+        "fields": {name: field.model_dump(mode="json") for name, field in fields.items()},
+        "model": spec.model_dump(mode="json") | {"half_life": _half_life(spec)},
+        "learned": max(clock["learned"], 0),
+        "clock": clock,
+        "spellings": [dict(spellings) for spellings in labels.spellings],
+        "evicted": store.evicted,
+    }
+    copied = {
+        **{f"classes.{name}": totals.classes[name] for name in CLASS_SUMS},
+        **{"totals.present": totals.present, "totals.mass": totals.mass, "totals.moments": totals.moments},
+        **{f"sample.{name}": members[name] for name in MEMBER.names or ()},
+        **{"sample.points": points, "sample.keys": keys},
+        **{f"fit.{name}": array for name, array in store.fit._asdict().items()},
+    }
+    packed = {f"vocabulary.{name}": array for name, array in pack(store.vocabulary)._asdict().items()}
+    return State(meta, packed | {name: array.copy() for name, array in copied.items()})
+
+
+def settings(saved: State) -> tuple[dict[str, FieldSpec], ModelSpec]:
+    return FIELDS.validate_python(saved.meta.get("fields")), ModelSpec.model_validate(saved.meta.get("model"))
+
+
+def check_settings(saved: State, fields: Mapping[str, FieldSpec], spec: ModelSpec) -> None:
+    """Refuse settings under which the same events would have given other counts. Fields may come and go."""
+    old_fields, old_spec = settings(saved)
+    pairs = [("the model", _defining(old_spec), _defining(spec))]
+    pairs += [
+        (f'field "{name}"', _field_defining(old_fields[name], old_spec), _field_defining(field, old_spec))
+        for name, field in fields.items()
+        if name in old_fields
+    ]
+    differences = [
+        f"{subject} was counted with {key} {json.dumps(old[key], ensure_ascii=False)}, "
+        f"and now has {json.dumps(new[key], ensure_ascii=False)}."
+        for subject, old, new in pairs
+        for key in old
+        if key in new and old[key] != new[key]
+    ]
+    if differences:
+        raise Mismatch(differences)
+
+
+def load(saved: State, fields: Mapping[str, FieldSpec], labels: Labels, store: Store) -> None:
+    """Fill an empty model. A field that is new starts empty, and one that is gone takes its counts with it."""
+    try:
+        _load(saved, fields, labels, store)
+    except (KeyError, IndexError, TypeError) as error:
+        raise ValueError(f"its arrays do not fit together ({error!r})") from error
+
+
+def _load(saved: State, fields: Mapping[str, FieldSpec], labels: Labels, store: Store) -> None:
+    old_fields, arrays = in_order(settings(saved)[0]), saved.arrays
+    old_layout, names = lay_out(old_fields, textbook=store.textbook), list(in_order(fields))
+    field_now = np.array([names.index(name) if name in fields else -1 for name in old_fields])
+    seeds = store.layout.views["seed"].tolist()
+    view_now = np.array([seeds.index(seed) if seed in seeds else -1 for seed in old_layout.views["seed"].tolist()])
+
+    for number, spellings in enumerate(saved.meta["spellings"]):
+        first = next(iter(spellings))
+        labels.add(first)
+        labels.spellings[number] = Counter(spellings)
+        labels.tally(number, first, 0)
+        store.add_class(fold(first), labels.threshold(first))
+    totals, store.evicted = store.totals, saved.meta["evicted"]
+    for name, value in saved.meta["clock"].items():
+        totals.clock[name] = value
+    for name in CLASS_SUMS:
+        totals.classes[name] = arrays[f"classes.{name}"]
+    for name, now in (("present", field_now), ("mass", view_now), ("moments", field_now)):
+        getattr(totals, name)[now[now >= 0]] = arrays[f"totals.{name}"][now >= 0]
+
+    packed = Packed._make(
+        _like(arrays[f"vocabulary.{name}"], model) for name, model in Packed.empty()._asdict().items()
+    )
+    _require(_is_whole(packed, len(totals.classes)), "vocabulary")
+    store.fill(_with_views(packed, view_now))
+    _load_sample(arrays, field_now, store)
+    if names == list(old_fields):
+        store.fit = Fit._make(_like(arrays[f"fit.{name}"], model) for name, model in store.fit._asdict().items())
+        _require(_fits(store.fit, store.layout, len(totals.classes)), "weights")
+    else:
+        totals.clock["staleness"] = 1
+    store.tidy()  # `memory` may be less than it was
+
+
+def _load_sample(arrays: Arrays, field_now: NDArray[np.int64], store: Store) -> None:
+    members, keys = np.empty(len(arrays["sample.label"]), MEMBER), arrays["sample.keys"]
+    for name in MEMBER.names or ():
+        members[name] = arrays[f"sample.{name}"]
+    lengths = members["end"] - members["start"]
+    sound = (
+        (members["start"] >= 0)
+        & (lengths >= 0)
+        & (lengths <= len(store.event.features))
+        & (members["end"] <= len(keys))
+    )
+    _require(bool((sound & (members["label"] >= 0) & (members["label"] < len(store.totals.classes))).all()), "sample")
+    points = np.full((len(members), len(store.layout.fields)), np.nan)
+    points[:, field_now[field_now >= 0]] = arrays["sample.points"][:, field_now >= 0]
+    room = members["end"] <= len(store.sample.keys)  # all of them, unless `memory` is less than it was
+    store.sample.fill(members[room], points[room], keys[: len(store.sample.keys)])
+
+
+def _with_views(packed: Packed, view_now: NDArray[np.int64]) -> Packed:
+    views = view_now[packed.views]
+    if (keep := views >= 0).all():
+        return packed._replace(views=views.astype(np.uint16))
+    entries, names = (
+        np.repeat(keep, packed.sizes),
+        np.repeat(keep, np.diff(np.flatnonzero(packed.names == 0), prepend=-1)),
+    )
+    by_row = packed.keys[keep], views[keep].astype(np.uint16), packed.totals[keep], packed.sizes[keep]
+    return Packed(*by_row, packed.labels[entries], packed.counts[entries], packed.names[names])
+
+
+# Compiled code checks no bounds, so all that it will use as an index is checked here.
+
+
+def _like(array: NDArray[Any], model: NDArray[Any]) -> NDArray[Any]:
+    _require(array.dtype == model.dtype and array.ndim == model.ndim, "types")
+    return np.require(array, requirements=["C", "W", "A"])
+
+
+def _is_whole(packed: Packed, classes: int) -> bool:
+    rows = {len(packed.keys), len(packed.views), len(packed.totals), len(packed.sizes), int((packed.names == 0).sum())}
+    entries = {len(packed.labels), len(packed.counts), int(packed.sizes.sum())}
+    return len(rows) == len(entries) == 1 and bool((packed.labels < classes).all() and packed.keys.all())
+
+
+def _fits(fit: Fit, layout: Layout, classes: int) -> bool:
+    start = Fit.starting(layout)
+    fields, shifts = fit.grids[:, :2], fit.grids[:, 2]
+    return bool(
+        all(getattr(fit, name).shape == getattr(start, name).shape for name in ("weights", "knots", "influence"))
+        and len(fit.nudges) == len(fit.nudged)
+        and fit.tables.shape[:2] == (len(fit.grids), CELLS)
+        and max(fit.nudges.shape[1], fit.tables.shape[2]) <= classes
+        and len(fit.grids) <= MOST_GRIDS
+        and ((fields >= 0) & (fields < len(layout.fields))).all()
+        and (shifts >= (fields[:, 0] != fields[:, 1])).all()
+    )
+
+
+def _require(sound: bool, part: str) -> None:
+    if not sound:
+        raise ValueError(f"its arrays do not fit together ({part})")
+
+
+def _half_life(spec: ModelSpec) -> float | str | None:
+    if isinstance(spec.half_life, timedelta):
+        return f"{spec.half_life.total_seconds():f}".rstrip("0").rstrip(".") + "s"
+    return spec.half_life
+
+
+def _defining(spec: ModelSpec) -> dict[str, Any]:
+    labels = spec.labels and sorted(map(fold, spec.labels))
+    return {"method": spec.method, "half_life": _half_life(spec), "labels": labels}
+
+
+def _field_defining(field: FieldSpec, spec: ModelSpec) -> dict[str, Any]:
+    defining = field.model_dump(mode="json")
+    if spec.method != "textbook":
+        defining.pop("likelihood", None)
+    if values := defining.get("values"):
+        defining["values"] = sorted(set(values if defining["case_sensitive"] else map(fold, values)))
+    return defining

@@ -1,0 +1,86 @@
+"""Holds a model's arrays, and replaces them when they must grow, shed features, change scale or be refitted."""
+
+import math
+
+import numpy as np
+
+from streamnb.kernels import Flags
+from streamnb.model.counting.packing import Packed, cost, pack, rescale, survivors, unpack
+from streamnb.model.counting.totals import Totals
+from streamnb.model.loop import RULES, Parts
+from streamnb.model.reading.hashing import seed
+from streamnb.model.reading.reader import Reader
+from streamnb.model.spec import ModelSpec
+from streamnb.model.weighted.fitting import Fit, is_stale, refit
+from streamnb.model.weighted.sample import Sample, is_full, prune
+from streamnb.model.workspace import LAST_SERIAL, Workspace
+
+# Of `memory`. The rest is for the copies that growing, evicting and saving the vocabulary need for a moment.
+VOCABULARY_SHARE = 0.4
+SAMPLE_SHARE, LEAST_SAMPLE, LARGEST_SAMPLE = 1 / 16, 8 << 20, 32 << 20
+FADED = 1e-12  # a count that has decayed below this is forgotten
+
+
+class Store:
+    def __init__(self, reader: Reader, spec: ModelSpec) -> None:
+        self.layout, self.event, self._alphabets = reader.layout, reader.event, reader.alphabets
+        self.textbook, self.budget = spec.method == "textbook", int(spec.memory * VOCABULARY_SHARE)
+        in_events = spec.half_life if isinstance(spec.half_life, float) else 0
+        rules = self.textbook, spec.prior == "uniform", spec.smoothing, spec.min_confidence, in_events, self.budget
+        self._rules, self._slots = np.array([rules], RULES), np.empty(len(self.event.features), np.int64)
+
+        self.vocabulary = unpack(Packed.empty(), self.budget)
+        self.totals = Totals.empty(self.layout)
+        self.sample = Sample.empty(
+            len(reader.names), int(np.clip(spec.memory * SAMPLE_SHARE, LEAST_SAMPLE, LARGEST_SAMPLE))
+        )
+        self.fit = Fit.starting(self.layout)
+        self.space = Workspace.empty(self.layout, self.event, 0)
+        self.evicted = 0
+
+    def parts(self) -> Parts:
+        learned = self.vocabulary, self.totals, self.sample, self.fit
+        return Parts(self._rules, self.layout, self._alphabets, *learned, self.event, self.space, self._slots)
+
+    def add_class(self, name: str, threshold: float) -> None:
+        self.totals = self.totals.with_class(seed(name), threshold)
+        self.space = self.space.for_classes(self.layout, self.event, len(self.totals.classes))
+
+    def grow(self, features: int) -> None:
+        self._rebuild(None, features, int(self.vocabulary.usage["needed"][0]))
+
+    def move_origin(self, time: float) -> None:
+        """Count time from a later origin. The step is whole half-lives, so that rescaling rounds nothing."""
+        origin = math.floor(time)
+        factor = math.exp2(self.totals.clock["origin"][0] - origin)
+        self.totals.rescale(origin, factor)
+        for name in ("priority", "weight", "own"):
+            self.sample.contents()[0][name] *= factor
+        self._rebuild(rescale(self.vocabulary, factor, FADED))
+
+    def tidy(self) -> None:
+        if is_full(self.sample):
+            prune(self.sample, self.vocabulary, self.totals)
+        if cost(self.vocabulary) > self.budget:
+            keep = survivors(self.vocabulary, self.budget)
+            self.evicted += int(self.vocabulary.usage["rows"][0] - keep.sum())
+            self._rebuild(keep)
+        elif max(self.vocabulary.usage["visit"][0], self.space.memo["next_ticket"][0]) > LAST_SERIAL:
+            self._rebuild(None)
+
+    def refit_if_stale(self) -> None:
+        if not self.textbook and is_stale(self.totals):
+            self.fit = refit(self.layout, self.vocabulary, self.totals, self.space, self.event, self.sample, self.fit)
+            self.totals.clock["staleness"] = 0
+            self.space.forget()
+
+    def fill(self, packed: Packed, features: int = 0, entries: int = 0) -> None:
+        self.vocabulary = unpack(packed, self.budget, features, entries)
+        self.totals.seen[:] = np.bincount(packed.views[packed.totals > 0], minlength=len(self.totals.seen))
+        self.space.memo["first_ticket"] = self.space.memo["next_ticket"] = 1
+        self.space.forget()
+
+    def _rebuild(self, keep: Flags | None, features: int = 0, entries: int = 0) -> None:
+        packed = pack(self.vocabulary, keep)
+        self.vocabulary = unpack(Packed.empty(), self.budget)  # lets go of the old arrays before the new are made
+        self.fill(packed, features, entries)

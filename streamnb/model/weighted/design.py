@@ -1,0 +1,136 @@
+"""The sample as a regression problem: each kind of evidence, for each event, with that event left out of the counts."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from streamnb.kernels import Floats, Ints, Singles, kernel, step
+from streamnb.model.counting.totals import Totals
+from streamnb.model.counting.vocabulary import Vocabulary
+from streamnb.model.reading.features import Event
+from streamnb.model.reading.layout import BUCKETS, Layout
+from streamnb.model.weighted.evidence import (
+    KINDS,
+    bucket_evidence,
+    feature_evidence,
+    leave_number_out,
+    look_up,
+    moment_evidence,
+    prepare,
+)
+from streamnb.model.weighted.sample import Sample
+from streamnb.model.workspace import Workspace
+
+PRIOR, NUDGES, GRIDS = range(3)  # the kinds in the last row of the weights, which belongs to no view
+
+# With many classes an event is compared with its strongest rivals, and with a few others that stand for the rest.
+RIVALS, STAND_INS = 23, 8
+WIDEST = 1 + RIVALS + STAND_INS
+COMMON = 10.0  # the count from which a feature may be nudged
+
+
+class Design(NamedTuple):
+    classes: Ints  # [event, k]: the true class first, then its rivals, strongest first
+    offsets: Floats  # [event, k]: the log of how many classes each stands for
+    evidence: Singles  # [event, k, column]
+    weights: Floats  # [event]
+    shares: Singles  # beside the sample's keys: a common feature's share in its view, or else zero
+
+    @classmethod
+    def empty(cls, weights: Floats, width: int, columns: int, keys: int) -> "Design":
+        shape = len(weights), width
+        evidence, shares = np.empty((*shape, columns), np.float32), np.zeros(keys, np.float32)
+        return cls(np.empty(shape, np.int64), np.zeros(shape), evidence, weights, shares)
+
+    def scores(self, weights: Floats) -> Floats:
+        # einsum stays on this thread, where a matrix product would wake one for each core.
+        scores: Floats = np.einsum("ikd,d->ik", self.evidence, weights.astype(np.float32)) + self.offsets
+        return scores
+
+
+def softmax(scores: Floats) -> Floats:
+    chances = np.exp(scores - scores.max(1, keepdims=True))
+    return np.divide(chances, chances.sum(1, keepdims=True), out=chances)
+
+
+@kernel
+def fill(
+    layout: Layout, vocabulary: Vocabulary, totals: Totals, space: Workspace, event: Event, sample: Sample,
+    chosen: Ints, columns: Ints, guess: Floats, design: Design,
+) -> None:  # fmt: skip
+    """Fill in the design. A column is view * KINDS + kind, and `guess` has the weights by which rivals are picked."""
+    table, ones = np.empty((len(layout.views) + 1, KINDS, len(space.prior)), np.float32), np.empty(KINDS)
+    ones[:] = 1.0
+    prepare(layout, totals, space)
+    for i in range(len(chosen)):
+        _describe(layout, vocabulary, totals, space, event, sample, chosen[i], ones, table, design.shares)
+        _pick(totals, sample, chosen[i], table, columns, guess, space.scores, design, i)
+
+
+@step
+def _describe(
+    layout: Layout, vocabulary: Vocabulary, totals: Totals, space: Workspace, event: Event, sample: Sample,
+    index: int, ones: Floats, table: Singles, shares: Singles,
+) -> None:  # fmt: skip
+    member, scale = sample.members[index], totals.clock[0].scale
+    label, own, features = member.label, member.own, event.features[: member.end - member.start]
+    for k in range(len(features)):
+        features[k].key = sample.keys[member.start + k]
+    table[:] = 0.0
+    for k in range(look_up(vocabulary, totals, features, own, space)):
+        row = vocabulary.rows[space.found[0, k]]
+        feature_evidence(vocabulary, totals, space, space.found[0, k], label, own, ones, table[row.view_id], 1)
+        if row.total * scale > COMMON:
+            shares[member.start + space.found[1, k]] = space.known[row.view_id]
+    for view in range(len(layout.views)):
+        field = layout.views[view].field
+        number = sample.points[index, field]
+        if layout.views[view].kind == BUCKETS and not math.isnan(number):
+            bucket_evidence(
+                vocabulary, totals, space, layout.views[view].seed, number, label, own, ones, table[view], 1
+            )
+            leave_number_out(space, field, number, label, own * scale)
+            moment_evidence(space, field, number, ones, table[view], 1)
+            leave_number_out(space, field, number, label, 0.0)
+        for kind in range(KINDS):
+            for c in range(len(space.prior)):
+                table[view, kind, c] *= space.known[view]
+    # The prior keeps the event. Left out, it would always lean a hair away from the truth, and the fit would use that.
+    for c in range(len(space.prior)):
+        table[-1, PRIOR, c] = math.log(space.prior[c])
+
+
+@step
+def _pick(
+    totals: Totals, sample: Sample, index: int, table: Singles, columns: Ints, guess: Floats, scores: Floats,
+    design: Design, i: int,
+) -> None:  # fmt: skip
+    member, picked, left = sample.members[index], design.classes[i], 0
+    scores[:] = 0.0
+    for d in range(len(columns)):
+        evidence = table[columns[d] // KINDS, columns[d] % KINDS]
+        for c in range(len(scores)):
+            scores[c] += guess[d] * evidence[c]
+    for c in range(len(scores)):
+        scores[c] = scores[c] if totals.classes[c].events > 0 and c != member.label else -math.inf
+        left += scores[c] > -math.inf
+
+    picked[0], rivals = member.label, len(picked) - 1 if left < len(picked) else RIVALS
+    for k in range(1, rivals + 1):
+        best = 0
+        for c in range(len(scores)):
+            best = c if scores[c] > scores[best] else best
+        picked[k], scores[best], left = best, -math.inf, left - 1
+    for k in range(rivals + 1, len(picked)):
+        # The classes that come first in an order drawn from the event's hash.
+        best, least = 0, ~np.uint64(0)
+        for c in range(len(scores)):
+            draw = (totals.classes[c].seed ^ member.identity) * member.identity
+            best, least = (c, draw) if scores[c] > -math.inf and draw <= least else (best, least)
+        picked[k], scores[best], design.offsets[i, k] = best, -math.inf, math.log(left / STAND_INS)
+
+    for k in range(len(picked)):
+        for d in range(len(columns)):
+            evidence = table[columns[d] // KINDS, columns[d] % KINDS]
+            design.evidence[i, k, d] = evidence[picked[k]] - evidence[member.label]

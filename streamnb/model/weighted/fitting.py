@@ -1,0 +1,127 @@
+"""Decides how far to trust each kind of evidence, from the counts and the sample alone."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamnb.kernels import Floats, Ints, Keys, Singles, formula
+from streamnb.model.counting.totals import Totals
+from streamnb.model.counting.vocabulary import Vocabulary
+from streamnb.model.reading.features import Event
+from streamnb.model.reading.layout import BUCKETS, Layout
+from streamnb.model.weighted import sample as sampling
+from streamnb.model.weighted.design import GRIDS, NUDGES, PRIOR, WIDEST, Design, fill
+from streamnb.model.weighted.evidence import KINDS, LENGTH
+from streamnb.model.weighted.grids import CELLS, KNOTS, fit_grids
+from streamnb.model.weighted.newton import solve
+from streamnb.model.weighted.nudges import fit_nudges
+from streamnb.model.weighted.sample import Sample
+from streamnb.model.workspace import Workspace
+
+# Starting weights, by kind of evidence.
+TEXT_START, VALUE_START, NUMBER_START = (0.3, 0.1, 0.3, 0.2), (0.3, 0.2, 0.0, 0.0), (0.25, 0.0, 0.25, 0.0)
+SHARED_VARIANCE = 0.5  # like kinds of evidence in different fields tend to deserve like weights
+
+DESIGN_SIZE = 1 << 21  # numbers in a design, which bounds the time and memory of a fit
+LEAST_EVENTS = 512
+STEADY = 1000.0  # with a half-life, fits are averaged until they rest on about this many events
+
+
+class Fit(NamedTuple):
+    weights: Floats  # [view, kind], and a last row for the prior, the nudges and the grids
+    nudged: Keys
+    nudges: Singles  # [nudged feature, class]
+    knots: Floats  # [field, :]
+    grids: Ints
+    tables: Singles  # [grid, cell, class]
+    influence: Floats  # [field]: the log-odds it moves in a typical event; and last, the events behind the weights
+
+    @classmethod
+    def starting(cls, layout: Layout) -> "Fit":
+        starts = [
+            NUMBER_START if view["kind"] == BUCKETS else TEXT_START if view["many"] else VALUE_START
+            for view in layout.views
+        ]
+        nudges = np.empty(0, np.uint64), np.empty((0, 0), np.float32)
+        grids = np.zeros((len(layout.fields), KNOTS)), np.empty((0, 3), np.int64), np.empty((0, CELLS, 0), np.float32)
+        return cls(np.array([*starts, (1.0, 1.0, 1.0, 0.0)]), *nudges, *grids, np.zeros(len(layout.fields) + 1))
+
+
+@formula
+def is_stale(totals: Totals) -> bool:
+    """Refit after 10% growth at first, and after a doubling once the weights have settled or old events are fading."""
+    clock = totals.clock[0]
+    remembered = max(clock["weight"] * clock["scale"], 1.0)
+    return bool(
+        clock["staleness"] >= 0.1 + min(remembered / 50_000 + max(clock["learned"] / remembered - 1, 0.0) / 10, 0.6)
+    )
+
+
+def refit(
+    layout: Layout, vocabulary: Vocabulary, totals: Totals, space: Workspace, event: Event, sample: Sample, old: Fit
+) -> Fit:
+    fit, clock, classes = Fit.starting(layout), totals.clock[0], len(totals.classes)
+    columns, width = _columns(layout, totals), min(int((totals.classes["events"] > 0).sum()), WIDEST)
+    sampling.prune(sample, vocabulary, totals)
+    chosen, event_weights = sampling.lessons(
+        sample, totals, max(DESIGN_SIZE // len(columns) // max(width, 1), LEAST_EVENTS)
+    )
+    if not len(chosen) or width < 2:
+        return fit
+
+    members, points, keys = sample.contents()
+    start, stiffness = fit.weights.flat[columns], _stiffness(layout, columns)
+    design = Design.empty(event_weights, width, len(columns), len(keys))
+    fill(layout, vocabulary, totals, space, event, sample, chosen, columns, start, design)
+    weights = solve(design, start, start, stiffness)
+    fit.influence[:] = *_influence(layout, design, columns, weights), event_weights.sum()
+
+    support = fit.influence[-1]
+    if support < STEADY and clock["learned"] > 2 * clock["weight"] * clock["scale"]:
+        # A short half-life leaves too few events for a sound fit, but how far to trust a view drifts slower than they.
+        earlier = min(old.influence[-1], STEADY - support)
+        fit.weights.flat[columns] = (support * weights + earlier * old.weights.flat[columns]) / (support + earlier)
+        fit.influence[-1] += earlier
+        return fit
+
+    scores = design.scores(weights)
+    knots, grids, tables, from_grids = fit_grids(
+        design, scores, points[chosen], np.argsort(-fit.influence[:-1]), classes
+    )
+    nudged, nudges, from_nudges = fit_nudges(design, scores + from_grids, members[chosen], keys, classes)
+    design.evidence[:, :, GRIDS - 3] = from_grids - from_grids[:, :1]
+    design.evidence[:, :, NUDGES - 3] = from_nudges - from_nudges[:, :1]
+    fit.weights.flat[columns] = solve(design, weights, start, stiffness)
+    if len(grids):
+        moved = np.average(np.abs(design.evidence[:, 1, GRIDS - 3]), weights=event_weights) * abs(
+            fit.weights[-1, GRIDS]
+        )
+        np.add.at(fit.influence, grids[:, :2], moved / grids[:, :2].size)
+    return fit._replace(nudged=nudged, nudges=nudges, knots=knots, grids=grids, tables=tables)
+
+
+def _columns(layout: Layout, totals: Totals) -> Ints:
+    """The weights worth fitting, as places in the flattened table. The last three are the prior, nudges and grids."""
+    used = np.zeros((len(layout.views) + 1, KINDS), np.bool_)
+    used[:-1] = totals.seen[:, None] > 0
+    used[:-1, LENGTH] &= layout.views["many"] | (layout.views["kind"] == BUCKETS)
+    used[-1, [PRIOR, NUDGES, GRIDS]] = True
+    return np.flatnonzero(used)
+
+
+def _stiffness(layout: Layout, columns: Ints) -> Floats:
+    families = np.append(layout.views["kind"], -1)[columns // KINDS] * KINDS + columns % KINDS
+    alike = families[:, None] == families
+    # The inverse of (identity + shared variance * alike).
+    stiffness: Floats = np.eye(len(columns)) - alike * SHARED_VARIANCE / (1 + SHARED_VARIANCE * alike.sum(1))
+    return stiffness
+
+
+def _influence(layout: Layout, design: Design, columns: Ints, weights: Floats) -> Floats:
+    """How far each field moves the log-odds between the true class and its strongest rival, on average."""
+    fields, firsts = np.unique(layout.views["field"][columns[:-3] // KINDS], return_index=True)
+    influence = np.zeros(len(layout.fields))
+    if len(fields):
+        moves = np.add.reduceat(design.evidence[:, 1, :-3] * weights[:-3], firsts, axis=1)
+        influence[fields] = np.average(np.abs(moves), axis=0, weights=design.weights)
+    return influence

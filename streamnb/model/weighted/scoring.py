@@ -1,0 +1,115 @@
+"""Scores an event: a sum of rows of weighted evidence, each cached until the next event is learned."""
+
+import math
+
+import numpy as np
+
+from streamnb.kernels import Floats, Singles, Structs, step
+from streamnb.model.counting.totals import Totals
+from streamnb.model.counting.vocabulary import Vocabulary, find
+from streamnb.model.reading.features import LEVELS, bucket_key, bucket_of
+from streamnb.model.reading.layout import BUCKETS, Layout
+from streamnb.model.weighted import evidence
+from streamnb.model.weighted.design import GRIDS, NUDGES, PRIOR
+from streamnb.model.weighted.fitting import Fit
+from streamnb.model.weighted.grids import bin_of, cell_of
+from streamnb.model.weighted.nudges import place_of
+from streamnb.model.workspace import Workspace, credit
+
+NOBODY = -1  # the class to leave out
+
+
+@step
+def prepare(layout: Layout, totals: Totals, fit: Fit, uniform: bool, space: Workspace) -> None:
+    evidence.prepare(layout, totals, space)
+    # The weights were fitted to the real mix of classes, so Bayes' rule takes out one whole prior to make it uniform.
+    weight = fit.weights[-1, PRIOR] - uniform
+    for c in range(len(space.prior)):
+        space.sums[1, c] = weight * math.log(space.prior[c]) if totals.classes[c].events > 0 else -math.inf
+
+
+@step
+def score(
+    layout: Layout,
+    vocabulary: Vocabulary,
+    totals: Totals,
+    fit: Fit,
+    features: Structs,
+    points: Floats,
+    space: Workspace,
+) -> None:
+    sums = space.sums[0]
+    for c in range(len(sums)):
+        sums[c] = space.sums[1, c]
+    credit(space, sums, -1)
+    for k in range(evidence.look_up(vocabulary, totals, features, 0.0, space)):
+        slot = np.uint64(space.found[0, k])
+        row = vocabulary.rows[slot]
+        if row.ticket < space.memo[0].first_ticket:
+            _cache_feature(vocabulary, totals, fit, space, space.found[0, k])
+        _add(sums, space.cache[np.uint64(row.ticket - space.memo[0].first_ticket)], space.known[row.view_id])
+        credit(space, sums, space.found[1, k])
+
+    for index in range(len(points)):
+        field = layout.fields[index]
+        if field.kind == BUCKETS and not math.isnan(points[index]):
+            _add_buckets(
+                vocabulary, totals, space, layout.views[field.view_id].seed, points[index], fit.weights[field.view_id]
+            )
+            evidence.moment_evidence(space, index, points[index], fit.weights[field.view_id], space.sums, 0)
+            credit(space, sums, len(features) + index)
+
+    for index in range(len(fit.grids)):
+        grid = fit.grids[index]
+        cell = cell_of(grid, bin_of(fit.knots[grid[0]], points[grid[0]]), bin_of(fit.knots[grid[1]], points[grid[1]]))
+        if cell >= 0:
+            _add(sums, fit.tables[index, cell], fit.weights[-1, GRIDS])
+            credit(space, sums, len(features) + len(points) + index)
+    for c in range(len(sums)):
+        space.scores[c] = sums[c]
+
+
+@step
+def _add(sums: Singles, row: Singles, share: float) -> None:
+    """A fitted row is short by the classes that have appeared since."""
+    for c in range(len(row)):
+        sums[c] += np.float32(share) * row[c]
+
+
+@step
+def _cache_feature(vocabulary: Vocabulary, totals: Totals, fit: Fit, space: Workspace, slot: int) -> None:
+    row, place = vocabulary.rows[slot], _new_place(vocabulary, space, slot)
+    evidence.feature_evidence(
+        vocabulary, totals, space, slot, NOBODY, 0.0, fit.weights[row.view_id], space.cache[place:], 0
+    )
+    nudged = place_of(fit.nudged, row.key)
+    if nudged >= 0:
+        _add(space.cache[place], fit.nudges[nudged], fit.weights[-1, NUDGES])
+
+
+@step
+def _add_buckets(
+    vocabulary: Vocabulary, totals: Totals, space: Workspace, seed: np.uint64, number: float, weights: Floats
+) -> None:
+    """The evidence of all a number's buckets is cached with the finest one that has been seen."""
+    for level in range(LEVELS - 1, -1, -1):
+        slot = np.int64(find(vocabulary.rows, bucket_key(seed, bucket_of(number, level))))
+        row = vocabulary.rows[slot]
+        if row.total > 0:
+            if row.ticket < space.memo[0].first_ticket:
+                out = space.cache[_new_place(vocabulary, space, slot) :]
+                evidence.bucket_evidence(vocabulary, totals, space, seed, number, NOBODY, 0.0, weights, out, 0)
+            _add(space.sums[0], space.cache[row.ticket - space.memo[0].first_ticket], 1.0)
+            return
+
+
+@step
+def _new_place(vocabulary: Vocabulary, space: Workspace, slot: int) -> int:
+    """An empty place in the cache for a row. When the cache is full, it starts again."""
+    memo = space.memo[0]
+    if memo.next_ticket - memo.first_ticket == len(space.cache):
+        memo.first_ticket = memo.next_ticket
+    place = memo.next_ticket - memo.first_ticket
+    vocabulary.rows[slot].ticket, memo.next_ticket = memo.next_ticket, memo.next_ticket + 1
+    space.cache[place] = 0.0
+    return int(place)

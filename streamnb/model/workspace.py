@@ -1,0 +1,73 @@
+"""Scratch space for scoring, and what is worth remembering from one prediction to the next until something is learned."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamnb.kernels import Floats, Ints, Singles, Structs, step
+from streamnb.model.reading.features import Event
+from streamnb.model.reading.layout import Layout
+
+CACHE_BYTES = 32 << 20
+LAST_SERIAL = 1 << 31  # visits and tickets are 32 bits wide, and start again well before they would wrap
+
+MEMO = np.dtype(
+    [
+        ("lessons", np.int64),  # the clock's, when the rest was worked out
+        ("first_ticket", np.int64),  # a row's ticket, less this, is its place in the cache; older ones are void
+        ("next_ticket", np.int64),
+        ("prior_squares", np.float64),
+        ("leader", np.int64),  # when explaining, the two classes compared; otherwise -1
+        ("rival", np.int64),
+        ("lead", np.float64),
+    ]
+)
+
+
+class Workspace(NamedTuple):
+    memo: Structs  # one item
+    prior: Floats
+    scores: Floats  # by class: log-probabilities up to a constant, and then probabilities
+    sums: Singles  # [2, class]: the weighted method's running scores, and where they start
+    by_view: Floats  # [view, class]
+    by_number: Floats  # [field, :, class]
+    pooled: Floats  # [field, :]: a number's mean and variance over all classes
+    known: Floats  # [view]
+    cache: Singles  # [place, class]
+    found: Ints  # [2, :]: the slots of an event's known features, and which features they are
+    trace: Floats  # what each feature, then each field, then each grid, added to the leader's lead
+
+    @classmethod
+    def empty(cls, layout: Layout, event: Event, classes: int) -> "Workspace":
+        fields, views, features = len(layout.fields), len(layout.views), len(event.features)
+        return cls(
+            np.array([(-1, 1, 1, 0, -1, -1, 0)], MEMO),
+            np.zeros(classes),
+            np.zeros(classes),
+            np.zeros((2, classes), np.float32),
+            np.zeros((views, classes)),
+            np.zeros((fields, 6, classes)),
+            np.zeros((fields, 2)),
+            np.zeros(views),
+            np.empty((CACHE_BYTES // 4 // max(classes, 8), classes), np.float32),
+            np.empty((2, features), np.int64),
+            np.empty(features + fields + 64),
+        )
+
+    def for_classes(self, layout: Layout, event: Event, classes: int) -> "Workspace":
+        """The same with room for more classes. Tickets run on, since rows still hold old ones."""
+        self.forget()
+        return self.empty(layout, event, classes)._replace(memo=self.memo)
+
+    def forget(self) -> None:
+        self.memo["lessons"] = -1
+
+
+@step
+def credit(space: Workspace, scores: Floats | Singles, source: int) -> None:
+    """When explaining, put down the change in the lead since the last call to this source."""
+    memo = space.memo[0]
+    if memo.leader >= 0:
+        lead = float(scores[memo.leader]) - float(scores[memo.rival])
+        space.trace[source] += lead - memo.lead
+        memo.lead = lead
