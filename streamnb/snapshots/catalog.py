@@ -63,8 +63,8 @@ class Catalog:
         return sorted(filter(None, parsed), reverse=True)
 
     def find(self, wanted: str) -> list[Entry]:
-        """The snapshots with this id or file name."""
-        if found := [entry for entry in self.entries() if wanted in (entry.id, entry.name)]:
+        """The snapshots with this id."""
+        if found := [entry for entry in self.entries() if entry.id == wanted]:
             return found
         raise SettingsError(
             f"There is no snapshot {wanted} in {self.store.location}.", "`streamnb snapshots list` shows what there is."

@@ -51,12 +51,12 @@ def recover(catalog: Catalog, settings: Settings, *, rebuild: bool = False, acce
     return _recover(catalog, settings, rebuild, accept_gap)
 
 
-def newest(catalog: Catalog, settings: Settings) -> tuple[Catalog, list[Entry]]:
-    """The group's newest generation; or if it has none, what `replay --save` stored without a [kafka] section."""
+def visible(catalog: Catalog, settings: Settings) -> tuple[Catalog, list[Entry]]:
+    """The group's snapshots; or if it has none, what `replay --save` stored without a [kafka] section."""
     if (own := catalog.entries()) or settings.kafka is None:
-        return catalog, current(own)
+        return catalog, own
     groupless = Catalog(settings.snapshots, None)
-    return groupless, current(groupless.entries())
+    return groupless, groupless.entries()
 
 
 def load_model(entry: Entry, snapshot: Snapshot, settings: Settings) -> Model:
@@ -80,12 +80,12 @@ def recipe(settings: Settings) -> str:
 
 
 def _recover(catalog: Catalog, settings: Settings, rebuild: bool, accept_gap: bool) -> Restored:
-    home, entries = newest(catalog, settings)
+    home, entries = visible(catalog, settings)
     if not entries:
         generation = Generation(rebuilt_for=recipe(settings) if rebuild else None)
         return Restored(Model(settings.fields, settings.model), generation=generation)
 
-    for entry, snapshot in home.readable(entries):
+    for entry, snapshot in home.readable(current(entries)):
         generation = snapshot.generation
         if rebuild and generation.rebuilt_for != recipe(settings):
             return _rebuild(generation, settings, accept_gap)

@@ -1,0 +1,131 @@
+"""`streamnb inspect`: what a stored model has learned."""
+
+import json
+import re
+from dataclasses import asdict
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from streamnb.cli.options import Config, prepare, prepare_process
+from streamnb.errors import StreamNBError
+
+if TYPE_CHECKING:
+    from streamnb.snapshots.format import Snapshot
+
+CLASSES_SHOWN = 30
+
+
+def inspect(
+    snapshot: Annotated[
+        str | None,
+        typer.Argument(metavar="[SNAPSHOT]", help="A file, or an id from `snapshots list`. [default: the newest]"),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with every class.")] = False,
+    top: Annotated[int, typer.Option(min=1, max=1000, help="Features to list for each class.")] = 8,
+    config: Config = None,
+) -> None:
+    """Show what the model has learned."""
+    if snapshot is None or re.fullmatch(r"\d+-\d+", snapshot):
+        name, found = _from_store(snapshot, config)
+    else:
+        name, found = _from_file(Path(snapshot))
+    report = _report(name, found, top)
+    if as_json:
+        print(json.dumps(report, indent=2))
+    else:
+        _print(report)
+
+
+def _from_file(path: Path) -> tuple[str, "Snapshot"]:
+    prepare_process()
+    from streamnb.snapshots.format import read
+
+    try:
+        return str(path), read(path)
+    except OSError as error:
+        raise StreamNBError(
+            f"Cannot read {path}: {error.strerror or error}.",
+            "Name a snapshot's file, or an id from `streamnb snapshots list`.",
+        ) from None
+
+
+def _from_store(wanted: str | None, config: Path | None) -> tuple[str, "Snapshot"]:
+    settings = prepare(config)
+    from streamnb.snapshots.catalog import Catalog, current
+    from streamnb.snapshots.history import no_snapshot
+    from streamnb.snapshots.recovery import visible
+
+    catalog, entries = visible(Catalog.of(settings), settings)
+    if not entries:
+        raise no_snapshot(catalog, settings)
+
+    for entry, snapshot in catalog.readable(catalog.find(wanted) if wanted else current(entries)):
+        return entry.id, snapshot
+    raise StreamNBError(
+        f"Snapshot {wanted or entries[0].id} is damaged.", "Name another from `streamnb snapshots list`."
+    )
+
+
+def _report(name: str, snapshot: "Snapshot", top: int) -> dict[str, Any]:
+    from streamnb.model.model import Model
+
+    # The settings inside the snapshot are used, so that one which `run` refuses can still be looked at.
+    summary = Model.restore(snapshot.state).summary(top=top)
+    return {
+        "snapshot": name,
+        "learned": summary.learned,
+        "method": summary.method,
+        "classes": dict(sorted(summary.classes.items(), key=lambda item: -item[1])),
+        "fields": summary.fields,
+        "telling": {label: [each._asdict() for each in telling] for label, telling in summary.telling.items()},
+        "features": summary.features,
+        "evicted": summary.evicted,
+        "memory_bytes": summary.memory_bytes,
+        "memory_limit": summary.memory_limit,
+        **asdict(snapshot.progress),
+        "generation": snapshot.generation.number,
+        "skipped": [str(skip) for skip in snapshot.generation.skipped],
+    }
+
+
+def _print(report: dict[str, Any]) -> None:
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    console = Console(markup=False, emoji=False, highlight=False)
+    memory = f"{report['memory_bytes'] / 2**20:,.1f} MiB of {report['memory_limit'] / 2**20:,.0f} MiB"
+    facts = Table.grid(Column(style="dim"), Column(overflow="fold"), padding=(0, 2))
+    facts.add_row("Snapshot", _printable(report["snapshot"]))
+    facts.add_row("Learned", f"{report['learned']:,} events in {len(report['classes']):,} classes, {report['method']}")
+    facts.add_row("Memory", f"{memory}, {report['features']:,} features, {report['evicted']:,} evicted")
+    for topic, partitions in report["offsets"].items():
+        facts.add_row("Read up to", "  ".join(f"{topic}:{number}:{at}" for number, at in sorted(partitions.items())))
+    if report["since"] is not None:
+        facts.add_row("Reads from", datetime.fromtimestamp(report["since"], UTC).isoformat())
+    if report["skipped"]:
+        facts.add_row("Skips", "  ".join(report["skipped"]))
+
+    fields = Table(Column("Field", overflow="fold"), Column("Weight", justify="right"), box=None, pad_edge=False)
+    for field, weight in sorted(report["fields"].items(), key=lambda item: -item[1]):
+        fields.add_row(_printable(field), f"{weight:.2f}")
+
+    counts = [Column(title, justify="right", no_wrap=True) for title in ("Events", "Share")]
+    telling = Column("Most telling features", overflow="fold")
+    classes = Table(Column("Class", overflow="fold"), *counts, telling, box=None, pad_edge=False)
+    total = sum(report["classes"].values()) or 1
+    for label, count in list(report["classes"].items())[:CLASSES_SHOWN]:
+        spelling = "{field}={feature}" if len(report["fields"]) > 1 else "{feature}"
+        features = ", ".join(spelling.format(**each) for each in report["telling"].get(label, []))
+        classes.add_row(_printable(label), f"{count:,.0f}", f"{count / total:.1%}", _printable(features))
+
+    console.print(facts, "", fields, "", classes)
+    if len(report["classes"]) > CLASSES_SHOWN:
+        console.print(f"and {len(report['classes']) - CLASSES_SHOWN:,} more classes, which --json lists")
+
+
+def _printable(text: str) -> str:
+    """Events can hold escape sequences, which a terminal would obey."""
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)

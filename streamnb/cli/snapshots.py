@@ -1,0 +1,98 @@
+"""`streamnb snapshots`: list the stored models, and return to an earlier one."""
+
+import json
+import re
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from streamnb.cli.options import Config, prepare
+from streamnb.errors import SettingsError
+
+if TYPE_CHECKING:
+    from streamnb.snapshots.progress import Skip
+
+snapshots = typer.Typer(help="Look after the stored models.", no_args_is_help=True)
+
+
+@snapshots.command("list")
+def list_snapshots(
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with each file's name.")] = False,
+    config: Config = None,
+) -> None:
+    """List the snapshots, newest first."""
+    settings = prepare(config)
+    from rich.console import Console
+    from rich.filesize import decimal
+    from rich.table import Column, Table
+
+    from streamnb.snapshots.catalog import Catalog
+    from streamnb.snapshots.history import no_snapshot
+    from streamnb.snapshots.recovery import visible
+
+    catalog, entries = visible(Catalog.of(settings), settings)
+    if as_json:
+        keys = "id", "generation", "time", "learned", "size", "writer", "name"
+        rows = [{key: getattr(entry, key) for key in keys} for entry in entries]
+        print(json.dumps(rows, indent=2, default=lambda time: time.isoformat()))
+    elif not entries:
+        typer.echo(no_snapshot(catalog, settings), err=True)
+    else:
+        figures = [Column(title, justify="right") for title in ("Learned", "Size")]
+        table = Table(Column("Snapshot", no_wrap=True), "Stored (UTC)", *figures, "By", box=None, pad_edge=False)
+        for entry in entries:
+            table.add_row(entry.id, f"{entry.time:%F %T}", f"{entry.learned:,}", decimal(entry.size), entry.writer)
+        Console(markup=False, emoji=False, highlight=False).print(table)
+
+
+@snapshots.command()
+def rollback(
+    to: Annotated[
+        str | None,
+        typer.Option(
+            metavar="SNAPSHOT",
+            help='An id from `snapshots list`, or "start" for an empty model. [default: the newest from before --skip]',
+        ),
+    ] = None,
+    skip: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TOPIC:PARTITION:FIRST-LAST", help="Offsets never to learn, both ends included. Repeats."),
+    ] = None,
+    forget_skips: Annotated[
+        bool, typer.Option("--forget-skips", help="Learn again what earlier rollbacks skipped.")
+    ] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would happen, and change nothing.")] = False,
+    config: Config = None,
+) -> None:
+    """Return to an earlier model, and go on without a range of bad labels.
+
+    Running workers follow within seconds, and read the labelled topics again from that model's offsets.
+    """
+    if not (to or skip or forget_skips):
+        raise SettingsError(
+            "There is nothing to roll back to.",
+            "Name the bad labels with --skip TOPIC:PARTITION:FIRST-LAST, or a snapshot with --to.",
+        )
+    settings = prepare(config)
+    from streamnb.snapshots.rollback import plan_rollback, roll_back
+
+    plan = plan_rollback(settings, to, [_parse_skip(text) for text in skip or ()], forget_skips=forget_skips)
+    base = f"snapshot {plan.base.id}, with {plan.base.learned:,} events learned" if plan.base else "an empty model"
+    if dry_run:
+        print(f"Would roll back to {base}.")
+    else:
+        print(f"Rolled back to {base}. It is now snapshot {roll_back(settings, plan).id}.")
+    skipped = ", ".join(map(str, plan.snapshot.generation.skipped))
+    print(f"Workers learn the later labels again, {f'except {skipped}' if skipped else 'and skip none'}.")
+
+
+def _parse_skip(text: str) -> "Skip":
+    from streamnb.snapshots.progress import Skip
+
+    match = re.fullmatch(r"([\w.-]+):(\d{1,9}):(\d{1,18})(?:-(\d{1,18}))?", text.strip())
+    if not match or int(match[4] or match[3]) < int(match[3]):
+        raise SettingsError(
+            f"--skip {text!r} is not a range of offsets.",
+            "Write the topic, the partition, and the first and last offsets, as in messages.labelled:0:1200-1350.",
+        )
+    return Skip(match[1], int(match[2]), int(match[3]), int(match[4] or match[3]))
