@@ -78,7 +78,7 @@ def _report(name: str, snapshot: "Snapshot", top: int) -> dict[str, Any]:
         "snapshot": name,
         "learned": summary.learned,
         "method": summary.method,
-        "classes": dict(sorted(summary.classes.items(), key=lambda item: -item[1])),
+        "classes": summary.classes,
         "fields": summary.fields,
         "telling": {label: [each._asdict() for each in telling] for label, telling in summary.telling.items()},
         "features": summary.features,
@@ -109,7 +109,7 @@ def _print(report: dict[str, Any]) -> None:
         facts.add_row("Skips", "  ".join(report["skipped"]))
 
     fields = Table(Column("Field", overflow="fold"), Column("Weight", justify="right"), box=None, pad_edge=False)
-    for field, weight in sorted(report["fields"].items(), key=lambda item: -item[1]):
+    for field, weight in report["fields"].items():
         fields.add_row(_printable(field), f"{weight:.2f}")
 
     counts = [Column(title, justify="right", no_wrap=True) for title in ("Events", "Share")]

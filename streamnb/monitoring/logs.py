@@ -2,7 +2,7 @@
 
 import logging
 import sys
-import time
+from time import monotonic
 
 import structlog
 from structlog.typing import Processor
@@ -56,7 +56,7 @@ class _Repeats(logging.Filter):
     def filter(self, record: logging.LogRecord) -> bool:
         if record.name == "streamnb":
             return True
-        key, now = (record.pathname, record.lineno, str(record.msg)), time.monotonic()
+        key, now = (record.pathname, record.lineno, str(record.msg)), monotonic()
         quiet_until, repeats = self._seen.get(key, (now, 0))
         if now < quiet_until:
             self._seen[key] = quiet_until, repeats + 1

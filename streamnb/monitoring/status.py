@@ -1,11 +1,11 @@
 """The figures behind the status page, cut down to what a page can show."""
 
 import threading
-import time
 from collections import deque
 from datetime import timedelta
 from heapq import nlargest
 from itertools import pairwise
+from time import monotonic, time
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from streamnb.monitoring.health import latency_percentiles, why_unready
@@ -14,7 +14,7 @@ from streamnb.vitals import Vitals
 
 if TYPE_CHECKING:
     from streamnb.model.model import Model
-    from streamnb.model.reports import Quality
+    from streamnb.model.quality import Quality
 
 SAMPLE_EVERY = 2.0  # seconds
 SAMPLES = 151  # five minutes
@@ -45,13 +45,13 @@ class Status:
 
     def sample(self) -> None:
         """Call this often. It keeps the history that the charts draw."""
-        vitals, now = self._vitals, time.monotonic()
+        vitals, now = self._vitals, monotonic()
         if not self._samples or now - self._samples[-1].time >= SAMPLE_EVERY:
             predicted = vitals.predictions.total()
             self._samples.append(_Sample(now, predicted, vitals.learned, vitals.labelled_lag, vitals.unlabelled_lag))
 
     def report(self) -> Json:
-        vitals, model, now = self._vitals, self._model(), time.time()
+        vitals, model, now = self._vitals, self._model(), time()
         return {
             "problem": why_unready(vitals, self._stuck_after),
             "uptime": now - vitals.started,
@@ -69,7 +69,7 @@ class Status:
         }
 
     def _history(self) -> list[Json]:
-        now = time.monotonic()
+        now = monotonic()
         return [
             {
                 "age": now - later.time,
@@ -83,9 +83,9 @@ class Status:
 
     def _summarised(self, model: "Model") -> Json:
         with self._summarising:
-            if (began := time.monotonic()) >= self._summary_expires:
+            if (began := monotonic()) >= self._summary_expires:
                 self._summary = _summary(model)
-                self._summary_expires = began + (time.monotonic() - began) / SUMMARY_SHARE
+                self._summary_expires = began + (monotonic() - began) / SUMMARY_SHARE
             return self._summary
 
 

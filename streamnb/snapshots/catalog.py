@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Self
@@ -32,9 +33,11 @@ class Entry:
 
     @classmethod
     def parse(cls, name: str, size: int) -> Self | None:
-        if not (match := NAME.fullmatch(name)):
-            return None
-        return cls(int(match[1]), int(match[2]), datetime.fromisoformat(match[3]), int(match[4]), match[5], size)
+        if match := NAME.fullmatch(name):
+            with suppress(ValueError):
+                time = datetime.fromisoformat(match[3])
+                return cls(int(match[1]), int(match[2]), time, int(match[4]), match[5], size)
+        return None
 
     @property
     def id(self) -> str:

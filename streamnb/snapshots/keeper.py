@@ -139,7 +139,7 @@ class Keeper:
             # A role may be allowed its group's prefix only, and this is merely a courtesy.
             with suppress(StoreUnavailable):
                 saved = Catalog(self._settings.snapshots, None).entries()
-                if saved and saved[0].time > restored.source.time:
+                if saved and saved[0].time >= restored.source.time:
                     log.warning(
                         "Not using a later snapshot that belongs to no group, because this group has its own",
                         remedy="Run `streamnb replay --save` with this worker's [kafka] section to replace its model.",

@@ -1,0 +1,73 @@
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import pytest
+
+from streamnb.snapshots.catalog import Catalog, Entry
+from tests.snapshots.replica import settings_for
+
+NOW = datetime(2030, 6, 20, 12, tzinfo=UTC)
+
+
+@pytest.fixture
+def catalog(folder):
+    catalog = Catalog.of(settings_for({**folder, "keep": 3, "keep_days": 4}))
+    Path(catalog.store.location).mkdir(parents=True)
+    return catalog
+
+
+def place(catalog, generation, position, hours_ago=0):
+    entry = Entry(generation, position, NOW - timedelta(hours=hours_ago), position, "one")
+    Path(catalog.store.location, entry.name).touch()
+    return entry
+
+
+def ids(catalog):
+    return [entry.id for entry in catalog.entries()]
+
+
+def test_the_newest_is_decided_by_generation_then_progress_and_never_by_a_clock(catalog):
+    place(catalog, 0, 900, hours_ago=-5)
+    place(catalog, 1, 20)
+    place(catalog, 1, 100, hours_ago=5)
+    assert ids(catalog) == ["1-100", "1-20", "0-900"]
+
+
+def test_retention_keeps_the_newest_few_and_the_last_of_each_recent_day(catalog):
+    entries = [place(catalog, 0, 1000 - hours, hours) for hours in range(200)]
+    catalog.prune(entries[0])
+    assert [f"{entry.time:%d %H}" for entry in catalog.entries()] == [
+        *("20 12", "20 11", "20 10"),
+        *("19 23", "18 23", "17 23", "16 23"),
+    ]
+
+
+def test_the_newest_few_are_kept_however_old(catalog):
+    for position in range(5):
+        place(catalog, 0, position, hours_ago=9000)
+    catalog.prune(place(catalog, 0, 5))
+    assert ids(catalog) == ["0-5", "0-4", "0-3"]
+
+
+def test_the_last_state_before_a_rollback_is_kept_so_that_it_can_be_undone(catalog):
+    entries = [place(catalog, generation, position) for generation in (0, 1) for position in range(5)]
+    catalog.prune(entries[-1])
+    assert ids(catalog) == ["1-4", "1-3", "1-2", "0-4"]
+
+
+def test_a_late_replica_deletes_nothing_of_a_newer_generation_nor_its_own_write(catalog):
+    for position in range(5):
+        place(catalog, 1, position)
+    place(catalog, 0, 9)
+    catalog.prune(place(catalog, 0, 7))
+    assert ids(catalog) == ["1-4", "1-3", "1-2", "1-1", "1-0", "0-9", "0-7"]
+
+
+def test_other_files_are_neither_listed_nor_deleted(catalog):
+    strangers = [Path(catalog.store.location, name) for name in ("notes.txt", "0-1.safetensors")]
+    strangers.append(Path(catalog.store.location, "000000-000000000001-99999999T999999Z-1-one.safetensors"))
+    for path in strangers:
+        path.touch()
+    catalog.prune(place(catalog, 0, 1))
+    assert ids(catalog) == ["0-1"]
+    assert all(path.exists() for path in strangers)

@@ -1,0 +1,112 @@
+import os
+import pickle
+import stat
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from streamnb.model.batch import Batch
+from streamnb.model.model import Model
+from streamnb.model.state import State
+
+from streamnb.snapshots import format
+from streamnb.snapshots.format import Damaged, Snapshot, TooNew
+from tests.programs import eventually
+from tests.snapshots import golden
+
+ARRAYS = {
+    "counts": np.arange(6.0).reshape(2, 3),
+    "strided": np.arange(10, dtype=np.int32)[::3],
+    "transposed": np.arange(6, dtype=np.uint16).reshape(2, 3).T,
+    "empty": np.empty((0, 4), np.int64),
+    "flags": np.array([True, False]),
+}
+SMALL = Snapshot(State({"learned": 2, "labels": ["naïve", "垃圾"]}, ARRAYS), golden.PROGRESS, golden.GENERATION)
+
+
+@pytest.fixture
+def path(tmp_path):
+    format.write(tmp_path / "model", SMALL)
+    return tmp_path / "model"
+
+
+def test_a_snapshot_reads_back_as_it_was_written(path):
+    read = format.read(path)
+    assert (read.state.meta, read.progress, read.generation) == (SMALL.state.meta, SMALL.progress, SMALL.generation)
+    assert read.state.arrays.keys() == ARRAYS.keys()
+    for name, array in ARRAYS.items():
+        np.testing.assert_array_equal(read.state.arrays[name], array, strict=True)
+
+
+def test_only_its_owner_can_read_a_snapshot_whatever_the_umask(path):
+    umask = os.umask(0)
+    try:
+        format.write(path, SMALL)
+    finally:
+        os.umask(umask)
+    assert stat.S_IMODE(path.stat().st_mode) == 0o600
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_a_file_cut_anywhere_is_damaged(path):
+    whole = path.read_bytes()
+    for length in range(len(whole)):
+        path.write_bytes(whole[:length])
+        with pytest.raises(Damaged):
+            format.read(path)
+
+
+def test_any_flipped_bit_is_damage_and_never_a_newer_version(path):
+    whole = path.read_bytes()
+    with path.open("r+b", buffering=0) as file:
+        for at, byte in enumerate(whole):
+            for bit in range(8):
+                os.pwrite(file.fileno(), bytes([byte ^ 1 << bit]), at)
+                with pytest.raises(Damaged):
+                    format.read(path)
+            os.pwrite(file.fileno(), bytes([byte]), at)
+
+
+def test_a_pickle_is_not_a_snapshot(path):
+    path.write_bytes(pickle.dumps(ARRAYS))
+    with pytest.raises(Damaged, match="not a streamnb snapshot"):
+        format.read(path)
+
+
+def test_a_newer_version_is_refused_with_its_remedy(path, monkeypatch):
+    with monkeypatch.context() as later:
+        later.setattr(format, "VERSION", 99)
+        format.write(path, SMALL)
+    with pytest.raises(TooNew, match=r"version 99.*\nUpgrade streamnb"):
+        format.read(path)
+
+
+def test_a_writer_killed_at_work_leaves_the_file_whole(path):
+    rewrite = """
+import sys, pathlib, numpy
+from streamnb.snapshots.format import Snapshot, State, write
+while True:
+    write(pathlib.Path(sys.argv[1]), Snapshot(State({"learned": 2}, {"counts": numpy.ones(4_000_000)})))
+"""
+    writer = subprocess.Popen([sys.executable, "-c", rewrite, path])
+    try:
+        eventually(lambda: list(path.parent.glob(f"{format.PARTIAL}*/*")), ignoring=FileNotFoundError)
+    finally:
+        writer.kill()
+        writer.wait()
+    assert format.read(path).state.meta["learned"] == 2
+
+
+@pytest.mark.parametrize("version", range(1, format.VERSION + 1))
+def test_the_golden_file_of_every_version_predicts_and_learns_like_a_new_model(version):
+    snapshot = format.read(golden.FOLDER / f"golden-{version}.safetensors")
+    assert (snapshot.progress, snapshot.generation) == (golden.PROGRESS, golden.GENERATION)
+
+    old, new = Model.restore(snapshot.state, golden.SETTINGS.fields, golden.SETTINGS.model), golden.taught_model()
+    assert old.summary().classes == {"ham": 40, "spam": 20}
+    questions = [{"text": "free lunch 中奖"}, {"country": "jp", "total": 300}, *golden.EVENTS[:6]]
+    batch = Batch(questions + golden.EVENTS + questions, [None] * 8 + golden.LABELS + [None] * 8)
+    answers, expected = old.process(batch), new.process(batch)
+    np.testing.assert_allclose(answers.probabilities, expected.probabilities, atol=1e-6)
+    assert [answers.labels[winner] for winner in answers.winners[2:8]] == golden.LABELS[:6]

@@ -1,0 +1,75 @@
+import os
+import socket
+from pathlib import Path
+
+import numpy as np
+import pytest
+from streamnb.model.state import State
+
+from streamnb.settings.snapshots import SnapshotSettings
+from streamnb.snapshots.format import PARTIAL, Snapshot
+from streamnb.snapshots.stores import StoreUnavailable, Vanished, open_store
+
+SNAPSHOT = Snapshot(State({"learned": 3}, {"counts": np.arange(3.0)}))
+
+
+def store_of(settings, group="filter", **changes):
+    return open_store(SnapshotSettings(**settings | changes), group)
+
+
+def test_a_store_lists_reads_and_deletes_what_was_written(anywhere):
+    store = store_of(anywhere)
+    assert store.sizes() == {}
+    counts = np.arange(1_500_000.0)  # large enough for an upload in parts
+    store.write("a", Snapshot(State({}, {"counts": counts})))
+    assert store.sizes() == {"a": pytest.approx(counts.nbytes, abs=1000)}
+    np.testing.assert_array_equal(store.read("a").state.arrays["counts"], counts)
+
+    store.delete("a")
+    store.delete("a")  # as a sibling might
+    assert store.sizes() == {}
+    with pytest.raises(Vanished):
+        store.read("a")
+
+
+def test_each_group_has_its_own_snapshots_whatever_its_name(anywhere):
+    groups = ["filter", "filter-2", "filter/2", "filter%2F2", "..", ".", "../out", "垃圾 邮件"]
+    for number, group in enumerate(groups):
+        store_of(anywhere, group).write(f"file-{number}", SNAPSHOT)
+    assert [list(store_of(anywhere, group).sizes()) for group in groups] == [[f"file-{n}"] for n in range(len(groups))]
+    assert not any(name.startswith("file-") for name in store_of(anywhere, None).sizes())
+
+
+def test_a_location_that_is_not_a_folder_is_not_an_empty_store(folder):
+    Path(folder["location"]).write_text("a file")
+    with pytest.raises(StoreUnavailable, match=r"Cannot list snapshots in .*Not a directory"):
+        store_of(folder).sizes()
+
+
+def test_abandoned_partial_files_are_removed_and_fresh_ones_left(folder):
+    store = store_of(folder)
+    abandoned, fresh = (Path(store.location, PARTIAL + name) for name in ("abandoned", "fresh"))
+    for partial in (abandoned, fresh):
+        partial.mkdir(parents=True)
+        (partial / "snapshot").write_bytes(b"half")
+    os.utime(abandoned, (0, 0))
+    store.write("a", SNAPSHOT)
+    assert (abandoned.exists(), fresh.exists()) == (False, True)
+
+
+def test_a_server_that_is_down_is_not_an_empty_store(bucket):
+    with socket.socket() as refusing:  # bound, so that the port is ours, but not listening
+        refusing.bind(("127.0.0.1", 0))
+        with pytest.raises(StoreUnavailable, match="Cannot list snapshots in s3://models/"):
+            store_of(bucket, endpoint=f"http://127.0.0.1:{refusing.getsockname()[1]}").sizes()
+
+
+def test_a_missing_bucket_is_not_an_empty_store(bucket):
+    with pytest.raises(StoreUnavailable, match="NoSuchBucket"):
+        store_of(bucket, location="s3://mistyped/prefix").sizes()
+
+
+def test_a_wrong_key_is_named_as_the_cause_and_never_repeated(bucket):
+    with pytest.raises(StoreUnavailable, match="SignatureDoesNotMatch") as refusal:
+        store_of(bucket, secret_access_key="mistyped-secret").sizes()
+    assert "mistyped-secret" not in str(refusal.value)
