@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 from urllib.request import Request, urlopen
 from uuid import uuid4
 
@@ -38,6 +39,9 @@ def seaweedfs(tmp_path_factory):
         eventually(lambda: urlopen(make_bucket), ignoring=OSError)
         eventually(lambda: open_store(SnapshotSettings(**settings), None).sizes() == {}, ignoring=StoreUnavailable)
         yield settings
+    for port in ports.values():
+        for leftover in Path("/tmp").glob(f"seaweedfs-*-{port}.sock"):
+            leftover.unlink()
 
 
 @pytest.fixture
