@@ -15,6 +15,8 @@ COMMANDS: list[str] = [
     "run",
     "replay",
     "init",
+    "inspect",
+    "snapshots",
 ]
 
 
