@@ -1,4 +1,4 @@
-"""Naive Bayes as the books give it: the prior times each present field's likelihood. docs/method.md has the formulas."""
+"""Naive Bayes as the books give it: the prior times each present field's likelihood. See docs/method.md."""
 
 import math
 
@@ -69,7 +69,7 @@ def score(
     credit(space, scores, -1)
 
     for k in range(len(features)):
-        index, slot = features[k].view_id, np.int64(find(vocabulary.rows, features[k].key))
+        index, slot = features[k].view_id, int(np.int64(find(vocabulary.rows, features[k].key)))
         row, field = vocabulary.rows[slot], layout.fields[index]
         repeated = row.key != 0 and row.visit == visit and not layout.views[index].repeats
         if not repeated and (row.total > 0 or field.end > field.start):

@@ -1,4 +1,4 @@
-"""Scratch space for scoring, and what is worth remembering from one prediction to the next until something is learned."""
+"""Scratch space for scoring, and what one prediction leaves for the next until something is learned."""
 
 from typing import NamedTuple
 

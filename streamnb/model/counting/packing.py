@@ -41,8 +41,8 @@ def pack(vocabulary: Vocabulary, keep: Flags | None = None) -> Packed:
     usage = vocabulary.usage[0]
     packed = Packed.empty(usage["rows"], usage["entries"], usage["names_end"])
     rows, entries, names = _pack(vocabulary, np.ones(len(vocabulary.rows), np.bool_) if keep is None else keep, packed)
-    ends = (rows, rows, rows, rows, entries, entries, names)
-    return Packed._make(array[:end] for array, end in zip(packed, ends, strict=True))
+    by_row = packed.keys[:rows], packed.views[:rows], packed.totals[:rows], packed.sizes[:rows]
+    return Packed(*by_row, packed.labels[:entries], packed.counts[:entries], packed.names[:names])
 
 
 def unpack(packed: Packed, budget: int, features: int = 0, entries: int = 0) -> Vocabulary:

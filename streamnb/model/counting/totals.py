@@ -54,7 +54,7 @@ class Totals(NamedTuple):
         return cls(np.zeros(classes, CLASS), *sums, np.zeros(views, np.int64), clock)
 
     def with_class(self, seed: int, threshold: float) -> "Totals":
-        present, mass, sums = (np.insert(array, len(self.classes), 0, axis=1) for array in self[1:4])  # type: ignore[call-overload]
+        present, mass, sums = (np.insert(array, len(self.classes), 0, axis=1) for array in self[1:4])
         classes = np.append(self.classes, np.array([(0, 0, 0, seed, threshold)], CLASS))
         return self._replace(classes=classes, present=present, mass=mass, moments=sums)
 

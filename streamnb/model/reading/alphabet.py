@@ -136,4 +136,4 @@ def _packed(textbook: bool) -> Letters:
             parts[run.start() : run.end()] = kind
     order, marks = np.zeros(SIZE, np.uint32), np.flatnonzero(parts == MARK)
     order[marks] = [unicodedata.combining(text[at]) for at in marks]
-    return codes | parts << PART_SHIFT | order << ORDER_SHIFT
+    return (codes | parts << PART_SHIFT | order << ORDER_SHIFT).astype(np.uint32)

@@ -50,8 +50,9 @@ class Design(NamedTuple):
 
 
 def softmax(scores: Floats) -> Floats:
-    chances = np.exp(scores - scores.max(1, keepdims=True))
-    return np.divide(chances, chances.sum(1, keepdims=True), out=chances)
+    chances: Floats = np.exp(scores - scores.max(1, keepdims=True))
+    chances /= chances.sum(1, keepdims=True)
+    return chances
 
 
 @kernel

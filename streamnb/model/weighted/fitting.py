@@ -42,9 +42,15 @@ class Fit(NamedTuple):
             NUMBER_START if view["kind"] == BUCKETS else TEXT_START if view["many"] else VALUE_START
             for view in layout.views
         ]
-        nudges = np.empty(0, np.uint64), np.empty((0, 0), np.float32)
-        grids = np.zeros((len(layout.fields), KNOTS)), np.empty((0, 3), np.int64), np.empty((0, CELLS, 0), np.float32)
-        return cls(np.array([*starts, (1.0, 1.0, 1.0, 0.0)]), *nudges, *grids, np.zeros(len(layout.fields) + 1))
+        return cls(
+            weights=np.array([*starts, (1.0, 1.0, 1.0, 0.0)]),
+            nudged=np.empty(0, np.uint64),
+            nudges=np.empty((0, 0), np.float32),
+            knots=np.zeros((len(layout.fields), KNOTS)),
+            grids=np.empty((0, 3), np.int64),
+            tables=np.empty((0, CELLS, 0), np.float32),
+            influence=np.zeros(len(layout.fields) + 1),
+        )
 
 
 @formula

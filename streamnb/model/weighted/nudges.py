@@ -20,7 +20,7 @@ RATE = 0.3
 def fit_nudges(
     design: Design, scores: Floats, members: Structs, keys: Keys, classes: int
 ) -> tuple[Keys, Singles, Floats]:
-    """The nudged keys in order, their nudges by class, and what these said of each event before they learned from it."""
+    """The nudged keys in order, their nudges by class, and what these said of each event before they saw it."""
     common = np.flatnonzero(design.shares)
     distinct, sightings = np.unique(keys[common], return_counts=True)
     most = np.argsort(-sightings, kind="stable")[: MOST_NUDGES // classes]

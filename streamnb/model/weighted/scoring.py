@@ -93,7 +93,7 @@ def _add_buckets(
 ) -> None:
     """The evidence of all a number's buckets is cached with the finest one that has been seen."""
     for level in range(LEVELS - 1, -1, -1):
-        slot = np.int64(find(vocabulary.rows, bucket_key(seed, bucket_of(number, level))))
+        slot = int(np.int64(find(vocabulary.rows, bucket_key(seed, bucket_of(number, level)))))
         row = vocabulary.rows[slot]
         if row.total > 0:
             if row.ticket < space.memo[0].first_ticket:
