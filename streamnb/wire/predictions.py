@@ -11,7 +11,7 @@ from streamnb.records import Column, Records
 
 DECIMALS = 8
 ONE = 10**DECIMALS
-QUOTE, BACKSLASH, COMMA, COLON, POINT, ZERO, MINUS = b'"\\,:.0-'
+QUOTE, BACKSLASH, COMMA, COLON, POINT, ZERO = b'"\\,:.0'
 OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT, NEWLINE = b"[]{}\n"
 
 # The kernel's phrases: these, then each reason, null, and each label. They are numbered with numpy's integers, because
@@ -37,9 +37,9 @@ class PredictionWriter:
         because = [[cause._asdict() for cause in causes] for causes in outcome.because or ()]
         source = b',"source":{"topic":%b,"partition":%d,"offset":' % (orjson.dumps(records.topic), records.partition)
         phrases = self._phrases.data, self._phrases.starts, self._phrases.ends
-        verdicts = outcome.winners, outcome.reasons, outcome.confidences, outcome.classes, outcome.probabilities
         texts = _bytes(_dump_ids(ids)), _bytes(orjson.dumps(because, default=float)), _bytes(source)
-        return Column(*_write(phrases, *texts, *verdicts, outcome.learned, outcome.actual, offsets))
+        facts = outcome.winners, outcome.reasons, outcome.learned, outcome.actual, offsets
+        return Column(*_write(phrases, texts, facts, outcome.confidences, outcome.classes, outcome.probabilities))
 
 
 def _bytes(text: bytes) -> Bytes:
@@ -95,9 +95,6 @@ def _put_digits(out: Bytes, at: int, number: int, count: int) -> int:
 
 @step
 def _put_integer(out: Bytes, at: int, number: int) -> int:
-    if number < 0:  # `learned`, when a retraction came before its event
-        out[at] = MINUS
-        at, number = at + 1, -number
     count, bound = 1, 10
     while count < 19 and number >= bound:
         count, bound = count + 1, bound * 10
@@ -130,18 +127,14 @@ def _most_bytes(phrases: tuple[Bytes, Ints, Ints], winners: Ints, actual: Ints, 
 @kernel
 def _write(
     phrases: tuple[Bytes, Ints, Ints],
-    ids: Bytes,
-    because: Bytes,
-    source: Bytes,
-    winners: Ints,
-    reasons: Ints,
+    texts: tuple[Bytes, Bytes, Bytes],
+    facts: tuple[Ints, Ints, Ints, Ints, Ints],
     confidences: Floats,
     classes: Ints,
     probabilities: Floats,
-    learned: Ints,
-    actual: Ints,
-    offsets: Ints,
 ) -> tuple[Bytes, Ints, Ints]:
+    """`ids` and `because` are JSON lists with an item for each prediction; `because` may be empty instead."""
+    (ids, because, source), (winners, reasons, learned, actual, offsets) = texts, facts
     count = len(winners)
     size = _most_bytes(phrases, winners, actual, classes) + len(ids) + len(because) + count * len(source)
     out, starts, ends = np.empty(size, np.uint8), np.empty(count, np.int64), np.empty(count, np.int64)

@@ -86,8 +86,9 @@ def _numeric_kind(column: Sampled) -> tuple[str | None, str]:
     if set(numbers) <= {"0", "1"}:
         return "category", "0 or 1"
     if len(numbers) >= ENOUGH and all(text.isdecimal() and len(text) < 40 for text in numbers):
-        if all(earlier < later for earlier, later in pairwise(map(int, numbers))):
-            return None, "a counter: it only ever rises"
+        rises = sum(earlier < later for earlier, later in pairwise(map(int, numbers)))
+        if rises >= MOSTLY * (len(numbers) - 1) and column.distinct == len(numbers):
+            return None, "a counter: it rises from event to event"
         if column.distinct > MOSTLY * len(numbers) and min(map(len, numbers)) == max(map(len, numbers)) >= 9:
             return None, "an identifier: long numbers that do not repeat"
     odd = sum(text not in MISSING for text in column.texts.values()) - len(numbers)
