@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 from streamnb.errors import BadEvent, SettingsError, StreamNBError
 
 if TYPE_CHECKING:
-    from streamnb.classifier import Classifier, Prediction, Predictions
+    from streamnb.classifier import BadEvents, Classifier, Prediction, Predictions
 
-__all__ = ["BadEvent", "Classifier", "Prediction", "Predictions", "SettingsError", "StreamNBError"]
+__all__ = ["BadEvent", "BadEvents", "Classifier", "Prediction", "Predictions", "SettingsError", "StreamNBError"]
 
 
 def __getattr__(name: str) -> Any:

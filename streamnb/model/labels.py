@@ -11,7 +11,7 @@ from streamnb.errors import BadEvent, Cause
 from streamnb.kernels import Ints
 from streamnb.model.limits import MAX_CLASSES, MAX_LABEL_LENGTH
 from streamnb.model.spec import ModelSpec
-from streamnb.model.values import fold, quoted, spell
+from streamnb.model.values import fold, is_missing, quoted, spell
 
 MOST_SPELLINGS = 16  # counted for one class
 PLAIN = frozenset({str, type(None)})
@@ -77,7 +77,7 @@ class Labels:
 
 def _spelled(value: Any, row: int, problems: dict[int, BadEvent]) -> str | None:
     try:
-        return None if value is None or (isinstance(value, float) and math.isnan(value)) else spell(value)
+        return None if is_missing(value) else spell(value)
     except ValueError as error:
         problems[row] = BadEvent(
             Cause.WRONG_TYPE, f"The label {quoted(value)} {error}.", "Give each event one plain label."

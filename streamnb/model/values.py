@@ -4,6 +4,8 @@ import json
 import reprlib
 import unicodedata
 from collections.abc import Callable, Mapping
+from decimal import Decimal
+from math import isnan
 from numbers import Integral, Real
 from typing import Any
 
@@ -12,13 +14,18 @@ def spell(value: object) -> str:
     """The text of a label or category value: 1, 1.0 and " 1" are all "1"."""
     if isinstance(value, str):
         return value.strip()
-    if isinstance(value, bool):
+    if type(value).__name__ == "bool":  # numpy's as well as Python's
         return "true" if value else "false"
     if isinstance(value, int | Integral):
         return str(int(value))
-    if isinstance(value, Real):
+    if isinstance(value, Real | Decimal):
         return str(int(float(value))) if float(value).is_integer() else repr(float(value))
     raise ValueError("should be text, a number, true or false")
+
+
+def is_missing(value: object) -> bool:
+    """Null, blank text, or the NaN that data frames put in a gap."""
+    return not value.strip() if isinstance(value, str) else value is None or (isinstance(value, float) and isnan(value))
 
 
 def fold(text: str) -> str:

@@ -17,7 +17,7 @@ from streamnb.model.reading.alphabet import Letters, alphabets, code_points
 from streamnb.model.reading.features import ITEM_END, TOO_LARGE, TOO_LONG, Cells, Event, value_points
 from streamnb.model.reading.layout import in_order, lay_out
 from streamnb.model.spec import Category, Custom, FieldSpec, Number
-from streamnb.model.values import picker, quoted, spell
+from streamnb.model.values import is_missing, picker, quoted, spell
 
 Problems = dict[int, BadEvent]
 Events = Sequence[Mapping[str, Any]]
@@ -130,22 +130,18 @@ def _checked(problems: Problems, row: int, blank: Any, convert: Callable[..., An
         return blank
 
 
-def _is_missing(value: object) -> bool:
-    return value is None or (isinstance(value, float) and math.isnan(value))
-
-
 def _as_text(name: str, value: object) -> str:
     try:
         if isinstance(value, list | tuple | set | frozenset):
-            return chr(ITEM_END).join(spell(item) for item in value if not _is_missing(item))
-        return "" if _is_missing(value) else spell(value)
+            return chr(ITEM_END).join(spell(item) for item in value if not is_missing(item))
+        return "" if is_missing(value) else spell(value)
     except ValueError:
         problem = f'Field "{name}" holds {quoted(value)}, which is neither a plain value nor a list of them.'
         raise BadEvent(Cause.WRONG_TYPE, problem, f'Reach into an object with dots, as in "{name}.key".') from None
 
 
 def _as_number(name: str, value: object) -> float | None:
-    if _is_missing(value) or (isinstance(value, str) and not value.strip()):
+    if is_missing(value):
         return None
     try:
         if (
@@ -161,7 +157,7 @@ def _as_number(name: str, value: object) -> float | None:
 
 
 def _extracted(name: str, value: object, extractor: Callable[[Any], Iterable[str]]) -> str:
-    if _is_missing(value) or (isinstance(value, str) and not value):
+    if is_missing(value):
         return ""
     try:
         found = extractor(value) or ()

@@ -1,0 +1,210 @@
+"""The model for use from Python, with no Kafka: the same counts, answers and files as the worker's."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from datetime import datetime, timedelta
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from time import time as now
+from typing import Any, NamedTuple, Self, overload
+
+import numpy as np
+
+from streamnb.errors import BadEvent, Cause
+from streamnb.model.batch import REASONS, Ask, Batch, Because, Outcome
+from streamnb.model.model import Model
+from streamnb.model.spec import Fields, ModelSpec, Section
+from streamnb.model.summary import Summary
+from streamnb.model.values import is_missing
+from streamnb.settings.load import validate
+from streamnb.snapshots import format as snapshots
+
+Event = Mapping[str, Any]
+Time = datetime | float
+
+CHUNK = 1024  # events handled at a time, few enough to stay in the CPU's cache
+
+
+class Prediction(NamedTuple):
+    label: str | None  # None is an abstention
+    confidence: float
+    probabilities: dict[str, float]  # likeliest first
+    reason: str | None  # why it abstained: "untrained", "low_confidence" or "impossible"
+    learned: int
+    because: list[Because]
+
+
+class Predictions(Sequence[Prediction]):
+    """One prediction for each event. Each is built when it is asked for, so `labels` alone is much the fastest."""
+
+    def __init__(self, outcomes: list[Outcome]) -> None:
+        self._outcomes = outcomes
+        self._starts = np.cumsum([0, *(len(outcome.rows) for outcome in outcomes)])
+
+    @cached_property
+    def labels(self) -> list[str | None]:
+        return [label for o in self._outcomes for label in map([*o.labels, None].__getitem__, o.winners.tolist())]
+
+    def __len__(self) -> int:
+        return int(self._starts[-1])
+
+    @overload
+    def __getitem__(self, index: int) -> Prediction: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Prediction]: ...
+    def __getitem__(self, index: int | slice) -> Prediction | list[Prediction]:
+        places = range(len(self))[index]
+        if isinstance(places, range):
+            return [self[place] for place in places]
+        chunk = int(self._starts.searchsorted(places, "right")) - 1
+        return _prediction(self._outcomes[chunk], places - self._starts[chunk])
+
+    def __iter__(self) -> Iterator[Prediction]:
+        return (_prediction(outcome, i) for outcome in self._outcomes for i in range(len(outcome.rows)))
+
+
+class BadEvents(BadEvent):
+    """Some of many events could not be used. All the others were learned, or are answered in `predictions`."""
+
+    def __init__(self, problems: dict[int, BadEvent], predictions: Predictions) -> None:
+        index, first = next(iter(problems.items()))
+        problem = (
+            f"{len(problems):,} of the events could not be used, and the rest were. Event {index}: {first.problem}"
+        )
+        super().__init__(first.cause, problem, first.remedy)
+        self.args = (problems, predictions)
+        self.problems, self.predictions = problems, predictions
+
+
+class _Settings(Section):
+    fields: Fields
+    model: ModelSpec
+
+
+class Classifier:
+    """A classifier that learns one event at a time, or many. It may be shared between threads.
+
+    `fields` and the keywords are the [fields] and [model] settings of streamnb.toml:
+
+        spam = Classifier({"text": "text", "country": "category"}, half_life="30d")
+    """
+
+    def __init__(self, fields: Mapping[str, str | Mapping[str, Any]], **settings: Any) -> None:
+        checked = validate(_Settings, {"fields": fields, "model": settings}, Path("Classifier(...)"))
+        self._model = Model(checked.fields, checked.model)
+
+    @property
+    def learned(self) -> int:
+        return self._model.learned
+
+    def learn(self, event: Event, label: Any = None, *, previous_label: Any = None, time: Time | None = None) -> None:
+        """Learn an event, or raise BadEvent and learn nothing. With `previous_label`, correct or retract one.
+
+        With neither label given, the event's own "label" and "previous_label" are used. `time` matters only with a
+        half-life by time, and defaults to now.
+        """
+        given = label is not None or previous_label is not None
+        labels, previous = ([label], [previous_label]) if given else (None, None)
+        if problems := self._learn([event], labels, previous, None if time is None else [time]):
+            raise problems[0]
+
+    def learn_many(
+        self, events: Iterable[Event], labels: Iterable[Any] | None = None, *, times: Iterable[Time] | None = None
+    ) -> None:
+        """Learn events, under the given labels or else their own. Raises BadEvents once the sound ones are learned."""
+        problems, done = dict[int, BadEvent](), 0
+        for chunk, chunk_labels, chunk_times in _chunks(events, labels, times):
+            found = self._learn(chunk, chunk_labels, None, chunk_times)
+            problems.update((done + row, problem) for row, problem in sorted(found.items()))
+            done += len(chunk)
+        if problems:
+            raise BadEvents(problems, Predictions([]))
+
+    def predict(self, event: Event, *, top: int = 5, explain: int = 0) -> Prediction:
+        """Predict one event. `top` classes are listed, or all if it is 0, and the `explain` strongest features."""
+        outcome = self._model.process(Batch(_checked([event])), learn=False, top=top, explain=explain)
+        if outcome.problems:
+            raise outcome.problems[0]
+        return _prediction(outcome, 0)
+
+    def predict_many(self, events: Iterable[Event], *, top: int = 5, explain: int = 0) -> Predictions:
+        outcomes, problems, done = [], dict[int, BadEvent](), 0
+        for chunk, _, _ in _chunks(events, None, None):
+            outcomes.append(self._model.process(Batch(_checked(chunk)), learn=False, top=top, explain=explain))
+            problems.update((done + row, problem) for row, problem in outcomes[-1].problems.items())
+            done += len(chunk)
+        if problems:
+            raise BadEvents(problems, Predictions(outcomes))
+        return Predictions(outcomes)
+
+    def summary(self, top: int = 10) -> Summary:
+        """What `streamnb inspect` shows: classes, fields' weights, each class's most telling features, and memory."""
+        return self._model.summary(top)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        snapshots.write(Path(path), snapshots.Snapshot(self._model.state()))
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Open a file from `save`, or a worker's snapshot. Its custom extractors are imported when first used."""
+        classifier = cls.__new__(cls)
+        try:
+            classifier._model = Model.restore(snapshots.read(Path(path)).state)
+        except ValueError as error:
+            raise snapshots.Damaged(str(path), str(error)) from error
+        return classifier
+
+    def _learn(
+        self, events: list[Event], labels: list[Any] | None, previous: list[Any] | None, times: list[Time] | None
+    ) -> dict[int, BadEvent]:
+        ids = [event.get("id") for event in _checked(events)]
+        if labels is None:
+            labels, previous = ([event.get(key) for event in events] for key in ("label", "previous_label"))
+        seconds = _seconds(times, len(events)) if isinstance(self._model.spec.half_life, timedelta) else None
+        outcome = self._model.process(Batch(events, labels, previous, ids, seconds), ask=Ask.NONE)
+        if outcome.taught + len(outcome.problems) == len(events):
+            return outcome.problems
+        unlabelled = BadEvent(Cause.NO_LABEL, "The event has no label.", 'Pass one, or put it in the event as "label".')
+        pairs = enumerate(zip(labels, previous or labels, strict=True))
+        return {row: unlabelled for row, pair in pairs if all(map(is_missing, pair))} | outcome.problems
+
+
+def _prediction(outcome: Outcome, i: int) -> Prediction:
+    names, winner = outcome.labels, outcome.winners.item(i)
+    ranked = zip(outcome.classes[i].tolist(), outcome.probabilities[i].tolist(), strict=False)
+    return Prediction(
+        names[winner] if winner >= 0 else None,
+        outcome.confidences.item(i),
+        {names[number]: probability for number, probability in ranked if number >= 0},
+        REASONS[outcome.reasons.item(i)],
+        outcome.learned.item(i),
+        outcome.because[i] if outcome.because else [],
+    )
+
+
+def _chunks(events: Iterable[Event], *others: Iterable[Any] | None) -> Iterator[tuple[Any, ...]]:
+    """The events a chunk at a time, each with as many items of the other iterables."""
+    sizes = {len(items) for items in (events, *others) if isinstance(items, Sized)}
+    iterators = [None if items is None else iter(items) for items in (events, *others)]
+    while True:
+        chunks = tuple(iterator and list(islice(iterator, CHUNK)) for iterator in iterators)
+        if len(sizes) > 1 or len({len(chunk) for chunk in chunks if isinstance(chunk, list)}) > 1:
+            raise ValueError("There must be one label, and one time if any are given, for each event.")
+        if not chunks[0]:
+            return
+        yield chunks
+
+
+def _checked(events: list[Event]) -> list[Event]:
+    for kind in set(map(type, events)):
+        if kind is not dict and not issubclass(kind, Mapping):
+            raise TypeError(f'An event is a dict such as {{"text": "hello"}}, not a {kind.__name__}.')
+    return events
+
+
+def _seconds(times: list[Time] | None, count: int) -> np.ndarray:
+    """A time from the future counts as now, or it would make every other event ancient."""
+    stated = [time.timestamp() if isinstance(time, datetime) else time for time in times or [now()] * count]
+    seconds: np.ndarray = np.minimum(np.array(stated, np.float64), now())
+    return seconds
