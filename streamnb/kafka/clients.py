@@ -9,9 +9,10 @@ from typing import Any
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
 
 from streamnb.errors import SettingsError
-from streamnb.kafka.internals import construct
+from streamnb.kafka.internals import broker_version, construct
 from streamnb.settings.kafka import KafkaSettings
 
+OLDEST_BROKER, MOCK_VERSION = (2, 5), (2, 3)
 DEFAULTS = {
     "client_id": "streamnb",
     "metrics_enabled": False,
@@ -54,7 +55,14 @@ def producer(kafka: KafkaSettings, **options: Any) -> Any:
 @contextmanager
 def admin(kafka: KafkaSettings) -> Iterator[Any]:
     with _connect(KafkaAdminClient, kafka) as client:
+        if broker_version(client) < OLDEST_BROKER and not is_mock(client):
+            raise errors.UnsupportedVersionError("they cannot refuse the commit of a replica that lost its partitions")
         yield client
+
+
+def is_mock(admin: Any) -> bool:
+    """The demo's broker hangs up on requests that it does not know. Only for it is the version pinned."""
+    return bool(admin.config["api_version"] == MOCK_VERSION)
 
 
 def client_options(kafka: KafkaSettings) -> dict[str, Any]:

@@ -15,8 +15,15 @@ from streamnb.kafka.refusals import Gap, passes
 from streamnb.kafka.unpacking import Fetched
 from streamnb.settings.kafka import KafkaSettings
 from streamnb.snapshots.progress import Progress
+from streamnb.snapshots.recovery import Restored
 
 log = structlog.get_logger()
+
+
+def needs_whole_history(restored: Restored, group_has_run: bool) -> bool:
+    """Only a first start, or a model whose history came from files, may begin with whatever the topics retain."""
+    is_first = restored.first_start and not group_has_run
+    return not (is_first or restored.progress.offsets or restored.generation.replayed)
 
 
 class Follower:
@@ -62,6 +69,13 @@ class Follower:
     def offset(self, partition: TopicPartition) -> int:
         return self.progress.offset(*partition)
 
+    def place(self) -> bool:
+        """Take in any change to the topics. False while they are not all known."""
+        layouts = self._reader.layouts()
+        if layouts is not None and layouts != self._layouts:
+            self._place(layouts)
+        return layouts is not None
+
     def poll(self) -> Iterator[Fetched]:
         for fetched in self._take():
             yield fetched
@@ -71,12 +85,10 @@ class Follower:
         self._life.let_go(self._consumer.close)
 
     def _take(self) -> list[Fetched]:
-        layouts = self._reader.layouts()
-        if layouts is None:
+        if not self.place():
             return []
+        layouts = self._layouts or {}
         try:
-            if layouts != self._layouts:
-                self._place(layouts)
             return self._reader.take()
         except errors.OffsetOutOfRangeError as error:
             self._place(layouts, out_of_range=error.args[0])

@@ -5,7 +5,6 @@ transaction, every partition goes back to its committed offset.
 """
 
 from collections.abc import Callable, Collection
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -142,8 +141,9 @@ class Group:
 
     def _evict_former_self(self) -> None:
         """Stepping into its place instead would keep its assignment, whatever topics and partitions have come since."""
-        with clients.admin(self._kafka) as admin, suppress(errors.UnsupportedVersionError):
-            admin.remove_group_members(self._kafka.group, [MemberToRemove(group_instance_id=self._replica)])
+        with clients.admin(self._kafka) as admin:
+            if not clients.is_mock(admin):
+                admin.remove_group_members(self._kafka.group, [MemberToRemove(group_instance_id=self._replica)])
 
     def _take_up(self, member: ConsumerGroupMetadata) -> bool:
         owned = sorted(self._consumer.assignment())
@@ -157,9 +157,9 @@ class Group:
             start = starts[partition]
             if (offset := offsets.get(partition, start)) < start:
                 self._gap(partition, f"Offsets {offset} to {start - 1} of {{}} expired before they were answered.")
-            if offsets.get(partition, -1) < start:
-                self._uncommitted[partition] = start
             self.positions[partition] = max(offset, start)
+            if offsets.get(partition, -1) < start or any(partition == lost for lost, _ in self._tails):
+                self._uncommitted[partition] = self.positions[partition]
             self._consumer.seek(partition, self.positions[partition])
         self.member = member
         self._life.news.set()

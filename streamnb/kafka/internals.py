@@ -94,6 +94,10 @@ def construct(kind: Any, options: dict[str, Any]) -> Any:
         raise
 
 
+def broker_version(client: Any) -> tuple[int, ...]:
+    return tuple(client._manager.broker_version)
+
+
 class Reader:
     """Takes whole fetches from a consumer, without ever blocking on the brokers. `news` is set when one arrives."""
 

@@ -8,7 +8,7 @@ from typing import TypeVar
 import structlog
 
 from streamnb.engine import Engine
-from streamnb.kafka.follower import Follower
+from streamnb.kafka.follower import Follower, needs_whole_history
 from streamnb.kafka.group import Group, Turn
 from streamnb.kafka.lifetime import Lifetime, Stopped
 from streamnb.kafka.outbox import Outbox, refusals
@@ -17,6 +17,7 @@ from streamnb.kafka.unpacking import Fetched
 from streamnb.settings.kafka import required
 from streamnb.settings.load import Settings
 from streamnb.snapshots.keeper import Keeper
+from streamnb.snapshots.progress import Progress
 from streamnb.snapshots.recovery import Restored
 from streamnb.wire.registry import RegistryUnavailable
 
@@ -28,7 +29,7 @@ class Shift(ExitStack):
     """A rollback ends a shift, so that the replica is out of the group while it catches up again."""
 
     def __init__(
-        self, settings: Settings, life: Lifetime, replica: str, restored: Restored, *, new: bool, accept_gap: bool
+        self, settings: Settings, life: Lifetime, replica: str, restored: Restored, *, has_run: bool, accept_gap: bool
     ) -> None:
         super().__init__()
         kafka = self._kafka = required(settings.kafka)
@@ -36,8 +37,7 @@ class Shift(ExitStack):
         self._labelled_only = set(kafka.labelled) - set(kafka.unlabelled)
         self._engine = Engine(settings, restored.model)
         restored.model.watch_quality()
-        # Only a first start, or a model whose history came from files, may begin with whatever the topics retain.
-        whole_history = not (new or restored.progress.offsets or restored.generation.replayed)
+        whole_history = needs_whole_history(restored, has_run)
         latest = kafka.unlabelled if kafka.start == "latest" else ()
         with ExitStack() as opened:
             self._follower = Follower(
@@ -50,6 +50,10 @@ class Shift(ExitStack):
             self._transactions = Transactions(kafka, life, replica, self._group, kafka.outputs)
             opened.callback(self._transactions.close)
             self.push(opened.pop_all())
+
+    @property
+    def progress(self) -> Progress:
+        return self._follower.progress
 
     def work(self, keeper: Keeper) -> Restored | None:
         """Returns the state to go on from if a new generation opens, or None when told to stop."""

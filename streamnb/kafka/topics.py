@@ -2,13 +2,14 @@
 
 import time
 from collections.abc import Collection
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from kafka import TopicPartition, errors
 from kafka.admin import ConfigResource
 
+from streamnb.errors import StreamNBError
+from streamnb.kafka.clients import is_mock
 from streamnb.kafka.refusals import MissingTopics
 
 DEFAULT_MAX_BYTES = 1_048_588  # Kafka's own max.message.bytes, assumed when we may not read the topic's
@@ -67,8 +68,27 @@ def has_committed(admin: Any, group: str, topics: Collection[Topic]) -> bool:
     return any(committed.offset >= 0 for committed in offsets.values())
 
 
+def describe_group(admin: Any, group: str) -> dict[str, Any]:
+    found: dict[str, Any] = admin.describe_groups([group])[group]
+    allowed = found.get("authorized_operations")
+    if "GroupAuthorizationFailed" in str(found["error"]) or (allowed and not {"READ", "ALL"} & set(allowed)):
+        raise errors.GroupAuthorizationFailedError(group)
+    return found
+
+
+def create(admin: Any, name: str, shape: dict[str, Any]) -> None:
+    (made,) = admin.create_topics({name: shape}, raise_errors=False)["topics"]
+    error = errors.for_code(made["error_code"])
+    if error not in (errors.NoError, errors.TopicAlreadyExistsError):
+        raise StreamNBError(
+            f'The topic "{name}" could not be created: {made["error_message"] or error.__name__}',
+            "Grant this user Create on the topic, or create it by other means.",
+        )
+    admin.wait_for_topics([name], timeout_ms=30_000)
+
+
 def _settings(admin: Any, name: str) -> dict[str, str]:
-    with suppress(errors.UnsupportedVersionError):  # the demo's broker has no settings
-        described = admin.describe_configs([ConfigResource("TOPIC", name)], config_filter="all")["topic"][name]
-        return {setting: about["value"] for setting, about in described.items()}
-    return {}
+    if is_mock(admin):
+        return {}
+    described = admin.describe_configs([ConfigResource("TOPIC", name)], config_filter="all")["topic"][name]
+    return {setting: about["value"] for setting, about in described.items()}

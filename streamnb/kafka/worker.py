@@ -19,6 +19,7 @@ from streamnb.model.model import Model
 from streamnb.settings.kafka import required
 from streamnb.settings.load import Settings
 from streamnb.snapshots.keeper import Keeper
+from streamnb.snapshots.progress import Progress
 from streamnb.snapshots.recovery import Restored
 
 log = structlog.get_logger()
@@ -27,6 +28,7 @@ log = structlog.get_logger()
 class Worker:
     def __init__(self, settings: Settings, life: Lifetime, *, rebuild: bool = False, accept_gap: bool = False) -> None:
         self.model: Model | None = None  # once restored
+        self.progress = Progress()
         self._settings, self._kafka, self._life = settings, required(settings.kafka), life
         self._rebuild, self._accept_gap = rebuild, accept_gap
 
@@ -35,16 +37,17 @@ class Worker:
         with explaining(), suppress(Stopped), replica_name(kafka.group, kafka.replica) as replica:
             log.info("Starting", group=kafka.group, replica=replica)
             # Asked before the store is: a sibling that starts alongside stores a snapshot before it commits.
-            has_run_before = first_contact(kafka, life, self._inspect_cluster)
+            has_run = first_contact(kafka, life, self._inspect_cluster)
             with closing(Keeper(self._settings, replica, life.vitals)) as keeper:
                 restore = partial(keeper.restore, rebuild=self._rebuild, accept_gap=self._accept_gap)
                 restored: Restored | None = life.call(restore, timeout=math.inf)
                 life.call(partial(warm_up, self._settings), timeout=math.inf)
                 gc.freeze()  # or each full collection would walk the compiler's objects, for tens of milliseconds
                 while restored:
-                    self.model = restored.model
-                    new = restored.first_start and not has_run_before
-                    with Shift(self._settings, life, replica, restored, new=new, accept_gap=self._accept_gap) as shift:
+                    with Shift(
+                        self._settings, life, replica, restored, has_run=has_run, accept_gap=self._accept_gap
+                    ) as shift:
+                        self.model, self.progress = restored.model, shift.progress
                         restored = shift.work(keeper)
         log.info("Stopped")
 

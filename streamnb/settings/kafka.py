@@ -22,6 +22,7 @@ RESERVED = {
     "max_in_flight_requests_per_connection": "transactions limit it",
     "allow_auto_create_topics": "a mistyped topic would be created, and stay empty",
     "enable_incremental_fetch_sessions": "each reply must say where every partition ends",
+    "api_version": "older requests would let an evicted replica commit",
     "check_crcs": "a damaged batch must not be learned",
     "max_poll_records": "fetches are read whole; set max_partition_fetch_bytes instead",
     "ssl_crlfile": "kafka-python cannot load revocation lists",

@@ -1,0 +1,203 @@
+"""What `streamnb check` looks at: all that the worker will need, tried without disturbing one that is running."""
+
+import secrets
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
+from functools import partial
+from typing import Any, Literal, NamedTuple
+
+from streamnb.errors import BadEvent, StreamNBError
+from streamnb.kafka import clients, topics
+from streamnb.kafka.follower import Follower, needs_whole_history
+from streamnb.kafka.internals import Writer
+from streamnb.kafka.lifetime import Lifetime, Stopped
+from streamnb.kafka.refusals import MissingTopics, explaining
+from streamnb.kafka.transaction import transactional_id
+from streamnb.model.model import Model
+from streamnb.model.spec import ModelSpec, Text
+from streamnb.settings.kafka import KafkaSettings
+from streamnb.settings.load import Settings
+from streamnb.snapshots.catalog import Catalog
+from streamnb.snapshots.format import Snapshot
+from streamnb.snapshots.recovery import Restored, recover
+from streamnb.wire.registry import Registry
+
+PATIENCE = 12.0  # seconds for each question to the brokers
+NEW_PARTITIONS = 6
+UNKNOWN_SCHEMA = b"\0\x7f\xff\xff\xff"
+
+
+class Result(NamedTuple):
+    verdict: Literal["ok", "warn", "FAIL"]
+    subject: str
+    found: str
+    remedy: str = ""
+
+
+class Advice(StreamNBError):
+    """The worker will run, but something may bite later."""
+
+
+class Checks:
+    def __init__(self, settings: Settings, *, create_topics: bool) -> None:
+        self._settings, self._create_topics = settings, create_topics
+        self._restored: Restored | None = None
+        self._topics: dict[str, topics.Topic] = {}
+        self._created: list[str] = []
+        self._has_committed = False
+
+    def __iter__(self) -> Iterator[Result]:
+        """A check that depends on one that failed is left out."""
+        yield (fields := _result("settings", self._fields))
+        yield (store := _result("snapshot store", self._store))
+        if fields.verdict == store.verdict == "ok":
+            yield _result("snapshot", self._snapshot)
+        if self._settings.registry.url:
+            yield _result("schema registry", self._registry)
+        if kafka := self._settings.kafka:
+            yield from self._cluster(kafka)
+        else:
+            yield Result("warn", "kafka", "There is no [kafka] section.", "`replay` needs none; add one for `run`.")
+
+    def _cluster(self, kafka: KafkaSettings) -> Iterator[Result]:
+        yield (brokers := _result("brokers", partial(self._brokers, kafka)))
+        if brokers.verdict == "FAIL":
+            return
+        names = dict.fromkeys([*kafka.inputs, *kafka.outputs])
+        yield from (found := [_result(f"topic {name}", partial(self._topic, kafka, name)) for name in names])
+        yield (group := _result(f"group {kafka.group}", partial(self._group, kafka)))
+        yield _result("transactions", partial(self._transactions, kafka))
+        if self._restored and all(result.verdict != "FAIL" for result in [*found[: len(kafka.labelled)], group]):
+            yield _result("labelled history", partial(self._history, kafka, self._restored))
+
+    def _fields(self) -> str:
+        Model(self._settings.fields, self._settings.model)  # imports the extractors
+        return f"{_count(len(self._settings.fields), 'field')}, by the {self._settings.model.method} method"
+
+    def _store(self) -> str:
+        store, name = Catalog.of(self._settings).store, f"check-{secrets.token_hex(4)}"
+        store.sizes()
+        store.write(name, Snapshot(Model({"a": Text()}, ModelSpec()).state()))
+        store.delete(name)
+        return f"{store.location} can be listed and written"
+
+    def _snapshot(self) -> str:
+        self._restored = recover(Catalog.of(self._settings), self._settings)
+        source = self._restored.source
+        return f"{source.id} fits the settings, with {source.learned:,} events learned" if source else "none yet"
+
+    def _registry(self) -> str:
+        with suppress(BadEvent):  # the registry's own word that it has no such schema
+            Registry(self._settings.registry).read(UNKNOWN_SCHEMA)
+        return f"{self._settings.registry.url} answers"
+
+    def _brokers(self, kafka: KafkaSettings) -> str:
+        with clients.admin(kafka) as admin:
+            count = len(admin.describe_cluster()["brokers"])
+            self._topics = topics.describe(admin, names := {*kafka.inputs, *kafka.outputs})
+            if self._create_topics and (missing := names - self._topics.keys()):
+                self._create(admin, kafka, sorted(missing), copies=min(count, 3))
+                self._topics = topics.describe(admin, names)
+        return f"{_count(count, 'broker')} at {', '.join(kafka.brokers)}"
+
+    def _create(self, admin: Any, kafka: KafkaSettings, names: list[str], copies: int) -> None:
+        inputs = [
+            self._topics[name].partitions if name in self._topics else NEW_PARTITIONS for name in kafka.unlabelled
+        ]
+        partitions = {kafka.dead_letters: 1, kafka.predictions: max([1, *inputs])}
+        for name in names:
+            settings = {"cleanup.policy": "delete", "min.insync.replicas": str(max(copies - 1, 1))}
+            if name in kafka.labelled:
+                settings["retention.ms"] = "-1"  # so that the model can always be rebuilt
+            shape = {"num_partitions": partitions.get(name, NEW_PARTITIONS), "replication_factor": copies}
+            topics.create(admin, name, shape | {"configs": settings})
+            self._created.append(name)
+
+    def _topic(self, kafka: KafkaSettings, name: str) -> str:
+        if not (topic := self._topics.get(name)):
+            raise MissingTopics([name])
+        operation = "Read" if name in kafka.inputs else "Write"
+        if not topic.allows(operation.upper()):
+            raise StreamNBError(f"This user may not {operation.lower()} it.", f"Grant {operation} on the topic.")
+        compacted = "compact" in topic.settings.get("cleanup.policy", "")
+        if compacted and name in kafka.labelled:
+            problem = "It is compacted, so a replica that reads it later learns fewer events."
+            raise Advice(problem, "Set cleanup.policy=delete, unless no key is ever used twice.")
+        if compacted and name in kafka.outputs:
+            problem = "It is compacted, so an event with no key would stop the worker."
+            raise Advice(problem, "Set cleanup.policy=delete, unless every event has a key.")
+        expires = {topic.settings.get(f"retention.{unit}", "-1") for unit in ("ms", "bytes")} != {"-1"}
+        if expires and name in kafka.labelled:
+            problem = "Its labels expire, and after that only a snapshot holds them."
+            raise Advice(problem, "Set retention.ms=-1 and retention.bytes=-1 to keep `run --rebuild` possible.")
+        if not topic.settings and name in kafka.outputs:
+            problem = "Its settings cannot be read, so it is assumed to take records of 1 MB."
+            raise Advice(problem, "Grant DescribeConfigs on the topic.")
+        shape = f"{_count(topic.partitions, 'partition')}, replication factor {topic.copies}"
+        return f"created with {shape}" if name in self._created else shape
+
+    def _group(self, kafka: KafkaSettings) -> str:
+        def ask() -> dict[str, Any]:
+            with clients.admin(kafka) as admin:
+                labelled = [self._topics[name] for name in kafka.labelled if name in self._topics]
+                self._has_committed = topics.has_committed(admin, kafka.group, labelled)
+                return topics.describe_group(admin, kafka.group)
+
+        members = _impatiently(lambda life: life.patiently(ask), "offsets.topic")["members"]
+        if strangers := {member["client_id"] for member in members if not member["group_instance_id"]}:
+            problem = f"Another application is in it: {', '.join(map(ascii, sorted(strangers)))}."
+            raise StreamNBError(problem, "Give streamnb a kafka.group of its own.")
+        return f"{_count(len(members), 'replica')} running"
+
+    def _transactions(self, kafka: KafkaSettings) -> str:
+        def ask() -> None:
+            writer = Writer(clients.producer(kafka, transactional_id=transactional_id(kafka, "streamnb-check")))
+            try:
+                writer.initialise([])
+            finally:
+                writer.abandon()
+
+        _impatiently(lambda life: life.patiently(ask), "transaction.state.log")
+        return f"allowed for ids that start with {transactional_id(kafka, '')}"
+
+    def _history(self, kafka: KafkaSettings, restored: Restored) -> str:
+        def place(life: Lifetime) -> None:
+            whole = needs_whole_history(restored, self._has_committed)
+            with closing(Follower(kafka, life, restored.progress, whole_history=whole, accept_gap=False)) as follower:
+                while not follower.place():
+                    if life.stopping:
+                        raise Stopped
+                    life.rest()
+
+        _impatiently(place, None)
+        return "no gap between the model and the topics"
+
+
+def _result(subject: str, check: Callable[[], str]) -> Result:
+    try:
+        with explaining():
+            return Result("ok", subject, check())
+    except StreamNBError as error:
+        return Result("warn" if isinstance(error, Advice) else "FAIL", subject, error.problem, error.remedy)
+
+
+def _impatiently(work: Callable[[Lifetime], Any], internal_topic: str | None) -> Any:
+    life = Lifetime()
+    timer = threading.Timer(PATIENCE, life.stop)
+    timer.start()
+    try:
+        return work(life)
+    except Stopped:
+        copies = (
+            f", and that {internal_topic}.replication.factor is no more than their number" if internal_topic else ""
+        )
+        raise StreamNBError(
+            "The brokers did not answer in time.", f"Check that they are all running{copies}."
+        ) from None
+    finally:
+        timer.cancel()
+
+
+def _count(number: int, thing: str) -> str:
+    return f"{number} {thing}{'' if number == 1 else 's'}"
