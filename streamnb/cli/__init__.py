@@ -13,8 +13,10 @@ from streamnb.errors import StreamNBError
 # In the order that --help lists them. Module cli/NAME.py has a function NAME, or a typer.Typer called NAME.
 COMMANDS: list[str] = [
     "run",
+    "demo",
     "replay",
     "init",
+    "check",
     "inspect",
     "snapshots",
 ]

@@ -1,0 +1,1 @@
+"""The real worker on a broker inside this process, fed a stream of events."""
