@@ -1,0 +1,146 @@
+"""The ways in which kafka-python could lose or double output, each sprung on purpose."""
+
+import threading
+
+import pytest
+from kafka import OffsetAndMetadata, TopicPartition, errors
+from kafka.coordinator.consumer import ConsumerCoordinator
+from kafka.producer.sender import Sender
+from kafka.producer.transaction_manager import TxnOffsetCommitHandler
+
+from streamnb.engine import Engine
+from streamnb.kafka import clients
+from streamnb.kafka.group import Group
+from streamnb.kafka.internals import Membership
+from tests.broker.cluster import eventually
+
+
+@pytest.fixture
+def once(monkeypatch):
+    """Replaces the next call of a method. The replacement is given the original first."""
+
+    def patch(owner, name, replacement):
+        original, sprung = getattr(owner, name), threading.Event()
+
+        def patched(*arguments, **options):
+            if sprung.is_set():
+                return original(*arguments, **options)
+            sprung.set()
+            return replacement(original, *arguments, **options)
+
+        monkeypatch.setattr(owner, name, patched)
+        return sprung
+
+    return patch
+
+
+@pytest.fixture
+def site(deploy):
+    site = deploy(partitions=1)
+    site.teach(10)
+    site.worker = site.embed().serving()
+    site.settle()
+    return site
+
+
+def test_a_send_that_expired_fails_its_transaction(site, once):
+    def expire(_, sender, batches_by_node):  # the client completes the batch, and leaves the transaction healthy
+        for batch in [batch for batches in batches_by_node.values() for batch in batches]:
+            batch.created -= 1000
+            sender._maybe_remove_from_inflight_batches(batch)
+            sender._in_flight_batches.clear()
+            sender._complete_batch_with_exception(batch, errors.KafkaTimeoutError("expired"))
+        return {}
+
+    def expire_the_first_batch(original, sender, batches_by_node):
+        if not any(batches_by_node.values()):
+            sprung.clear()
+            return original(sender, batches_by_node)
+        return expire(original, sender, batches_by_node)
+
+    sprung = once(Sender, "_create_produce_requests", expire_the_first_batch)
+    site.ask(10)
+
+    site.finish()
+    assert site.worker.vitals.aborts == 1
+
+
+def test_offsets_that_were_refused_do_not_leak_into_the_next_transaction(site, once):
+    once(
+        TxnOffsetCommitHandler,
+        "handle_response",
+        lambda _, handler, reply: handler.abortable_error(errors.CommitFailedError()),
+    )
+    site.ask(10)
+
+    site.finish()
+    assert site.worker.vitals.aborts == 1
+
+
+def test_a_member_evicted_during_its_turn_is_fenced(site, once):
+    groups = []
+    once(Group, "poll", lambda poll, group: groups.append(group) or poll(group))
+    eventually(lambda: groups)
+
+    def evicted_meanwhile(answer, *arguments, **flags):
+        groups[0]._consumer._coordinator.maybe_leave_group()
+        assert groups[0]._consumer.group_metadata().generation_id == -1
+        site.embed()
+        site.answered(10)
+        return answer(*arguments, **flags)
+
+    once(Engine, "answer", evicted_meanwhile)
+    site.ask(10)
+
+    site.worker.until(lambda: site.worker.vitals.aborts)
+    site.finish()
+
+
+def test_a_partition_that_left_and_came_back_goes_on_from_what_was_committed(site, once):
+    def away_for_a_while(poll, group):
+        group._consumer._coordinator.maybe_leave_group()
+        stand_in = site.embed().serving()
+        site.ask(10)
+        site.answered(10)
+        stand_in.stop()
+        returned.set()
+        return poll(group)
+
+    returned = threading.Event()
+    once(Group, "poll", away_for_a_while)
+    site.worker.until(returned.is_set)
+    site.ask(5)
+
+    site.finish()
+    assert site.worker.vitals.predictions.total() == 5
+
+
+def test_committed_offsets_are_never_an_old_answer(deploy, once):
+    site = deploy(partitions=1)
+    partition = TopicPartition(site.events, 0)
+    with clients.consumer(site.settings.kafka, group_id=site.group) as consumer:
+        consumer.commit({partition: OffsetAndMetadata(1, "", -1)})
+
+        async def late(ask, coordinator, partitions):
+            answer = await ask(coordinator, partitions)
+            await coordinator._net.sleep(0.5)
+            return answer
+
+        once(ConsumerCoordinator, "_send_offset_fetch_request", late)
+        with pytest.raises(errors.KafkaTimeoutError):
+            consumer.committed(partition, timeout_ms=200)
+        consumer.commit({partition: OffsetAndMetadata(2, "", -1)})
+
+        assert Membership(consumer, threading.Event()).committed([partition])[partition].offset == 2
+        assert consumer.committed(partition) == 1
+
+
+def test_a_restart_with_a_new_topic_is_assigned_its_partitions(deploy):
+    site = deploy(settings={"kafka.client.session_timeout_ms": 300_000, "kafka.unlabelled": []})
+    site.start().serving().kill()
+    site.configure({"kafka.unlabelled": [site.events]})
+    site.ask(10)
+
+    site.embed()
+
+    site.finish()
