@@ -15,6 +15,7 @@ from pydantic_core import ErrorDetails
 from streamnb.errors import SettingsError
 from streamnb.model.spec import Fields, FieldSpec, ModelSpec, Section
 from streamnb.settings.events import EventSettings, OutputSettings, RegistrySettings
+from streamnb.settings.join import JoinSettings
 from streamnb.settings.kafka import KafkaSettings
 from streamnb.settings.monitoring import MonitoringSettings
 from streamnb.settings.snapshots import SnapshotSettings
@@ -35,6 +36,7 @@ class Settings(Section):
     registry: RegistrySettings = RegistrySettings()
     kafka: KafkaSettings | None = None
     snapshots: SnapshotSettings = SnapshotSettings()
+    join: JoinSettings | None = None
     monitoring: MonitoringSettings = MonitoringSettings()
 
     @field_validator("fields", mode="before")
