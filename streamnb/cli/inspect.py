@@ -95,10 +95,12 @@ def _print(report: dict[str, Any]) -> None:
     from rich.console import Console
     from rich.table import Column, Table
 
+    from streamnb.files.lines import printable
+
     console = Console(markup=False, emoji=False, highlight=False)
     memory = f"{report['memory_bytes'] / 2**20:,.1f} MiB of {report['memory_limit'] / 2**20:,.0f} MiB"
     facts = Table.grid(Column(style="dim"), Column(overflow="fold"), padding=(0, 2))
-    facts.add_row("Snapshot", _printable(report["snapshot"]))
+    facts.add_row("Snapshot", printable(report["snapshot"]))
     facts.add_row("Learned", f"{report['learned']:,} events in {len(report['classes']):,} classes, {report['method']}")
     facts.add_row("Memory", f"{memory}, {report['features']:,} features, {report['evicted']:,} evicted")
     for topic, partitions in report["offsets"].items():
@@ -110,7 +112,7 @@ def _print(report: dict[str, Any]) -> None:
 
     fields = Table(Column("Field", overflow="fold"), Column("Weight", justify="right"), box=None, pad_edge=False)
     for field, weight in report["fields"].items():
-        fields.add_row(_printable(field), f"{weight:.2f}")
+        fields.add_row(printable(field), f"{weight:.2f}")
 
     counts = [Column(title, justify="right", no_wrap=True) for title in ("Events", "Share")]
     telling = Column("Most telling features", overflow="fold")
@@ -119,13 +121,8 @@ def _print(report: dict[str, Any]) -> None:
     for label, count in list(report["classes"].items())[:CLASSES_SHOWN]:
         spelling = "{field}={feature}" if len(report["fields"]) > 1 else "{feature}"
         features = ", ".join(spelling.format(**each) for each in report["telling"].get(label, []))
-        classes.add_row(_printable(label), f"{count:,.0f}", f"{count / total:.1%}", _printable(features))
+        classes.add_row(printable(label), f"{count:,.0f}", f"{count / total:.1%}", printable(features))
 
     console.print(facts, "", fields, "", classes)
     if len(report["classes"]) > CLASSES_SHOWN:
         console.print(f"and {len(report['classes']) - CLASSES_SHOWN:,} more classes, which --json lists")
-
-
-def _printable(text: str) -> str:
-    """Events can hold escape sequences, which a terminal would obey."""
-    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)

@@ -8,18 +8,18 @@ from itertools import pairwise
 from time import monotonic, time
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from streamnb.model.quality import UNSEEN, Quality
 from streamnb.monitoring.health import latency_percentiles, why_unready
 from streamnb.monitoring.metrics import CurrentModel
 from streamnb.vitals import Vitals
 
 if TYPE_CHECKING:
     from streamnb.model.model import Model
-    from streamnb.model.quality import Quality
 
 SAMPLE_EVERY = 2.0  # seconds
 SAMPLES = 151  # five minutes
 CLASSES_SHOWN = 8
-FEATURES_SHOWN = 8
+FEATURES_SHOWN = 6
 SUMMARY_SHARE = 0.01  # of the time, at most, goes to walking the model's features
 
 Json = dict[str, Any]
@@ -110,7 +110,7 @@ def _summary(model: "Model") -> Json:
     }
 
 
-def _quality(quality: "Quality") -> Json:
+def _quality(quality: Quality) -> Json:
     return {
         "events": quality.events,
         "accuracy": quality.accuracy,
@@ -123,7 +123,8 @@ def _quality(quality: "Quality") -> Json:
 
 def _confusion(confusion: dict[str, dict[str | None, int]]) -> Json:
     """The commonest classes. A row ends with its predictions of any other class, and its abstentions."""
-    labels = nlargest(CLASSES_SHOWN, confusion, key=lambda label: sum(confusion[label].values()))
+    supports = {label: sum(row.values()) for label, row in confusion.items() if label != UNSEEN}
+    labels = nlargest(CLASSES_SHOWN, supports, key=supports.__getitem__)
     rows = []
     for row in map(confusion.__getitem__, labels):
         shown, abstained = [row.get(label, 0) for label in labels], row.get(None, 0)

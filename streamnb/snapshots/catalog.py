@@ -101,7 +101,9 @@ class Catalog:
         sound = [entry for entry in entries if entry.name not in self._damaged]
         recent = {entry for entry in entries if (written.time - entry.time).days < self._settings.keep_days}
         last_of_day = {(entry.generation, entry.time.date()): entry for entry in reversed(sound) if entry in recent}
-        kept = {*sound[: self._settings.keep], *last_of_day.values(), *recent.difference(sound)}
+        # However old it is, the state that this generation replaced is the only way to undo a mistaken replacement.
+        replaced = [entry for entry in sound if entry.generation < written.generation][:1]
+        kept = {*sound[: self._settings.keep], *last_of_day.values(), *replaced, *recent.difference(sound)}
         for entry in entries:
             if entry not in kept and entry.name != written.name and entry.generation <= written.generation:
                 self.store.delete(entry.name)

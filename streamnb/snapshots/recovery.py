@@ -56,7 +56,7 @@ def visible(catalog: Catalog, settings: Settings) -> tuple[Catalog, list[Entry]]
     if (own := catalog.entries()) or settings.kafka is None:
         return catalog, own
     groupless = Catalog(settings.snapshots, None)
-    return groupless, groupless.entries()
+    return (groupless, saved) if (saved := groupless.entries()) else (catalog, [])
 
 
 def load_model(entry: Entry, snapshot: Snapshot, settings: Settings) -> Model:

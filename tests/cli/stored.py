@@ -1,8 +1,7 @@
-"""A project folder whose worker has left snapshots, and the command run in it."""
+"""Settings in the working folder, with the snapshots that their worker has left."""
 
-import pytest
+from pathlib import Path
 
-from streamnb.cli import main
 from streamnb.settings.load import load_settings
 from tests.snapshots.replica import store_at
 
@@ -19,17 +18,8 @@ total = { kind = "number", edges = [10, 100] }
 """
 
 
-class Project:
-    def __init__(self, folder, capsys, *stored_at):
-        self.file, self._capsys = folder / "streamnb.toml", capsys
-        self.file.write_text(SETTINGS)
-        self.settings = load_settings(self.file)
-        store_at(self.settings, *stored_at)
-
-    def run(self, *arguments, status=0):
-        self._capsys.readouterr()
-        with pytest.raises(SystemExit) as end:
-            main([*map(str, arguments), "-c", str(self.file)])
-        printed = self._capsys.readouterr()
-        assert (end.value.code or 0) == status, printed.err
-        return printed
+def stored_at(*offsets):
+    Path("streamnb.toml").write_text(SETTINGS)
+    settings = load_settings(None)
+    store_at(settings, *offsets)
+    return settings

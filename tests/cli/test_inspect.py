@@ -1,24 +1,30 @@
+# ruff: noqa: F811
 import json
+from pathlib import Path
 
 import pytest
-from streamnb.model.model import Model
 
+from streamnb.model.model import Model
 from streamnb.snapshots import history
-from tests.cli.stored import SETTINGS, Project
+from tests.cli.running import streamnb  # noqa: F401
+from tests.cli.stored import SETTINGS, stored_at
 from tests.snapshots.replica import HAM, SPAM, files_of, teach, truncate
 
 
 @pytest.fixture
-def project(tmp_path, capsys):
-    return Project(tmp_path, capsys, 10, 25)
+def settings(streamnb, capfd):
+    settings = stored_at(10, 25)
+    capfd.readouterr()
+    return settings
 
 
-def inspect(project, *arguments):
-    return json.loads(project.run("inspect", "--json", *arguments).out)
+@pytest.fixture
+def inspect(streamnb, settings):
+    return lambda *arguments: json.loads(streamnb("inspect", "--json", *map(str, arguments)).out)
 
 
-def test_json_describes_the_newest_snapshot(project):
-    report = inspect(project)
+def test_json_describes_the_newest_snapshot(inspect):
+    report = inspect()
     assert (report["learned"], report["classes"]) == (25, {"ham": 10, "spam": 10, "poison": 5})
     assert report["offsets"] == {"labels": {"0": 25}}
     assert report["fields"].keys() == {"text", "total"}
@@ -26,41 +32,51 @@ def test_json_describes_the_newest_snapshot(project):
     assert 0 < report["memory_bytes"] < report["memory_limit"]
 
 
-def test_the_table_shows_classes_fields_features_and_memory(project):
-    printed = project.run("inspect").out
+def test_the_table_shows_classes_fields_features_and_memory(streamnb, settings):
+    printed = streamnb("inspect").out
     for part in ("25 events in 3 classes", "of 512 MiB", "labels:0:25", "Weight", "40.0%", "text=prize"):
         assert part in printed
 
 
-def test_a_snapshot_is_named_by_its_id_or_by_a_file_that_needs_no_settings(project):
-    assert inspect(project, "0-10")["learned"] == 10
-    project.file.unlink()
-    assert inspect(project, files_of(project.settings)[1])["learned"] == 10
+def test_a_snapshot_is_named_by_its_id_or_by_a_file_that_needs_no_settings(inspect, settings):
+    assert inspect("0-10")["learned"] == 10
+    Path("streamnb.toml").unlink()
+    assert inspect(files_of(settings)[1])["learned"] == 10
 
 
-def test_a_snapshot_that_the_settings_no_longer_fit_can_still_be_inspected(project):
-    project.file.write_text(SETTINGS.replace("[10, 100]", "[10, 50]"))
-    assert inspect(project)["learned"] == 25
+def test_a_snapshot_that_the_settings_no_longer_fit_can_still_be_inspected(inspect):
+    Path("streamnb.toml").write_text(SETTINGS.replace("[10, 100]", "[10, 50]"))
+    assert inspect()["learned"] == 25
 
 
-def test_a_damaged_newest_is_passed_over_unless_it_was_asked_for(project):
-    truncate(newest := files_of(project.settings)[0])
-    assert inspect(project)["snapshot"] == "0-10"
-    for name in ("0-25", newest):
-        assert "is damaged" in project.run("inspect", name, status=1).err
+def test_a_damaged_newest_is_passed_over_unless_it_was_asked_for(streamnb, inspect, settings):
+    truncate(newest := files_of(settings)[0])
+    assert inspect()["snapshot"] == "0-10"
+    for name in ("0-25", str(newest)):
+        done = streamnb("inspect", name)
+        assert (done.status, done.out) == (1, "")
+        assert "is damaged" in done.err
 
 
-def test_nothing_to_inspect_is_an_error_that_says_why(tmp_path, capsys):
-    project = Project(tmp_path, capsys)
-    assert "There is no snapshot in" in project.run("inspect", status=1).err
-    assert "No such file" in project.run("inspect", tmp_path / "absent", status=1).err
-    assert "Is a directory" in project.run("inspect", tmp_path, status=1).err
-    assert "not a streamnb snapshot" in project.run("inspect", project.file, status=1).err
+@pytest.mark.parametrize(
+    ("arguments", "why"),
+    [
+        ([], "There is no snapshot in snapshots/filter."),
+        (["absent"], "No such file"),
+        (["."], "Is a directory"),
+        (["streamnb.toml"], "not a streamnb snapshot"),
+    ],
+)
+def test_nothing_to_inspect_is_an_error_that_says_why(streamnb, arguments, why):
+    stored_at()
+    done = streamnb("inspect", *arguments)
+    assert done.status == 1
+    assert why in done.err
 
 
-def test_labels_reach_the_terminal_as_text(project):
+def test_labels_reach_the_terminal_as_text(streamnb, settings):
     events = [{**HAM, "label": "[/red]:smile:"}, {**SPAM, "label": "\x1b[2Jgone"}]
-    history.save(project.settings, teach(Model(project.settings.fields, project.settings.model), events))
-    printed = project.run("inspect").out
+    history.save(settings, teach(Model(settings.fields, settings.model), events))
+    printed = streamnb("inspect").out
     assert "[/red]:smile:" in printed
     assert r"\x1b[2Jgone" in printed

@@ -1,65 +1,73 @@
-"""Takes the picture of the status page for the docs, in about a minute: python -m tests.monitoring.picture
+"""Takes the picture of the status page for the docs: python -m tests.monitoring.picture
 
-The engine and the model are real, and so is every figure. The tickets are made up, and arrive without a broker.
+It runs a real worker on a local Kafka, and sends it made-up tickets for a minute.
 """
 
+import json
+import math
 import random
+import subprocess
+import sys
 import time
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from threading import Event, Thread
 
-import numpy as np
-import orjson
-from streamnb.engine import Engine
-
-from streamnb.monitoring.server import serving
-from streamnb.records import Column, Records
-from streamnb.settings.snapshots import SnapshotSettings
-from streamnb.snapshots.keeper import Keeper
-from streamnb.snapshots.progress import Progress
-from streamnb.vitals import RecentDeadLetter, Vitals
-from tests.monitoring.tickets import SETTINGS, tickets, watched_model
-from tests.monitoring.visitors import ANY_PORT, chromium
+from tests.broker.cluster import Cluster
+from tests.broker.local import LocalKafka
+from tests.monitoring.tickets import tickets
+from tests.monitoring.visitors import chromium, get
+from tests.programs import eventually, free_ports
 
 PICTURE = Path(__file__).parents[2] / "docs/status-page.png"
-SECONDS = 56
-BAD = {9000: b'{"text": "my parcel', 24000: b'{"text": "refund", "amount": "a lot"}'}  # by offset
+BAD = {200: '{"text": "my parcel', 700: '{"text": "refund", "amount": "a lot"}'}  # by turn
+SETTINGS = """
+fields = {{ text = "text", channel = "category", amount = "number" }}
+snapshots.every = "15s"
+monitoring.listen = "127.0.0.1:{port}"
+
+[kafka]
+brokers = ["{broker}"]
+group = "routing"
+labelled = ["tickets.labelled"]
+unlabelled = ["tickets"]
+predictions = "routes"
+"""
 
 
-def records(first, events):
-    offsets = np.arange(first, first + len(events))
-    values = [BAD.get(offset) or orjson.dumps(event) for offset, event in zip(offsets, events, strict=True)]
-    nulls = Column.nulls(len(events))
-    return Records("tickets", 0, offsets, np.full(len(events), -1), nulls, Column.of(values), nulls)
+def send(producer, done):
+    stream, chance = tickets(200_000), random.Random(0)
+    for turn in count():
+        for ticket in islice(stream, chance.randint(1, 6)):
+            producer.produce("tickets.labelled", json.dumps(ticket))
+        for ticket in islice(stream, int(chance.gauss(35 + 12 * math.sin(turn / 110), 5))):
+            producer.produce("tickets", json.dumps(ticket))
+        if turn in BAD:
+            producer.produce("tickets", BAD[turn])
+        producer.flush()
+        if done.wait(0.05):
+            return
 
 
-def work(engine, keeper, vitals):
-    stream, chance, offset = tickets(200_000), random.Random(0), 0
-    while (elapsed := time.time() - vitals.started) < SECONDS:
-        vitals.learned += engine.learn(records(0, list(islice(stream, chance.randint(2, 6)))), mixed=False).taught
-        arrivals = records(offset, list(islice(stream, int(chance.gauss(90 + 30 * np.sin(elapsed / 6), 15)))))
-        began = time.monotonic()
-        answered = engine.answer(arrivals, labelled=False, unlabelled=True)
-        vitals.latencies.append(time.monotonic() - began)
-        vitals.predictions.update(answered.by_label)
-        for problem, at in zip(answered.answers.problems, answered.answers.dead_letters.offsets, strict=True):
-            vitals.dead_letters[problem.cause] += 1
-            vitals.recent_dead_letters.append(
-                RecentDeadLetter(time.time(), problem.cause, str(problem), f"tickets:0:{at}")
-            )
-        keeper.offer(engine.model, Progress({"tickets.labelled": {0: vitals.learned}}))
-        offset += len(arrivals)
-        time.sleep(0.1)
+def photograph(cluster, url):
+    eventually(lambda: get(f"{url}/readyz")[0] == 200, within=300, ignoring=OSError)
+    sender = Thread(target=send, args=(cluster.producer(), done := Event()), daemon=True)
+    sender.start()
+    time.sleep(75)
+    chromium(url, f"--screenshot={PICTURE}", "--window-size=1280,1100", "--hide-scrollbars")
+    done.set()
+    sender.join()
 
 
 if __name__ == "__main__":
-    with TemporaryDirectory() as folder:
-        settings = SETTINGS.model_copy(update={"snapshots": SnapshotSettings(location=folder, every="15s")})
-        engine, vitals = Engine(settings, watched_model()), Vitals(waiting_for=None)
-        keeper = Keeper(settings, "picture", vitals)
-        keeper.restore()
-        with serving(ANY_PORT, vitals, lambda: engine.model) as url:
-            work(engine, keeper, vitals)
-            chromium(url, f"--screenshot={PICTURE}", "--window-size=1280,1080", "--hide-scrollbars")
-        keeper.close()
+    with TemporaryDirectory() as folder, LocalKafka(folder) as kafka:
+        cluster, [port] = Cluster(kafka.brokers), free_ports(1)
+        for topic in ("tickets.labelled", "tickets", "routes", "routes.dead-letters"):
+            cluster.create(topic)
+        (settings := Path(folder, "streamnb.toml")).write_text(SETTINGS.format(broker=kafka.address(), port=port))
+        with subprocess.Popen([sys.executable, "-m", "streamnb", "run", "-c", settings]) as worker:
+            try:
+                photograph(cluster, f"http://127.0.0.1:{port}")
+            finally:
+                worker.terminate()

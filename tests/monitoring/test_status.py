@@ -7,6 +7,7 @@ from html.parser import HTMLParser
 
 import pytest
 
+from streamnb.model.quality import UNSEEN
 from streamnb.monitoring import status
 from streamnb.monitoring.server import serving
 from streamnb.vitals import RecentDeadLetter, Vitals
@@ -101,5 +102,5 @@ def test_with_many_classes_the_commonest_are_shown_and_no_prediction_of_theirs_i
     assert (shown["model"]["classes"], len(shown["model"]["telling"])) == (28, 8)
     assert (
         list(map(sum, confusion["rows"]))
-        == sorted((each.support for each in quality.classes.values()), reverse=True)[:8]
+        == sorted((each.support for label, each in quality.classes.items() if label != UNSEEN), reverse=True)[:8]
     )

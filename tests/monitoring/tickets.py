@@ -4,7 +4,6 @@ import random
 
 from streamnb.model.batch import Batch
 from streamnb.model.model import Model
-
 from streamnb.settings.load import Settings
 
 SETTINGS = Settings(fields={"text": "text", "channel": "category", "amount": "number"})

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from streamnb.model.batch import Batch
 from streamnb.model.model import Model
-
 from streamnb.settings.load import Settings
 from streamnb.snapshots import format
 from streamnb.snapshots.progress import Generation, Progress, Skip

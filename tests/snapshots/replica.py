@@ -3,8 +3,8 @@
 from pathlib import Path
 
 import numpy as np
-from streamnb.model.batch import Batch
 
+from streamnb.model.batch import Batch
 from streamnb.records import Column, Records
 from streamnb.settings.load import Settings
 from streamnb.snapshots.catalog import Catalog

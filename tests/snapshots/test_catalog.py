@@ -49,9 +49,12 @@ def test_the_newest_few_are_kept_however_old(catalog):
     assert ids(catalog) == ["0-5", "0-4", "0-3"]
 
 
-def test_the_last_state_before_a_rollback_is_kept_so_that_it_can_be_undone(catalog):
-    entries = [place(catalog, generation, position) for generation in (0, 1) for position in range(5)]
-    catalog.prune(entries[-1])
+@pytest.mark.parametrize("idle_hours", [0, 9000])
+def test_the_last_state_before_a_rollback_is_kept_so_that_it_can_be_undone(catalog, idle_hours):
+    for position in range(5):
+        place(catalog, 0, position, idle_hours)
+        latest = place(catalog, 1, position)
+    catalog.prune(latest)
     assert ids(catalog) == ["1-4", "1-3", "1-2", "0-4"]
 
 

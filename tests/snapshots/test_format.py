@@ -6,10 +6,10 @@ import sys
 
 import numpy as np
 import pytest
+
 from streamnb.model.batch import Batch
 from streamnb.model.model import Model
 from streamnb.model.state import State
-
 from streamnb.snapshots import format
 from streamnb.snapshots.format import Damaged, Snapshot, TooNew
 from tests.programs import eventually

@@ -1,8 +1,8 @@
 import pytest
-from streamnb.model.model import Model
 from structlog.testing import capture_logs
 
 from streamnb.errors import SettingsError, StreamNBError
+from streamnb.model.model import Model
 from streamnb.snapshots import history
 from streamnb.snapshots.progress import Progress
 from tests.snapshots.replica import HAM, SPAM, Replica, settings_for, store_at, teach

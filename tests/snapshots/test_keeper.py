@@ -1,5 +1,7 @@
 import resource
 import socket
+import subprocess
+import sys
 import threading
 from pathlib import Path
 
@@ -137,3 +139,25 @@ def test_a_write_that_hangs_holds_up_neither_the_loop_nor_closing(folder, monkey
     released.set()
     assert "Stopping without the last snapshot" in logs[0]["event"]
     replica.keeper.close()
+
+
+def test_a_process_exits_cleanly_while_s3_never_answers():
+    """The server answers the two listings of a first start, and then falls silent."""
+    worker = """
+import sys
+from tests.snapshots.replica import Replica, settings_for
+keys = {"access_key_id": "a", "secret_access_key": "b"}
+replica = Replica(settings_for({"location": "s3://models", "endpoint": sys.argv[1], **keys}))
+replica.keeper.offer(replica.model, replica.progress, final=True)
+replica.keeper.close(timeout=0.2)
+"""
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.settimeout(120)
+        command = [sys.executable, "-c", worker, f"http://127.0.0.1:{server.getsockname()[1]}"]
+        with subprocess.Popen(command, cwd=Path(__file__).parents[2], stdout=subprocess.PIPE, text=True) as process:
+            for _ in range(2):
+                with server.accept()[0] as request:
+                    request.recv(65536)
+                    request.sendall(b"HTTP/1.0 200 OK\r\n\r\n<ListBucketResult></ListBucketResult>")
+            assert "Stopping without the last snapshot" in process.communicate(timeout=20)[0]
+    assert process.returncode == 0

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from streamnb.model.state import State
 
+from streamnb.model.state import State
 from streamnb.settings.snapshots import SnapshotSettings
 from streamnb.snapshots.format import PARTIAL, Snapshot
 from streamnb.snapshots.stores import StoreUnavailable, Vanished, open_store
@@ -73,3 +73,12 @@ def test_a_wrong_key_is_named_as_the_cause_and_never_repeated(bucket):
     with pytest.raises(StoreUnavailable, match="SignatureDoesNotMatch") as refusal:
         store_of(bucket, secret_access_key="mistyped-secret").sizes()
     assert "mistyped-secret" not in str(refusal.value)
+
+
+def test_the_usual_aws_variables_stand_in_for_the_settings(bucket, monkeypatch):
+    store_of(bucket).write("a", SNAPSHOT)
+    monkeypatch.setenv("AWS_ENDPOINT_URL", bucket["endpoint"])
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", bucket["access_key_id"])
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", bucket["secret_access_key"])
+    monkeypatch.setenv("AWS_REGION", "eu-west-1")
+    assert list(store_of(bucket, access_key_id=None, secret_access_key=None).sizes()) == ["a"]

@@ -42,7 +42,9 @@ function showState(text, kind) {
 
 function drawHeader({ problem, uptime, model, snapshot }) {
   showState(problem ?? "serving", problem ? "waiting" : "serving");
-  const about = model ? [`${model.method} Naive Bayes`, `${whole(model.classes)} classes`] : [];
+  const about = model
+    ? [`${model.method} Naive Bayes`, `${whole(model.classes)} classes`, `${compact(model.features)} features`]
+    : [];
   byId("about").textContent = [...about, `up ${duration(uptime)}`].join(" · ");
   Object.assign(byId("warning"), { hidden: !snapshot.error, textContent: snapshot.error ?? "" });
 }
@@ -59,7 +61,7 @@ function drawFigures({ predicted, history, lag, latency, model, quality, snapsho
       quality.accuracy === null
         ? ["Live accuracy", "–", "nothing scored yet"]
         : ["Live accuracy", percent(quality.accuracy), `over ${whole(quality.events)} recent labels`],
-      ["Memory", mebibytes(model.memory_bytes), `of ${mebibytes(model.memory_limit)} · ${compact(model.features)} features`],
+      ["Memory", mebibytes(model.memory_bytes), `of ${mebibytes(model.memory_limit)}`],
       ["Snapshot age", snapshot.age === null ? "–" : duration(snapshot.age),
         snapshot.error ? "failing" : snapshot.age === null ? "none stored yet" : "stored"],
     );
@@ -70,10 +72,11 @@ function drawFigures({ predicted, history, lag, latency, model, quality, snapsho
 
 function drawHistory(id, history, keys) {
   fill(id, history, "Collecting the first samples.", (width) => {
-    const span = history[0].age > 60 ? 300 : 60;
-    const shown = history.length > 1 ? history.filter(({ age }) => age <= span) : history;
-    const series = Object.entries(keys).map(([name, key]) => ({ name, points: shown.map((at) => [-at.age, at[key]]) }));
-    const ticks = Array.from({ length: 6 }, (_, k) => ((k - 5) * span) / 5);
+    const span = history[0].age > 150 ? 300 : 60;
+    const shown = history.filter(({ age }) => age <= span || age === history.at(-1).age);
+    const series = Object.entries(keys).map(([name, key]) =>
+      ({ name, points: shown.map((at) => [-at.age, at[key]]) }));
+    const ticks = span > 60 ? [-300, -240, -180, -120, -60, 0] : [-60, -45, -30, -15, 0];
     const x = { ticks, format: (age) => (age === 0 ? "now" : span > 60 ? `${-age / 60} min` : `${-age} s`) };
     const highest = Math.max(4, ...series.flatMap(({ points }) => points.map(([, value]) => value)));
     return chart({ title: id, width, x, y: axis(0, highest, compact), series });
@@ -109,8 +112,9 @@ function confusionTable({ labels, rows }) {
 
 function drawModel({ telling, fields }) {
   fill("telling", telling, "Nothing has been learned yet.", () => table(telling.map(({ label, count, features }) => {
+    const strongest = Math.max(...features.map(({ weight }) => weight));
     const chips = features.map(({ field, feature, weight }) =>
-      element("span", { className: "chip", share: weight / features[0].weight || 0 },
+      element("span", { className: "chip", share: weight / strongest || 0 },
         fields.length > 1 ? small(field) : "", word(feature)));
     return row(word(label), small(whole(count)), chips);
   })));
@@ -131,7 +135,8 @@ function draw(status) {
   byId("confusion-card").classList.toggle("wide", status.quality?.confusion.labels.length > 4);
   drawHeader(status);
   drawFigures(status);
-  drawHistory("throughput", status.history, status.model ? { predicted: "predicted", learned: "learned" } : { written: "predicted" });
+  const rates = status.model ? { predicted: "predicted", learned: "learned" } : { written: "predicted" };
+  drawHistory("throughput", status.history, rates);
   drawHistory("lag", status.history, { unlabelled: "unlabelled_lag", labelled: "labelled_lag" });
   drawDeadLetters(status.dead_letters);
   if (status.model) {
