@@ -1,0 +1,50 @@
+"""River's classifiers, which take one dictionary of features at a time."""
+
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from river import naive_bayes, tree
+
+from benchmarks.peers.peer import Peer, top_of
+from benchmarks.streams import Event, Stream
+
+
+class OneByOne(Peer):
+    def __init__(self, stream: Stream, build: Callable[[list[str]], Any], pairs: bool = False) -> None:
+        """`build` makes the model from the names of the category fields."""
+        super().__init__(stream)
+        self._model, self._pairs, self._columns = build(self.categories), pairs, list(stream.fields)
+
+    def learn_many(self, events: list[Event], labels: list[str]) -> None:
+        for event, label in zip(events, labels, strict=True):
+            self._model.learn_one(self._features(event), label)
+
+    def predict(self, event: Event) -> dict[str, float]:
+        return self._model.predict_proba_one(self._features(event))  # type: ignore[no-any-return]
+
+    def predict_many(self, events: list[Event]) -> NDArray[np.float64]:
+        return np.array([[answer.get(name, 0) for name in self.classes] for answer in map(self.predict, events)])
+
+    def likeliest(self, events: list[Event]) -> list[dict[str, float]]:
+        return [top_of(self.predict(event)) for event in events]
+
+    def _features(self, event: Event) -> dict[str, Any]:
+        if self.texts:
+            return Counter(self.words(event, self._pairs))  # quicker than BagOfWords in a pipeline
+        return {name: event[name] for name in self._columns if name in event}
+
+
+def multinomial(_: list[str]) -> Any:
+    return naive_bayes.MultinomialNB(alpha=0.1)
+
+
+def mixed_naive_bayes(categories: list[str]) -> Any:
+    """River has no Naive Bayes over numbers and categories together, but a tree that never splits is one."""
+    return tree.HoeffdingTreeClassifier(grace_period=10**12, leaf_prediction="nb", nominal_attributes=categories)
+
+
+def fastest(stream: Stream) -> OneByOne:
+    return OneByOne(stream, multinomial if "text" in stream.fields.values() else mixed_naive_bayes)
