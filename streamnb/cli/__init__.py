@@ -13,6 +13,7 @@ from streamnb.errors import StreamNBError
 # In the order that --help lists them. Module cli/NAME.py has a function NAME, or a typer.Typer called NAME.
 COMMANDS: list[str] = [
     "run",
+    "join",
     "demo",
     "replay",
     "init",

@@ -1,0 +1,34 @@
+"""`streamnb join`: labels that arrive late."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from streamnb.cli.options import Config, prepare
+
+ACCEPT_GAP = "Go on although events or labels have expired unread, or the changelog was deleted."
+
+
+def join(
+    config: Config = None, accept_gap: Annotated[bool, typer.Option("--accept-gap", help=ACCEPT_GAP)] = False
+) -> None:
+    """Match late labels to their events by id, until SIGTERM or SIGINT."""
+    settings = prepare(config)
+
+    from streamnb.settings.join import required
+
+    section = required(settings)
+    cache = (config.parent if config else Path()) / Path(section.cache).expanduser()
+    settings = settings.model_copy(update={"join": section.model_copy(update={"cache": str(cache)})})
+
+    from streamnb.join.joiner import Joiner
+    from streamnb.kafka.lifetime import Lifetime
+    from streamnb.monitoring.logs import configure_logging
+    from streamnb.monitoring.server import serving
+
+    configure_logging(settings.monitoring)
+    life = Lifetime()
+    life.stop_on_signals()
+    with serving(settings.monitoring, life.vitals):
+        Joiner(settings, life, accept_gap=accept_gap).run()

@@ -1,0 +1,6 @@
+"""Late labels: matches verdicts to their events by id, and writes labelled events for the worker to learn.
+
+unlabelled ─┐                                     ┌─► labelled events
+            ├─► router ─► by-id topic ─► matcher ─┤
+feedback ───┘                                     └─► changelog ─► cache on disk
+"""

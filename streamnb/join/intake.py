@@ -1,0 +1,197 @@
+"""Reads the join's inputs as the worker would, and turns each record into a message under its id."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+import orjson
+
+from streamnb.errors import BadEvent, Cause
+from streamnb.join.labelling import Labeller, with_header
+from streamnb.join.messages import Event, Parts, Rank, Verdict, encode
+from streamnb.kafka.packing import with_trace_headers_only
+from streamnb.model.labels import Labels
+from streamnb.model.limits import MAX_LABEL_LENGTH
+from streamnb.model.values import picker, quoted, spell
+from streamnb.records import Column, Records
+from streamnb.settings.events import EventSettings
+from streamnb.settings.load import Settings
+from streamnb.wire.envelopes import holdings
+from streamnb.wire.events import EventReader
+from streamnb.wire.headers import header
+from streamnb.wire.registry import Registry
+from streamnb.wire.times import SKEW
+from streamnb.wire.values import as_object, decode, keys
+
+LABEL_ROOM = 2 * 6 * MAX_LABEL_LENGTH + 1024  # two labels with every character escaped, their names, and a rank
+LOWEST: Rank = (-1, 0, "", 0, 0)
+NOT_FOUND = (Cause.NO_FIELDS, Cause.NO_LABEL, Cause.UNMATCHED_LABEL)  # no root, no label, no id
+
+
+@dataclass(slots=True)
+class Taken:
+    ids: list[bytes] = field(default_factory=list)
+    messages: list[bytes] = field(default_factory=list)
+    problems: dict[int, BadEvent] = field(default_factory=dict)  # by row
+    skipped: int = 0
+
+    def add(self, row: int, id: object, message: Event | Verdict, room: int) -> None:
+        key, encoded = _spell_id(id), encode(message)
+        if not key:
+            remedy = "Check [event] id and root, or put the id in the record's key."
+            self.problems[row] = BadEvent(Cause.UNMATCHED_LABEL, "The record has no id to be matched by.", remedy)
+        elif len(key) + len(encoded) + LABEL_ROOM > room:
+            problem = f"With room for its labels, the record is over the {room:,} bytes that the join's topics take."
+            self.problems[row] = BadEvent(Cause.PAST_LIMIT, problem, "Raise their max.message.bytes.")
+        else:
+            self.ids.append(key)
+            self.messages.append(encoded)
+
+
+class Intake:
+    """Both methods may raise RegistryUnavailable. `now` is in milliseconds, and `room` is what a record may take."""
+
+    def __init__(self, settings: Settings) -> None:
+        places = self._places = settings.event.model_copy(update={"updates": "add"})  # the ledger does the retracting
+        self._registry, self._labeller, self._labels = (
+            Registry(settings.registry),
+            Labeller(places),
+            Labels(settings.model),
+        )
+        self._events = EventReader(places, self._registry, list(settings.fields), timed=False)
+        self._verdicts = EventReader(places, self._registry, [], timed=bool(places.time))
+        bare = _bare(places)
+        self._bare_verdicts = None if bare == places else EventReader(bare, self._registry, [], timed=bool(bare.time))
+
+    def events(self, records: Records, now: int, room: int, *, mixed: bool) -> Taken:
+        """On a mixed topic the worker learns a labelled event by itself, so here it only rules out the default."""
+        reading = self._events.read(records, labels=mixed)
+        events, taken = reading.events, Taken(problems=reading.problems, skipped=reading.skipped)
+        sources = records.take(events.rows)
+        times = np.where((sources.timestamps >= 0) & (sources.timestamps <= now + SKEW * 1000), sources.timestamps, now)
+        columns = (
+            *(events.rows.tolist(), events.ids, events.objects, events.teaching.tolist(), sources.offsets.tolist()),
+            *(times.tolist(), self._keys(sources), self._headers(sources), self._envelopes(sources)),
+        )
+        for row, id, event, labelled, offset, time, key, headers, carried in zip(*columns, strict=False):
+            if labelled:
+                taken.add(row, id, Verdict(now, LOWEST, None, None), room)
+                continue
+            try:
+                parts = Parts(key, self._labeller.wrap(event, carried), headers)
+            except orjson.JSONEncodeError:
+                problem = "The event is nested too deeply to be written again."
+                taken.problems[row] = BadEvent(Cause.PAST_LIMIT, problem, "Send a flatter event.")
+            else:
+                taken.add(
+                    row, id, Event(now, (time, time, records.topic, records.partition, offset), time, parts), room
+                )
+        return taken
+
+    def verdicts(self, records: Records, now: int, room: int) -> Taken:
+        taken = self._read_verdicts(self._verdicts, records, now, room)
+        rows = sorted(row for row, problem in taken.problems.items() if problem.cause in NOT_FOUND)
+        if rows and self._bare_verdicts:
+            bare = self._read_verdicts(self._bare_verdicts, records.take(np.array(rows)), now, room)
+            taken.ids += bare.ids
+            taken.messages += bare.messages
+            for at, row in enumerate(rows):
+                if at not in bare.problems:
+                    del taken.problems[row]
+                elif bare.problems[at].cause not in NOT_FOUND:
+                    taken.problems[row] = bare.problems[at]
+        return taken
+
+    def _read_verdicts(self, reader: EventReader, records: Records, now: int, room: int) -> Taken:
+        reading = reader.read(records, labels=True)
+        events, taken = reading.events, Taken(problems=reading.problems, skipped=reading.skipped)
+        sources = records.take(events.rows)
+        written = np.where(sources.timestamps >= 0, sources.timestamps, now)
+        stated = written if events.times is None else np.clip(events.times * 1000, 0, written.max(initial=0)).round()
+        place = repeat(records.topic), repeat(records.partition), sources.offsets.tolist()
+        ranks = zip(stated.astype(np.int64).tolist(), written.tolist(), *place, strict=False)
+        originals = map(Parts, *map(items, (sources.keys, sources.values, with_trace_headers_only(sources).headers)))
+        columns = (
+            events.rows.tolist(),
+            events.ids,
+            events.objects,
+            events.teaching.tolist(),
+            events.labels or repeat(None),
+        )
+        for row, id, verdict, teaches, label, rank, original in zip(*columns, ranks, originals, strict=False):
+            try:
+                if not teaches:
+                    raise self._no_label(verdict)
+                taken.add(row, id, Verdict(now, rank, self._spell_label(label), original), room)
+            except BadEvent as problem:
+                taken.problems[row] = problem.with_traceback(None)
+        return taken
+
+    def _spell_label(self, label: object) -> str | None:
+        """A label that the worker would refuse must stop here, or it would refuse the label's correction too."""
+        try:
+            spelling = None if label is None else spell(label)
+        except ValueError as error:
+            raise BadEvent(Cause.WRONG_TYPE, f"The label {quoted(label)} {error}.", "Send one plain label.") from None
+        if spelling and (problem := self._labels.objection(spelling)):
+            raise problem
+        return spelling
+
+    def _no_label(self, verdict: dict[str, Any]) -> BadEvent:
+        problem = f'The feedback has no label in "{self._places.label}". {holdings(verdict)}'
+        return BadEvent(Cause.NO_LABEL, problem, 'Send an id and a label, such as {"id": "m-17", "label": "spam"}.')
+
+    def _keys(self, records: Records) -> list[bytes | None]:
+        """As they are, unless a label has to go inside them: then as JSON."""
+        if not _paths("@key", self._places.label, self._places.previous_label):
+            return items(records.keys)
+        found: list[bytes | None] = [None] * len(records)
+        for row, key in enumerate(keys(records, self._registry)):
+            with suppress(BadEvent, orjson.JSONEncodeError):
+                found[row] = orjson.dumps(as_object(key))
+        return found
+
+    def _headers(self, records: Records) -> list[bytes | None]:
+        """The trace, and the id and time if they are headers."""
+        kept = items(with_trace_headers_only(records).headers)
+        for name in _paths("@header", self._places.id, self._places.time):
+            pairs = zip(kept, items(header(records.headers, name)), strict=True)
+            kept = [headers if value is None else with_header(headers, name, value) for headers, value in pairs]
+        return kept
+
+    def _envelopes(self, records: Records) -> Any:
+        """For each record, its id and time by path, if they are outside `root`."""
+        paths = _paths("@value", self._places.id, self._places.time) if self._places.root else []
+        if not paths:
+            return repeat({})
+        pickers = {path: picker(path) for path in paths}
+        values = decode(records, self._registry).objects
+        return ({path: pick(value) for path, pick in pickers.items()} for value in values)
+
+
+def items(column: Column) -> list[Any]:
+    """Each record's bytes, or None."""
+    data, bounds = column.data.data, zip(column.starts.tolist(), column.ends.tolist(), strict=True)
+    return [None if start < 0 else data[start:end].tobytes() for start, end in bounds]
+
+
+def _bare(places: EventSettings) -> EventSettings:
+    """Verdicts often come from another system than the events do, as plain objects with no envelope."""
+    plain, names = EventSettings(), ("id", "label", "previous_label", "time")
+    outside = [name for name in names if (getattr(places, name) or "").startswith(("@key", "@header", "@value"))]
+    return places.model_copy(update={name: getattr(plain, name) for name in ["root", *outside]})
+
+
+def _paths(source: str, *places: str | None) -> list[str]:
+    return [place.partition(".")[2] for place in places if place and place.startswith(f"{source}.")]
+
+
+def _spell_id(id: object) -> bytes:
+    """17, 17.0 and "17" are one id, and so are two objects with the same fields in another order."""
+    if isinstance(id, dict | list):
+        with suppress(orjson.JSONEncodeError):
+            return orjson.dumps(id, option=orjson.OPT_SORT_KEYS) if id else b""
+        return b""
+    return b"" if id is None else spell(id).encode()

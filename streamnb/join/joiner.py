@@ -1,0 +1,135 @@
+"""The join's process: the worker's group and transactions, around a router and a matcher."""
+
+import gc
+import math
+import time
+from contextlib import ExitStack, closing, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import structlog
+from kafka import TopicPartition, errors
+
+from streamnb.join import topics
+from streamnb.join.changelog import Changelog
+from streamnb.join.ledger import Rules
+from streamnb.join.matcher import Matcher
+from streamnb.join.router import Router, warm_up
+from streamnb.kafka import clients
+from streamnb.kafka.group import Group, Turn
+from streamnb.kafka.identity import replica_name
+from streamnb.kafka.lifetime import Lifetime, Stopped
+from streamnb.kafka.outbox import Outbox
+from streamnb.kafka.preflight import first_contact
+from streamnb.kafka.refusals import explaining
+from streamnb.kafka.transaction import Transactions
+from streamnb.settings import join, kafka
+from streamnb.settings.load import Settings
+
+TRIM_EVERY = 60.0  # seconds
+
+log = structlog.get_logger()
+
+
+class Joiner:
+    def __init__(self, settings: Settings, life: Lifetime, *, accept_gap: bool = False) -> None:
+        self._settings, self._life, self._accept_gap = settings, life, accept_gap
+        self._join, theirs = join.required(settings), kafka.required(settings.kafka)
+        self._names = topics.Names.of(theirs.group)
+        self._kafka = theirs.model_copy(update={"group": self._names.group})
+        self._trim_at = time.monotonic() + TRIM_EVERY
+
+    def run(self) -> None:
+        life, kafka = self._life, self._kafka
+        with explaining(), suppress(Stopped), replica_name(kafka.group, kafka.replica) as replica, ExitStack() as stack:
+            log.info("Starting", group=kafka.group, replica=replica)
+            self._open(stack, replica)
+            gc.freeze()
+            while not life.stopping:
+                with self._transactions.around(self._group.poll()) as turn:
+                    self._work(turn)
+                self._show_state()
+                life.rest()
+        log.info("Stopped")
+
+    def _open(self, stack: ExitStack, replica: str) -> None:
+        settings, life, kafka, names = self._settings, self._life, self._kafka, self._names
+        prepare = partial(topics.prepare, settings=settings, accept_gap=self._accept_gap)
+        tombstones_last = first_contact(kafka, life, prepare)
+        life.call(warm_up, timeout=math.inf)
+        self._admin: Any = life.patiently(partial(stack.enter_context, clients.admin(kafka)))
+        rules, folder = _rules(settings), Path(self._join.cache, names.changelog, replica)
+        changelog = Changelog(settings, life, self._admin, rules, folder, tombstones_last)
+        self._changelog = stack.enter_context(closing(changelog))
+        self._router, self._matcher = (
+            Router(settings, life, self._admin),
+            Matcher(settings, life.vitals, rules, changelog),
+        )
+        inputs = *kafka.unlabelled, *self._join.feedback, names.by_id
+        group = Group(kafka, life, replica, inputs, lossless=() if self._accept_gap else inputs)
+        self._group = stack.enter_context(closing(group))
+        outputs = names.by_id, names.changelog, self._join.output, kafka.dead_letters
+        self._transactions = stack.enter_context(closing(Transactions(kafka, life, replica, group, outputs)))
+
+    def _work(self, turn: Turn) -> None:
+        group, by_id = self._group, self._names.by_id
+        if group.member is None:
+            return
+        if turn.rewound:
+            self._take_up()
+        for partition in self._changelog.restore():
+            group.resume(TopicPartition(by_id, partition))
+        room = min(map(self._transactions.room, (by_id, self._names.changelog, self._join.output)))
+        letter_room = self._transactions.room(self._kafka.dead_letters)
+        outbox = Outbox(self._kafka, self._life.vitals, turn, {self._kafka.dead_letters: letter_room})
+        for fetched in turn.fetched:
+            if fetched.records.topic != by_id:
+                self._router.route(fetched, turn, outbox, room, letter_room)
+        self._router.mark(group.positions, turn)
+        self._matcher.match([fetched for fetched in turn.fetched if fetched.records.topic == by_id], turn, outbox)
+        turn.after_commit.append(self._trim)
+
+    def _take_up(self) -> None:
+        """Routing goes on at once, but a partition's messages wait until its cache has caught up."""
+        owned = self._matching()
+        for partition, position in owned.items():
+            self._group.pass_over(partition, position)
+        self._changelog.take_up([partition.partition for partition in owned])
+        self._router.rewind()
+        self._matcher.rewind()
+
+    def _trim(self) -> None:
+        """Once its offset is committed, all that a message said is in the changelog."""
+        if time.monotonic() >= self._trim_at and (positions := self._matching()):
+            self._trim_at = time.monotonic() + TRIM_EVERY
+            try:
+                self._life.call(partial(self._admin.delete_records, positions), timeout=10)
+            except errors.KafkaError as error:
+                log.warning("A topic cannot be trimmed; grant Delete on it", topic=self._names.by_id, cause=str(error))
+
+    def _matching(self) -> dict[TopicPartition, int]:
+        return {
+            partition: at for partition, at in self._group.positions.items() if partition.topic == self._names.by_id
+        }
+
+    def _show_state(self) -> None:
+        vitals, group = self._life.vitals, self._group
+        vitals.labelled_lag = group.lag((*self._join.feedback, self._names.by_id))
+        vitals.unlabelled_lag = group.lag(self._kafka.unlabelled)
+        if not group.member:
+            vitals.waiting_for = "the group"
+        elif outage := group.outage:
+            self._life.hold_up("the brokers", outage)
+        elif self._changelog.restoring:
+            vitals.waiting_for = "the changelog to be read"
+        elif vitals.waiting_for:
+            vitals.waiting_for = None
+            log.info("Serving")
+
+
+def _rules(settings: Settings) -> Rules:
+    ours = join.required(settings)
+    default_after = topics.milliseconds(ours.default_after) if ours.default_after else 0
+    retractable = not isinstance(settings.model.half_life, float)
+    return Rules(topics.milliseconds(ours.keep), ours.default_label, default_after, retractable)

@@ -1,0 +1,79 @@
+"""Writes an event so that a worker with the same [event] settings finds each of its parts where it looks for them.
+
+The value is always JSON, inside no more of its envelope than `root` and the places need. So a Debezium update is not
+replayed as one, and no schema has to make room for a label.
+"""
+
+from typing import Any
+
+import orjson
+from kafka.record.util import decode_varint, encode_varint
+
+from streamnb.join.ledger import Lesson
+from streamnb.join.messages import Parts
+from streamnb.settings.events import EventSettings
+from streamnb.wire.values import Event
+
+
+class Labeller:
+    def __init__(self, settings: EventSettings) -> None:
+        self._settings = settings
+        self._root = settings.root.split(".") if settings.root else []
+
+    def wrap(self, event: Event, carried: dict[str, Any]) -> bytes:
+        """The value for an event. `carried` is what its envelope held, by path."""
+        for name in reversed(self._root):
+            event = {name: event}
+        for path, value in carried.items():
+            if value is not None:
+                _put(event, path, value)
+        return orjson.dumps(event)
+
+    def label(self, lesson: Lesson) -> Parts:
+        """The labelled event. A label that the event came with is overwritten."""
+        parts = lesson.event.parts
+        key, headers = parts.key, parts.headers
+        event = value = orjson.loads(parts.value)
+        for name in self._root:
+            event = event[name]
+        for place, label in ((self._settings.label, lesson.label), (self._settings.previous_label, lesson.previous)):
+            source, _, path = place.partition(".")
+            shown = label is not None or place == self._settings.label
+            if source == "@header":
+                headers = with_header(headers, path, label.encode()) if label else headers
+            elif source == "@key" and path:
+                key = orjson.dumps(_put(orjson.loads(key or b"{}"), path, label, shown=shown))
+            elif source == "@key":
+                key = label.encode() if label else None
+            else:
+                _put(*((value, path) if source == "@value" else (event, place)), label, shown=shown)
+        return Parts(key, orjson.dumps(value), headers)
+
+
+def with_header(headers: bytes | None, name: str, value: bytes) -> bytes:
+    """One header more, after those that are there, as Kafka writes them."""
+    count, start = decode_varint(headers or b"\0")
+    out = bytearray()
+    encode_varint(count + 1, out.append)
+    out += (headers or b"")[start:]
+    for part in (name.encode(), value):
+        encode_varint(len(part), out.append)
+        out += part
+    return bytes(out)
+
+
+def _put(event: Event, path: str, value: object, *, shown: bool = True) -> Event:
+    """Make the dotted path lead to the value. Unless `shown`, only replace what is there."""
+    holder, name = event, path
+    if "." in path and path not in event:
+        *parents, name = path.split(".")
+        for parent in parents:
+            if shown and holder.get(parent) is None:
+                holder[parent] = {}
+            if not isinstance(holder.get(parent), dict):
+                holder, name = event, path  # a key that holds the dots is read first, and spares what is in the way
+                break
+            holder = holder[parent]
+    if shown or name in holder:
+        holder[name] = value
+    return event

@@ -1,0 +1,65 @@
+"""What the join keeps in its internal topics. Times are milliseconds since 1970.
+
+Each is written as a MessagePack array, and is read for as long as `keep`: add fields only at the end, with defaults.
+"""
+
+from msgspec import Struct, msgpack
+
+Rank = tuple[int, int, str, int, int]  # stated time, record's time, topic, partition, offset: the highest is the latest
+
+
+class Parts(Struct, array_like=True, frozen=True, gc=False):
+    """A record, apart from where it is."""
+
+    key: bytes | None
+    value: bytes
+    headers: bytes | None
+
+
+class Event(Struct, array_like=True, frozen=True, gc=False, tag=0):
+    arrived: int  # when the join read it, which `keep` counts from
+    rank: Rank
+    time: int  # its record's, which `default_after` counts from
+    parts: Parts  # as it will be written out, but for its label
+
+
+class Verdict(Struct, array_like=True, frozen=True, gc=False, tag=1):
+    arrived: int
+    rank: Rank
+    label: str | None  # None withdraws the label
+    original: Parts | None  # for its dead letter, for as long as it waits
+
+
+class Mark(Struct, array_like=True, frozen=True, gc=False, tag=2):
+    """All that one input partition held at `time` comes before this mark."""
+
+    time: int
+    topic: str
+    partition: int
+    partitions: int  # how many the topic had
+
+
+class Entry(Struct, array_like=True, frozen=True, gc=False):
+    """All that is known of one id."""
+
+    event: Event | None = None
+    verdict: Verdict | None = None
+    taught: str | None = None  # the label that the worker has the event under
+
+    @property
+    def arrived(self) -> int:
+        oldest = self.event or self.verdict
+        assert oldest
+        return oldest.arrived
+
+    @property
+    def unlabelled_since(self) -> int | None:
+        """The event's time, for as long as it could still take the default label."""
+        return self.event.time if self.event and not self.verdict and self.taught is None else None
+
+
+Message = Event | Verdict | Mark | None  # None only asks the matcher to look at what is due
+
+encode = msgpack.Encoder().encode
+decode_message = msgpack.Decoder(Message).decode
+decode_entry = msgpack.Decoder(Entry).decode

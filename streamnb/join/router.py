@@ -1,0 +1,115 @@
+"""The first half of a turn: sends each event and verdict to its id's partition, and says how far it has read."""
+
+import time
+import zlib
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import structlog
+from kafka import TopicPartition
+
+from streamnb.join import topics
+from streamnb.join.horizon import Goals
+from streamnb.join.intake import Intake, Taken
+from streamnb.join.labelling import with_header
+from streamnb.join.messages import encode
+from streamnb.kafka.group import Turn
+from streamnb.kafka.lifetime import Lifetime
+from streamnb.kafka.outbox import Outbox
+from streamnb.kafka.packing import pack, with_trace_headers_only
+from streamnb.kafka.unpacking import Fetched, unpack
+from streamnb.records import Column, Records
+from streamnb.settings import join, kafka
+from streamnb.settings.events import RegistrySettings
+from streamnb.settings.load import Settings
+from streamnb.wire.dead_letters import dead_letters
+from streamnb.wire.registry import Registry, RegistryUnavailable
+from streamnb.wire.values import decode
+
+MARKS_PER_WAIT, SOONEST_MARK, LATEST_MARK = 10, 0.25, 60.0  # the last two in seconds
+WARN_EVERY = 60.0
+CHUNK = 1024  # records decoded at a time, so that their objects stay in the CPU's cache
+
+log = structlog.get_logger()
+
+
+class Router:
+    def __init__(self, settings: Settings, life: Lifetime, admin: Any) -> None:
+        self._kafka, self._join = kafka.required(settings.kafka), join.required(settings)
+        self._life, self._admin, self._intake = life, admin, Intake(settings)
+        self._by_id = topics.Names.of(self._kafka.group).by_id
+        shortest = (self._join.default_after or self._join.keep).total_seconds()
+        self._mark_every = min(max(shortest / MARKS_PER_WAIT, SOONEST_MARK), LATEST_MARK)
+        self._warn_at = 0.0
+        self.rewind()
+
+    def rewind(self) -> None:
+        self._goals, self._look_at = Goals(), 0.0
+
+    def route(self, fetched: Fetched, turn: Turn, outbox: Outbox, room: int, letter_room: int) -> None:
+        topic, ids, messages = fetched.records.topic, [], []
+        is_feedback = topic in self._join.feedback
+        read = (
+            self._intake.verdicts if is_feedback else partial(self._intake.events, mixed=topic in self._kafka.labelled)
+        )
+        for first in range(0, len(fetched.records), CHUNK):
+            records = fetched.records.take(slice(first, first + CHUNK))
+            attempt = partial(read, records, now(), room)
+            taken = self._life.retry("the schema registry", attempt, lambda e: isinstance(e, RegistryUnavailable))
+            ids += taken.ids
+            messages += taken.messages
+            if is_feedback and taken.problems:
+                problems = [problem for _, problem in sorted(taken.problems.items())]
+                outbox.report(dead_letters(records, taken.problems, letter_room), problems)
+            elif taken.problems:
+                self._pass_over(records, taken)
+            self._life.vitals.skipped += taken.skipped
+        for unreadable, problem in fetched.unreadable if is_feedback else ():
+            outbox.refuse(unreadable, problem)
+        routed, homes = internal_records(ids, messages), np.fromiter(map(zlib.crc32, ids), np.int64, len(ids))
+        for partition in range(self._join.partitions):
+            turn.send(self._by_id, routed.take(homes % self._join.partitions == partition), partition)
+
+    def mark(self, positions: dict[TopicPartition, int], turn: Turn) -> None:
+        """Call this after routing, so that a mark follows the records it vouches for."""
+        owned = [partition for partition in positions if partition.topic != self._by_id]
+        if owned and time.monotonic() >= self._look_at:
+            self._look_at = time.monotonic() + self._mark_every
+            self._goals.set(*self._life.patiently(partial(self._look, owned)))
+        if marks := [encode(mark) for mark in self._goals.reached(positions)]:
+            for partition in range(self._join.partitions):
+                turn.send(self._by_id, internal_records([None] * len(marks), marks), partition)
+
+    def _look(self, owned: list[TopicPartition]) -> tuple[int, dict[TopicPartition, int], dict[str, int]]:
+        before = now()
+        counts = topics.partition_counts(self._admin, {partition.topic for partition in owned})
+        return before, topics.ends(self._admin, owned), counts
+
+    def _pass_over(self, records: Records, taken: Taken) -> None:
+        """The worker answers every unlabelled event once, with a prediction or a dead letter, so the join must not."""
+        taken.skipped += len(taken.problems)
+        if time.monotonic() >= self._warn_at:
+            self._warn_at = time.monotonic() + WARN_EVERY
+            row, problem = min(taken.problems.items(), key=lambda found: found[0])
+            source = f"{records.topic}[{records.partition}] at {records.offsets[row]}"
+            log.warning("Passing over events that cannot be labelled", first=source, cause=problem.cause.value)
+
+
+def now() -> int:
+    return round(time.time() * 1000)
+
+
+def internal_records(keys: Sequence[bytes | None], values: Sequence[bytes | None]) -> Records:
+    times = np.full(len(keys), now())
+    return Records("", 0, np.arange(len(keys)), times, Column.of(keys), Column.of(values), Column.nulls(len(keys)))
+
+
+def warm_up() -> None:
+    """Runs every kernel once, so that no partition waits on this replica while they compile or load."""
+    records = replace(internal_records([b"1"], [b"-"]), headers=Column.of([with_header(None, "b3", b"1")]))
+    decode(records, Registry(RegistrySettings()))
+    unpack("", 0, 0, b"")
+    next(pack(with_trace_headers_only(records), 1000))

@@ -1,0 +1,113 @@
+"""The join's own group and topics: their names, their creation, and what it needs to know of their ends."""
+
+import re
+import zlib
+from collections.abc import Collection
+from datetime import timedelta
+from typing import Any, NamedTuple, Self
+
+import structlog
+from kafka import TopicPartition, errors
+from kafka.admin import OffsetSpec
+
+from streamnb.errors import SettingsError, StreamNBError
+from streamnb.kafka import topics
+from streamnb.kafka.refusals import Gap
+from streamnb.settings import join, kafka
+from streamnb.settings.load import Settings
+
+TOMBSTONES_LAST = timedelta(days=7)
+
+log = structlog.get_logger()
+
+
+class Names(NamedTuple):
+    group: str
+    by_id: str
+    changelog: str
+
+    @classmethod
+    def of(cls, worker_group: str) -> Self:
+        stem = re.sub(r"[^A-Za-z0-9._-]", "-", worker_group)
+        if stem != worker_group:  # a group's name may hold what a topic's cannot, and two must not end up alike
+            stem += f"-{zlib.crc32(worker_group.encode()):08x}"
+        return cls(f"{worker_group}.join", f"{stem}.join.by-id", f"{stem}.join.changelog")
+
+
+def prepare(admin: Any, settings: Settings, *, accept_gap: bool) -> timedelta:
+    """Check the user's topics and make the internal ones. Returns how long the changelog keeps its tombstones."""
+    ours, theirs = join.required(settings), kafka.required(settings.kafka)
+    names, inputs = Names.of(theirs.group), [*theirs.unlabelled, *ours.feedback]
+    internal = names.by_id, names.changelog
+    output = topics.require(admin, read=inputs, write=[ours.output, theirs.dead_letters])[ours.output]
+    _check_output(output, settings)
+
+    found = topics.describe(admin, internal)
+    lost = names.by_id in found and names.changelog not in found
+    if lost and not accept_gap and topics.has_committed(admin, names.group, [found[names.by_id]]):
+        raise Gap(
+            f'The topic "{names.changelog}" is gone, and with it the events that were waiting for their labels.',
+            "Start again with --accept-gap to go on without them.",
+        )
+    shared = {"max.message.bytes": str(output.max_bytes), "segment.ms": str(milliseconds(timedelta(days=1)))}
+    if copies := output.settings.get("min.insync.replicas"):
+        shared["min.insync.replicas"] = copies
+    policies = {
+        names.changelog: {"cleanup.policy": "compact", "delete.retention.ms": str(milliseconds(TOMBSTONES_LAST))},
+        names.by_id: {
+            "cleanup.policy": "delete",
+            "retention.ms": "-1",
+            "retention.bytes": "-1",
+        },  # the matcher trims it
+    }
+    for name, policy in policies.items():
+        if name not in found:
+            shape = {"num_partitions": ours.partitions, "replication_factor": output.copies}
+            topics.create(admin, name, shape | {"configs": shared | policy})
+            log.info("Created a topic", topic=name)
+
+    found = topics.require(admin, read=internal, write=internal)
+    for name, topic in found.items():
+        _check_internal(topic, ours.partitions, policies[name]["cleanup.policy"])
+    tombstones = found[names.changelog].settings.get("delete.retention.ms")
+    return timedelta(milliseconds=min(int(tombstones), 1 << 40)) if tombstones else timedelta(days=1)
+
+
+def ends(admin: Any, partitions: Collection[TopicPartition]) -> dict[TopicPartition, int]:
+    """High watermarks. A consumer's ends stop at an open transaction, and would hide the committed records past it."""
+    found = admin.list_partition_offsets(dict.fromkeys(partitions, OffsetSpec.LATEST)) if partitions else {}
+    return {partition: found[partition].offset for partition in partitions}
+
+
+def partition_counts(admin: Any, names: Collection[str]) -> dict[str, int]:
+    described = admin.describe_topics(list(names))
+    for topic in described:
+        if topic["error_code"]:
+            raise errors.for_code(topic["error_code"])(topic["name"])
+    return {topic["name"]: len(topic["partitions"]) for topic in described}
+
+
+def milliseconds(duration: timedelta) -> int:
+    return round(duration.total_seconds() * 1000)
+
+
+def _check_output(output: topics.Topic, settings: Settings) -> None:
+    """A labelled event keeps its original's timestamp, which is the time that a half-life goes by."""
+    stamped = output.settings.get("message.timestamp.type") == "LogAppendTime"
+    if stamped and isinstance(settings.model.half_life, timedelta):
+        raise StreamNBError(
+            f'The topic "{output.name}" replaces timestamps, so a correction would not carry its event\'s time.',
+            "Set its message.timestamp.type to CreateTime.",
+        )
+    if not stamped and 0 <= int(output.settings.get("retention.ms", -1)) < milliseconds(join.required(settings).keep):
+        log.warning("The output's retention is shorter than keep, and counts from each event's time", topic=output.name)
+
+
+def _check_internal(topic: topics.Topic, partitions: int, policy: str) -> None:
+    if topic.partitions != partitions:
+        raise SettingsError(
+            f'[join] partitions is {partitions}, but "{topic.name}" has {topic.partitions}.',
+            "An id's partition depends on that number, so keep the one that the join first ran with.",
+        )
+    if topic.settings.get("cleanup.policy", policy) != policy:
+        raise StreamNBError(f'The topic "{topic.name}" would lose events.', f"Set its cleanup.policy to {policy}.")

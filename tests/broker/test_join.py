@@ -1,0 +1,199 @@
+import json
+import shutil
+import threading
+import time
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from streamnb.errors import SettingsError
+from streamnb.join import joiner, matcher
+from streamnb.join.joiner import Joiner
+from streamnb.join.topics import Names
+from streamnb.kafka.lifetime import Lifetime
+from streamnb.kafka.refusals import Gap
+from tests.broker.cluster import eventually
+from tests.broker.deployment import BAD, Embedded, spread
+
+DEFAULT = {"join.default_label": "ham", "join.default_after": "1s"}
+
+
+class EmbeddedJoin(Embedded):
+    def __init__(self, deployment, **flags):
+        self.life, self.error = Lifetime(), None
+        self.vitals, self.worker = self.life.vitals, Joiner(deployment.settings, self.life, **flags)
+        self.thread = threading.Thread(target=self._run, daemon=True)
+        self.thread.start()
+
+
+class Joining:
+    """A deployment with a feedback topic, which shares neither keys nor a partition count with the events."""
+
+    def __init__(self, deployment, settings=None):
+        self.deployment, self.cluster, self.names = deployment, deployment.cluster, Names.of(deployment.group)
+        self.feedback, self.cache = self.cluster.create(f"{deployment.group}.feedback", 3), deployment.folder / "cache"
+        self._producer = self.cluster.producer()
+        section = {"feedback": [self.feedback], "output": deployment.labels, "partitions": 2, "cache": str(self.cache)}
+        deployment.configure({f"join.{name}": value for name, value in section.items()} | (settings or {}))
+        deployment.configure({"kafka.client.heartbeat_interval_ms": 200, "kafka.client.fetch_max_wait_ms": 100})
+
+    def embed(self, **flags):
+        self.deployment.workers.append(EmbeddedJoin(self.deployment, **flags))
+        return self.deployment.workers[-1]
+
+    def send(self, *ids):
+        values = [json.dumps({"id": id, "text": f"about {id}"}).encode() for id in ids]
+        self.cluster.write(self.deployment.events, spread(values, 2), self._producer)
+
+    def judge(self, label, *ids, producer=None):
+        values = [json.dumps({"id": id, "label": label}).encode() for id in ids]
+        self.cluster.write(self.feedback, spread(values, 3), self._producer if producer is None else producer)
+
+    def lessons(self, count=0):
+        """Each labelled event's id, previous label and label, once there are at least so many."""
+        found = self.deployment.answered(count, self.deployment.labels) if count else None
+        found = found or self.deployment.answers(self.deployment.labels)
+        return Counter((event["id"], event.get("previous_label"), event["label"]) for event in found)
+
+    def stored(self, count):
+        """Wait until the changelog has so many records."""
+        eventually(lambda: len(self.cluster.read(self.names.changelog)) >= count)
+
+
+@pytest.fixture
+def joining(deploy):
+    return lambda settings=None: Joining(deploy(), settings)
+
+
+def taught(ids, *steps):
+    return Counter((id, previous, label) for id in ids for previous, label in steps)
+
+
+def test_late_early_repeated_and_changed_labels_are_each_taught_once(joining):
+    join = joining()
+    running = join.embed()
+    join.judge("spam", "early")
+    join.send("late", "early", "changed", "late")
+    join.judge("ham", "late", "late", "changed")
+    join.lessons(3)
+    join.judge("spam", "changed", "early")
+
+    expected = taught(["late", "changed"], (None, "ham")) + taught(["early"], (None, "spam"))
+    assert join.lessons(4) == expected + taught(["changed"], ("ham", "spam"))
+    running.until(lambda: running.vitals.learned == 4 and running.vitals.waiting_for is None)
+    assert join.cluster.setting(join.names.changelog, "cleanup.policy") == "compact"
+
+
+def test_bad_and_unmatched_labels_are_reported_once_and_bad_events_are_left_to_the_worker(joining):
+    join = joining({"join.keep": "1s"})
+    deployment, cluster = join.deployment, join.cluster
+    cluster.write(deployment.events, [BAD, b'{"text": "no id"}'])
+    [bad] = cluster.write(join.feedback, [BAD])
+    join.send("unlabelled")
+    join.judge("spam", "stray", "stray")
+    running = join.embed()
+    deployment.answered(2, deployment.dead)
+    running.until(lambda: len({m.key() for m in cluster.read(join.names.changelog) if m.value() is None}) == 2)
+    running.stop()
+    assert running.vitals.skipped == 2
+
+    shutil.rmtree(join.cache)
+    join.embed()
+    join.judge("spam", "unlabelled")  # too late
+    letters = sorted(deployment.answered(3, deployment.dead), key=lambda letter: letter["original"])
+    assert [(letter["cause"], letter["original"]) for letter in letters] == [
+        ("unmatched_label", '{"id": "stray", "label": "spam"}'),
+        ("unmatched_label", '{"id": "unlabelled", "label": "spam"}'),
+        ("malformed", BAD.decode()),
+    ]
+    assert letters[2]["source"] == {"topic": join.feedback, "partition": bad[0], "offset": bad[1]}
+    assert join.lessons() == {}
+
+
+def test_defaults_fire_with_an_idle_feedback_topic_and_a_report_corrects_one(joining, monkeypatch):
+    monkeypatch.setattr(matcher, "MOST_DUE", 1)  # so that they take several turns
+    join, ids = joining(DEFAULT), list(map(str, range(400)))
+    join.embed()
+    join.send(*ids)
+    assert join.lessons(400) == taught(ids, (None, "ham"))
+    join.judge("spam", "7")
+    assert join.lessons(401) == taught(ids, (None, "ham")) + taught(["7"], ("ham", "spam"))
+
+
+def test_no_default_fires_while_any_replica_has_feedback_that_it_cannot_read_yet(joining):
+    join, ids = joining(DEFAULT), list(map(str, range(20)))
+    slow = join.cluster.producer(transactional_id=join.deployment.group + "-moderator")
+    slow.begin_transaction()
+    join.judge("spam", "0", producer=slow)  # holds up one partition, and so one of the two replicas
+    join.send(*ids)
+    join.embed(), join.embed()
+    eventually(lambda: len(join.cluster.members(join.names.group)) == 2)
+    join.stored(20)
+    time.sleep(2)
+    assert join.lessons() == {}
+    slow.commit_transaction(30)
+    assert join.lessons(20) == taught(ids[1:], (None, "ham")) + taught(["0"], (None, "spam"))
+
+
+def test_a_partition_that_moves_away_and_back_has_what_happened_meanwhile(joining):
+    join, ids = joining(), list(map(str, range(20)))
+    first = join.embed()
+    join.send(*ids)
+    join.judge("a", *ids)
+    join.lessons(20)
+    second = join.embed().serving()
+    join.judge("b", *ids)
+    join.lessons(40)
+    second.until(lambda: second.vitals.learned).stop()
+    join.judge("c", *ids)
+    assert join.lessons(60) == taught(ids, (None, "a"), ("a", "b"), ("b", "c"))
+    assert first.vitals.learned < 60
+
+
+def test_the_changelog_mends_a_cache_that_is_stale_or_gone(joining, tmp_path):
+    join, ids, previous = joining(), list(map(str, range(20))), Counter()
+    join.send(*ids)
+    mishaps = {
+        "a": lambda: shutil.copytree(join.cache, tmp_path / "stale"),
+        "b": lambda: (shutil.rmtree(join.cache), Path(tmp_path / "stale").rename(join.cache)),
+        "c": lambda: shutil.rmtree(join.cache),
+        "d": lambda: None,
+    }
+    for label, mishap in mishaps.items():
+        running = join.embed()
+        join.judge(label, *ids)
+        previous = join.lessons(previous.total() + 20)
+        running.stop()
+        mishap()
+    assert previous == taught(ids, (None, "a"), ("a", "b"), ("b", "c"), ("c", "d"))
+
+
+def test_matched_messages_are_trimmed_from_the_by_id_topic(joining, monkeypatch):
+    monkeypatch.setattr(joiner, "TRIM_EVERY", 0)
+    join = joining()
+    join.embed()
+    join.send("a", "b")
+    join.stored(2)
+    eventually(lambda: not any(message.key() for message in join.cluster.read(join.names.by_id)))
+    join.judge("ham", "a")
+    assert join.lessons(1) == taught(["a"], (None, "ham"))
+
+
+def test_a_lost_changelog_or_another_number_of_partitions_is_refused(joining):
+    join = joining()
+    running = join.embed()
+    join.send("a")
+    join.stored(1)
+    running.stop()
+
+    join.deployment.configure({"join.partitions": 3})
+    assert isinstance(join.embed().failure(), SettingsError)
+    join.deployment.configure({"join.partitions": 2})
+    join.cluster.delete(join.names.changelog)
+    assert isinstance(join.embed().failure(), Gap)
+
+    join.embed(accept_gap=True)
+    join.judge("ham", "a", "b")
+    join.send("b")
+    assert join.lessons(1) == taught(["b"], (None, "ham"))  # what the old cache knew of "a" is not believed

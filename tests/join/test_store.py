@@ -1,0 +1,80 @@
+import shutil
+from contextlib import closing
+
+import pytest
+
+from streamnb.errors import StreamNBError
+from streamnb.join.ledger import Rules
+from streamnb.join.messages import Entry
+from streamnb.join.store import Checkpoint, Store
+from tests.join.messages import event, verdict
+
+RULES = Rules(keep=100, default_label="ham", default_after=10)
+CHECKPOINT = Checkpoint("topic-id", 7, 1.5)
+
+
+@pytest.fixture
+def store(tmp_path):
+    with closing(Store(tmp_path / "cache", RULES)) as opened:
+        yield opened
+
+
+def change(store, checkpoint=None, **entries):
+    changes = {id.encode(): entry for id, entry in entries.items()}
+    store.apply(changes, store.get(changes), checkpoint)
+
+
+def test_entries_and_their_checkpoint_outlast_the_process_in_a_private_folder(store, tmp_path):
+    change(store, CHECKPOINT, a=Entry(event(), verdict("spam"), "spam"), b=Entry(event()))
+    change(store, b=None)
+    store.close()
+    with closing(Store(tmp_path / "cache", RULES)) as again:
+        assert again.get([b"a", b"b"]) == {b"a": Entry(event(), verdict("spam"), "spam"), b"b": None}
+        assert again.checkpoint == CHECKPOINT
+    assert (tmp_path / "cache").stat().st_mode & 0o777 == 0o700
+
+
+def test_a_crash_never_leaves_a_checkpoint_without_its_entries(store, tmp_path):
+    change(store, CHECKPOINT, a=Entry(event()))
+    shutil.copytree(tmp_path / "cache", tmp_path / "as-killed")
+    with closing(Store(tmp_path / "as-killed", RULES)) as found:
+        assert (found.checkpoint, found.get([b"a"])[b"a"]) in [(None, None), (CHECKPOINT, Entry(event()))]
+
+
+def test_an_id_is_due_at_its_default_and_at_its_expiry_and_not_a_millisecond_sooner(store):
+    change(store, waiting=Entry(event(5)), early=Entry(None, verdict("spam", 1)))
+    assert [list(store.due(horizon)) for horizon in (0, 14, 15)] == [[], [], [b"waiting"]]
+    change(store, waiting=Entry(event(5), None, "ham"))
+    assert [list(store.due(horizon)) for horizon in (100, 101, 105)] == [[], [b"early"], [b"early", b"waiting"]]
+    change(store, waiting=None, early=Entry(event(90), verdict("spam", 1), "spam"))
+    assert [list(store.due(horizon)) for horizon in (189, 190)] == [[], [b"early"]]
+
+
+def test_an_old_event_is_due_although_newer_ones_were_looked_at_before(store):
+    assert list(store.due(60)) == []
+    change(store, new=Entry(event(50)))
+    assert list(store.due(60)) == [b"new"]
+    change(store, old=Entry(event(1, arrived=60)))
+    assert list(store.due(60)) == [b"old", b"new"]
+
+
+def test_a_cache_that_was_indexed_without_a_default_is_not_trusted_with_one(tmp_path):
+    with closing(Store(tmp_path, Rules(keep=100))) as store:
+        change(store, CHECKPOINT, a=Entry(event()))
+    with closing(Store(tmp_path, RULES)) as store:
+        assert store.checkpoint is None
+
+
+def test_a_damaged_cache_starts_empty(store, tmp_path):
+    change(store, CHECKPOINT, a=Entry(event()))
+    store.close()
+    for table in (tmp_path / "cache").glob("*.sst"):
+        table.write_bytes(b"rubbish")
+    with closing(Store(tmp_path / "cache", RULES)) as again:
+        assert (again.checkpoint, again.get([b"a"])) == (None, {b"a": None})
+
+
+def test_a_folder_that_cannot_be_made_names_the_setting(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(StreamNBError, match=r"Set \[join\] cache"):
+        Store(tmp_path / "file" / "cache", RULES)
