@@ -76,10 +76,11 @@ def replay(
 
         print_quality(model.quality(), Console(stderr=True, highlight=False))
     if not model.learned and (save or tally["predicted"]):
-        problem = f'No event had a label in "{settings.event.label}", so the model knows nothing.'
+        check = f'Check that the labels are in "{settings.event.label}", where [event] label says.'
+        remedy = "Mend the lines above." if tally["refused"] else check
         if save:  # running workers would load the empty model
-            raise StreamNBError(f"{problem} It was not saved.", "Check [event] label.")
-        _say(f"{problem} Check [event] label, or add --resume.")
+            raise StreamNBError("Nothing was learned, so the model was not saved.", remedy)
+        _say(f"Nothing was learned, so the model knows nothing. {remedy}")
     if save:
         entry = history.save(settings, model, resumed=resumed, until=since)
         _say(f"Saved snapshot {entry.id} in {settings.snapshots.location}.")

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from itertools import chain
 from typing import Any, NamedTuple
 
 from streamnb.errors import BadEvent, Cause
@@ -24,18 +24,17 @@ def find_dialect(head: bytes, delimiter: str | None) -> dict[str, Any]:
     """Options for csv.reader."""
     import clevercsv
 
-    lines = [line for line in head[:SAMPLE_LENGTH].decode(errors="replace").split("\n") if line.strip()]
+    text = head[:SAMPLE_LENGTH].decode(errors="replace").replace("\0", "")  # CleverCSV cannot take a NUL
+    lines = [line for line in text.split("\n") if line.strip()]
     if lines and (hint := re.fullmatch(r"sep=(.)", lines[0], re.IGNORECASE)):  # Excel's convention
         delimiter = delimiter or hint[1]
     sample = "\n".join(lines[:SAMPLE_LINES]) + "\n"
-    found = clevercsv.Detector().detect(sample, delimiters=[delimiter] if delimiter else DELIMITERS)
+    found = clevercsv.Detector().detect(sample, delimiters=[delimiter] if delimiter else _widespread(sample))
     delimiter = delimiter or (found and found.delimiter) or ","
     dialect: dict[str, Any] = {"delimiter": delimiter, "skipinitialspace": True, "strict": True}
     # A sample without quotes says nothing of how the rest is quoted, and a stray apostrophe or backslash little.
     if found and found.quotechar == "'" and re.search(r"(?m)^'", sample):
         dialect["quotechar"] = "'"
-    elif found and found.quotechar != '"' and delimiter == "\t" and '"' in sample and not _is_quoted(lines, dialect):
-        dialect["quoting"] = csv.QUOTE_NONE
     if found and found.escapechar == "\\" and not _is_quoted(lines, dialect):
         dialect["escapechar"] = "\\"
     return dialect
@@ -44,6 +43,7 @@ def find_dialect(head: bytes, delimiter: str | None) -> dict[str, Any]:
 def read_rows(blocks: Iterable[bytes], dialect: dict[str, Any]) -> Iterator[Rows]:
     """The rows of each block. A broken row is reported, and reading goes on from its second line."""
     csv.field_size_limit(MAX_EVENT_BYTES)
+    tabs = dialect["delimiter"] == "\t"
     lines: list[str] = []
     first, doubtful_until, undecoded = 1, 0, False
     for block in chain(blocks, [b""]):
@@ -52,25 +52,44 @@ def read_rows(blocks: Iterable[bytes], dialect: dict[str, Any]) -> Iterator[Rows
         lines += [line + "\n" for line in text.split("\n")[:-1]]
         rows, done = Rows([], [], {}), 0
         while done < len(lines):
-            reader, skipped = csv.reader(islice(lines, done, None), **dialect), done
+            reader, skipped = csv.reader(map(lines.__getitem__, range(done, len(lines))), **dialect), done
             try:
                 for row in reader:
-                    rows.cells.append(row)
-                    rows.lines.append(first + done)
-                    done = skipped + reader.line_num
+                    end = skipped + reader.line_num
+                    if tabs and end > done + 1 and all(line.count("\t") == len(row) - 1 for line in lines[done:end]):
+                        _add_unquoted(rows, lines[done:end], first + done)  # two stray quotes, not one long cell
+                    else:
+                        rows.cells.append(row)
+                        rows.lines.append(first + done)
+                    done = end
             except csv.Error as error:
                 end = skipped + reader.line_num
-                size = sum(map(len, lines[done:end]))
-                if block and "end of data" in str(error) and size <= MAX_EVENT_BYTES:
+                if block and "end of data" in str(error) and sum(map(len, lines[done:end])) <= MAX_EVENT_BYTES:
                     break  # a quoted cell goes on in the next block
                 # Going back over the same lines again and again would take quadratic time.
                 count = 1 if first + done >= doubtful_until else end - done
-                rows.problems[first + done] = _broken(count, too_large=len(lines[done]) > MAX_EVENT_BYTES)
+                if tabs:
+                    _add_unquoted(rows, lines[done : done + count], first + done)
+                else:
+                    rows.problems[first + done] = _broken(count, too_large=len(lines[done]) > MAX_EVENT_BYTES)
                 doubtful_until, done = max(doubtful_until, first + end), done + count
         if undecoded or len(block) > MAX_EVENT_BYTES:
             rows = _without_unreadable(rows)
         yield rows
         lines, first = lines[done:], first + done
+
+
+def _widespread(sample: str) -> list[str]:
+    """A delimiter is in every row. Offered the commas of a title and some prose too, CleverCSV may prefer those."""
+    rows = re.sub(r'"[^"\t]*"', "", sample).split("\n")
+    counts = {delimiter: sum(delimiter in row for row in rows) for delimiter in DELIMITERS}
+    return [delimiter for delimiter, count in counts.items() if count >= 0.8 * max(counts.values())]
+
+
+def _add_unquoted(rows: Rows, lines: list[str], first: int) -> None:
+    """Many programs write TSV with no quoting, so a quote that makes no sense as one is plain text."""
+    rows.cells.extend(line[:-1].split("\t") for line in lines)
+    rows.lines.extend(range(first, first + len(lines)))
 
 
 def _is_quoted(lines: list[str], dialect: dict[str, Any]) -> bool:

@@ -21,7 +21,7 @@ from streamnb.wire.values import Event
 HEADER_WITHIN = 50  # rows
 WHOLE_WITH_POINT = re.compile(r"\s*(-?(?:0|[1-9]\d*))\.0\s*")
 SERIAL_DATE = re.compile(r"[2-6]\d{4}([.,]\d+)?")  # days since 1900: from 1954 to 2091
-TOTAL = re.compile(r"\s*((grand|sub) ?)?(totals?|sum):?\s*", re.IGNORECASE)
+TOTALS = {word + colon for word in ("total", "totals", "subtotal", "grand total", "sum") for colon in ("", ":")}
 
 
 class TableOptions(NamedTuple):
@@ -114,9 +114,9 @@ class _Table:
     def _regular(self, rows: Rows) -> Rows:
         """The rows that are events: not empty, not a repeated header or a total, and of the header's width."""
         header, width = self._header, self._width
-        kept = Rows([], [], rows.problems)
+        kept, suspect = Rows([], [], rows.problems), {"", header[0].lower(), *TOTALS}
         for cells, line in zip(rows.cells, rows.lines, strict=True):
-            if len(cells) != width or not cells[0] or cells[0] == header[0] or cells[0][0] in "TtSsGg":
+            if len(cells) != width or cells[0].lower() in suspect:
                 if cells == header or not "".join(cells).strip():
                     continue
                 if problem := self._irregularity(cells):
@@ -131,7 +131,7 @@ class _Table:
             remedy = "Give every row a cell for each column, and quote a cell that holds the delimiter."
             return BadEvent(Cause.MALFORMED, f"The row has {len(cells)} cells, and the header {self._width}.", remedy)
         sums = [cell for cell in cells[1:] if cell]
-        if TOTAL.fullmatch(cells[0]) and 0 < len(sums) < len(cells) - 1 and all(map(marks, sums)):
+        if cells[0].lower() in TOTALS and 0 < len(sums) < len(cells) - 1 and all(map(marks, sums)):
             return BadEvent(Cause.MALFORMED, "The row is a total, not an event.", "Delete it.")
         return None
 

@@ -1,6 +1,7 @@
 """Runs the command inside the test's process, where the kernels are already loaded."""
 
 import json
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,7 +30,8 @@ def streamnb(tmp_path, monkeypatch, capfd):
     def run(*arguments):
         with pytest.raises(SystemExit) as ended:
             main(arguments)
-        return Done(ended.value.code, *capfd.readouterr())
+        out, err = capfd.readouterr()
+        return Done(ended.value.code, out, re.sub("Compiling kernels.*\n", "", err))  # it may fall to any test
 
     yield run
     structlog.reset_defaults()

@@ -85,8 +85,9 @@ def test_a_cell_may_span_blocks_and_lines_keep_their_numbers(monkeypatch, block_
     assert read(table()) == (dict(zip([2, 3, 5], EVENTS, strict=True)), {})
 
 
-def test_quotes_are_plain_text_in_a_tab_separated_file_that_does_not_use_them():
-    texts = ['"Hello" she said', "fine", '"never closed', 'a 5" nail', "fine"]
+@pytest.mark.parametrize("clean_rows", [0, 500])
+def test_quotes_are_plain_text_in_a_tab_separated_file_that_does_not_use_them(clean_rows):
+    texts = ["fine"] * clean_rows + ['"Hello" she said', '"opened', "fine", 'a nail of 5"', '"never closed', "fine"]
     events, problems = read("label\ttext\n" + "".join(f"ham\t{text}\n" for text in texts), name="a.tsv")
     assert ([event["text"] for event in events.values()], problems) == (texts, {})
 
@@ -107,6 +108,18 @@ def test_a_bad_row_is_reported_by_line_and_spares_its_neighbours(bad, words):
     events, problems = read(table(ROWS[:1]).encode() + bad + b"\n" + table(ROWS[1:]).partition("\n")[2].encode())
     assert list(events.values()) == EVENTS
     assert [(line, words in problem) for line, problem in problems.items()] == [(3, True)]
+
+
+@pytest.mark.parametrize("delimiter", ";\t|")
+def test_commas_in_a_title_and_in_prose_are_not_the_delimiter(delimiter):
+    texts = ["很快,好吃,味道足", "太慢了！", "不错，", "两个小时,凉了"] * 20
+    body = [[f"m-{number}", text, "", "差评"] for number, text in enumerate(texts)]
+    events, _ = read("Report, May\n\n" + table(body, delimiter=delimiter))
+    assert [event["text"] for event in events.values()] == texts
+
+
+def test_a_nul_is_part_of_its_cell():
+    assert read("text,unit_price\nhello\0,5\n") == ({2: {"text": "hello\0", "unit_price": 5}}, {})
 
 
 def test_rows_that_each_leave_a_quote_open_are_given_up_together():
