@@ -185,8 +185,9 @@ def _prediction(outcome: Outcome, i: int) -> Prediction:
 
 def _chunks(events: Iterable[Event], *others: Iterable[Any] | None) -> Iterator[tuple[Any, ...]]:
     """The events a chunk at a time, each with as many items of the other iterables."""
-    sizes = {len(items) for items in (events, *others) if isinstance(items, Sized)}
-    iterators = [None if items is None else iter(items) for items in (events, *others)]
+    iterables = [events, *others]
+    sizes = {len(items) for items in iterables if isinstance(items, Sized)}
+    iterators = [None if items is None else iter(items) for items in iterables]
     while True:
         chunks = tuple(iterator and list(islice(iterator, CHUNK)) for iterator in iterators)
         if len(sizes) > 1 or len({len(chunk) for chunk in chunks if isinstance(chunk, list)}) > 1:

@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamnb.kernels import Ints, Structs, kernel, step
+from streamnb.kernels import Ints, Keys, Structs, kernel, step
 from streamnb.model import textbook
 from streamnb.model.batch import ANSWERED, LOW_CONFIDENCE, Ask
-from streamnb.model.counting.packing import cost
+from streamnb.model.counting.door import note, turn_away
+from streamnb.model.counting.packing import KEPT_SHARE, cost
 from streamnb.model.counting.totals import LONGEST_STRETCH, Totals, count_event, weight_at
 from streamnb.model.counting.vocabulary import Vocabulary, admit
 from streamnb.model.decision import LEARNED, ROW, Results, decide, rival_of
@@ -61,9 +62,11 @@ class Parts(NamedTuple):
     totals: Totals
     sample: Sample
     fit: Fit
+    door: Keys  # empty until the first eviction
     event: Event
     space: Workspace
     slots: Ints  # those of the event being learned
+    strangers: Keys
 
 
 @kernel
@@ -80,9 +83,9 @@ def _run(
     parts: Parts, cells: Cells, lessons: Structs, classes: Ints, cursor: Ints, learn: bool, ask: int, explain: bool,
     results: Results,
 ) -> int:  # fmt: skip
-    rules, clock, event = parts.rules[0], parts.totals.clock[0], parts.event
+    clock, event = parts.totals.clock[0], parts.event
     for row in range(cursor[NEXT_ROW], len(lessons)):
-        lesson, stop = lessons[row], DONE
+        lesson, i = lessons[row], cursor[PREDICTED]
         text, number, count, fault, culprit = read(
             parts.layout, parts.alphabets, cells, cursor[NEXT_TEXT], cursor[NEXT_NUMBER], event
         )
@@ -90,43 +93,25 @@ def _run(
             lesson.status, lesson.culprit, cursor[FAULTS] = fault, culprit, cursor[FAULTS] + 1
         sound, labelled = lesson.status == PENDING, lesson.label > 0 or lesson.previous > 0
         learning = sound and labelled and learn
-        asking = sound and (ask >= UNLABELLED if not labelled else ask == ALL and lesson.label > 0)
+        if learning and ((lesson.label and classes[lesson.label] < 0) or (lesson.previous and classes[lesson.previous] < 0)):
+            return NEW_CLASS
 
-        # First, all that may stop the pass, since this event will then be taken again from the top.
-        if asking and not rules.textbook and is_stale(parts.totals):
-            return STALE_FIT
-        listed = 0
+        wanted = ask == ALL and lesson.label > 0 if labelled else ask >= UNLABELLED
+        if sound and wanted and not (i and results.facts[ROW, i - 1] == row):  # it may be answered, before a stop
+            if not parts.rules[0].textbook and is_stale(parts.totals):
+                return STALE_FIT
+            results.facts[ROW, i], results.facts[LEARNED, i], cursor[PREDICTED] = row, max(clock.learned, 0), i + 1
+            if _predict(parts, event.features[:count], classes[lesson.label], explain, results, i):
+                cursor[FEATURES] = count
+                return EXPLAINED
         if learning:
-            if rules.half_life:
-                lesson.time = clock.lessons / rules.half_life
-            if (lesson.label and classes[lesson.label] < 0) or (lesson.previous and classes[lesson.previous] < 0):
-                return NEW_CLASS
-            if lesson.time - clock.origin > LONGEST_STRETCH:
-                return FAR_FUTURE
-            cursor[FEATURES] = count if rules.textbook else add_buckets(parts.layout, event, count)
-            listed = admit(parts.vocabulary, parts.layout.views, event, cursor[FEATURES], parts.slots)
-            if listed < 0:
-                return NO_ROOM
-
-        if asking:
-            results.facts[ROW, cursor[PREDICTED]], results.facts[LEARNED, cursor[PREDICTED]] = (
-                row,
-                max(clock.learned, 0),
-            )
-            if _predict(parts, event.features[:count], classes[lesson.label], explain, results, cursor[PREDICTED]):
-                stop, cursor[FEATURES] = EXPLAINED, count
-            cursor[PREDICTED] += 1
-        if learning:
-            weight = weight_at(parts.totals, lesson.time)
-            for sign in range(-1, 2, 2):
-                label = lesson.label if sign > 0 else lesson.previous
-                if label:
-                    _learn(parts, event.features[:count], parts.slots[:listed], lesson.id, classes[label], weight, sign)
-            lesson.status, clock.lessons, cursor[LEARNT] = TAUGHT, clock.lessons + 1, cursor[LEARNT] + 1
+            stop = _learn(parts, lessons, row, classes, count, cursor)
+            if stop:
+                return stop
 
         cursor[NEXT_ROW], cursor[NEXT_TEXT], cursor[NEXT_NUMBER] = row + 1, text, number
-        if stop or _is_untidy(parts):
-            return stop or UNTIDY
+        if _is_untidy(parts):
+            return UNTIDY
     return DONE
 
 
@@ -158,10 +143,32 @@ def _predict(parts: Parts, features: Structs, actual: int, explain: bool, result
 
 
 @step
-def _learn(parts: Parts, features: Structs, slots: Ints, id: np.uint64, label: int, weight: float, sign: int) -> None:
-    count_event(parts.layout, parts.vocabulary, parts.totals, slots, parts.event.points, label, weight, sign)
-    if not parts.rules[0].textbook:
-        offer(parts.sample, parts.totals, features, parts.event.points, id, label, weight, sign)
+def _learn(parts: Parts, lessons: Structs, row: int, classes: Ints, count: int, cursor: Ints) -> int:
+    """Learn the event that was just read, or change nothing and say why not."""
+    layout, vocabulary, totals, event = parts.layout, parts.vocabulary, parts.totals, parts.event
+    rules, clock, lesson, strangers = parts.rules[0], totals.clock[0], lessons[row], 0
+    time = clock.lessons / rules.half_life if rules.half_life else lesson.time
+    if time - clock.origin > LONGEST_STRETCH:
+        lesson.time = time
+        return FAR_FUTURE
+    if len(parts.door) and cost(vocabulary) > KEPT_SHARE * rules.budget:
+        count, strangers = turn_away(parts.door, vocabulary, layout.views, event.features[:count], parts.strangers)
+    cursor[FEATURES] = count if rules.textbook else add_buckets(layout, event, count)
+    listed = admit(vocabulary, layout.views, event, cursor[FEATURES], parts.slots)
+    if listed < 0:
+        return NO_ROOM
+
+    if strangers:
+        note(parts.door, parts.strangers[:strangers])
+    weight = weight_at(totals, time)
+    for sign in range(-1, 2, 2):
+        code = lesson.label if sign > 0 else lesson.previous
+        if code:
+            count_event(layout, vocabulary, totals, parts.slots[:listed], event.points, classes[code], weight, sign)
+            if not rules.textbook:
+                offer(parts.sample, totals, event.features[:count], event.points, lesson.id, classes[code], weight, sign)
+    lesson.status, clock.lessons, cursor[LEARNT] = TAUGHT, clock.lessons + 1, cursor[LEARNT] + 1
+    return DONE
 
 
 @step

@@ -129,10 +129,9 @@ class Model:
                 store.move_origin(lessons["time"][row])
             elif stop == loop.STALE_FIT:
                 store.refit_if_stale()
+            elif stop == loop.EXPLAINED:
+                because[row] = explanation(self._reader, store, batch.events[row], int(cursor[loop.FEATURES]), explain)
             else:
-                if stop == loop.EXPLAINED:
-                    features = int(cursor[loop.FEATURES])
-                    because[row - 1] = explanation(self._reader, store, batch.events[row - 1], features, explain)
                 store.tidy()
 
         _, _, _, predicted, taught, faults, _ = cursor.tolist()

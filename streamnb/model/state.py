@@ -56,7 +56,7 @@ def save(fields: Mapping[str, FieldSpec], spec: ModelSpec, labels: Labels, store
         **{f"classes.{name}": totals.classes[name] for name in CLASS_SUMS},
         **{"totals.present": totals.present, "totals.mass": totals.mass, "totals.moments": totals.moments},
         **{f"sample.{name}": members[name] for name in MEMBER.names or ()},
-        **{"sample.points": points, "sample.keys": keys},
+        **{"sample.points": points, "sample.keys": keys, "vocabulary.door": store.door},
         **{f"fit.{name}": array for name, array in store.fit._asdict().items()},
     }
     packed = {f"vocabulary.{name}": array for name, array in pack(store.vocabulary)._asdict().items()}
@@ -122,6 +122,8 @@ def _load(saved: State, fields: Mapping[str, FieldSpec], labels: Labels, store: 
     _require(_is_whole(packed, len(totals.classes)), "vocabulary")
     store.fill(_with_views(packed, view_now))
     _load_sample(arrays, field_now, store)
+    if len(arrays["vocabulary.door"]):
+        store.open_door(_like(arrays["vocabulary.door"], store.door).copy())
     if names == list(old_fields):
         store.fit = Fit._make(_like(arrays[f"fit.{name}"], model) for name, model in store.fit._asdict().items())
         _require(_fits(store.fit, store.layout, len(totals.classes)), "weights")

@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from streamnb.kernels import Flags
+from streamnb.kernels import Flags, Keys
+from streamnb.model.counting.door import new_door
 from streamnb.model.counting.packing import Packed, cost, pack, rescale, survivors, unpack
 from streamnb.model.counting.totals import Totals
 from streamnb.model.loop import RULES, Parts
@@ -16,7 +17,7 @@ from streamnb.model.weighted.sample import Sample, is_full, prune
 from streamnb.model.workspace import LAST_SERIAL, Workspace
 
 # Of `memory`. The rest is for the copies that growing, evicting and saving the vocabulary need for a moment.
-VOCABULARY_SHARE = 0.4
+VOCABULARY_SHARE, DOOR_SHARE = 0.36, 1 / 8
 SAMPLE_SHARE, LEAST_SAMPLE, LARGEST_SAMPLE = 1 / 16, 8 << 20, 32 << 20
 FADED = 1e-12  # a count that has decayed below this is forgotten
 
@@ -36,11 +37,13 @@ class Store:
         )
         self.fit = Fit.starting(self.layout)
         self.space = Workspace.empty(self.layout, self.event, 0)
+        self.door, self._door_size = new_door(0), int(spec.memory * DOOR_SHARE)
+        self._strangers = np.empty(len(self.event.features), np.uint64)
         self.evicted = 0
 
     def parts(self) -> Parts:
-        learned = self.vocabulary, self.totals, self.sample, self.fit
-        return Parts(self._rules, self.layout, self._alphabets, *learned, self.event, self.space, self._slots)
+        learned = self.vocabulary, self.totals, self.sample, self.fit, self.door
+        return Parts(self._rules, self.layout, self._alphabets, *learned, self.event, self.space, self._slots, self._strangers)
 
     def add_class(self, name: str, threshold: float) -> None:
         self.totals = self.totals.with_class(seed(name), threshold)
@@ -65,8 +68,13 @@ class Store:
             keep = survivors(self.vocabulary, self.budget)
             self.evicted += int(self.vocabulary.usage["rows"][0] - keep.sum())
             self._rebuild(keep)
+            self.open_door(self.door)
         elif max(self.vocabulary.usage["visit"][0], self.space.memo["next_ticket"][0]) > LAST_SERIAL:
             self._rebuild(None)
+
+    def open_door(self, door: Keys) -> None:
+        """Use this filter, or a new one if `memory` calls for another size."""
+        self.door = door if len(door) == self._door_size // 8 else new_door(self._door_size)
 
     def refit_if_stale(self) -> None:
         if not self.textbook and is_stale(self.totals):

@@ -31,7 +31,7 @@ class Workspace(NamedTuple):
     sums: Singles  # [2, class]: the weighted method's running scores, and where they start
     by_view: Floats  # [view, class]
     by_number: Floats  # [field, :, class]
-    pooled: Floats  # [field, :]: a number's mean and variance over all classes
+    pooled: Floats  # [field, :]: a number's mean and variance over all classes, and the ends of its usual range
     known: Floats  # [view]
     cache: Singles  # [place, class]
     found: Ints  # [2, :]: the slots of an event's known features, and which features they are
@@ -47,7 +47,7 @@ class Workspace(NamedTuple):
             np.zeros((2, classes), np.float32),
             np.zeros((views, classes)),
             np.zeros((fields, 6, classes)),
-            np.zeros((fields, 2)),
+            np.zeros((fields, 4)),
             np.zeros(views),
             np.empty((CACHE_BYTES // 4 // max(classes, 8), classes), np.float32),
             np.empty((2, features), np.int64),

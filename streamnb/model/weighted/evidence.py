@@ -25,6 +25,7 @@ NESTED, EXACT, BELL, SLOPE = range(KINDS)  # of a number
 
 FAINT = 1e-3  # a feature whose count has decayed below this is unknown again
 BUCKET_SMOOTHING = 10.0
+REACH = 4.0  # standard deviations from its mean that a class is taken to span
 COUNT, MEAN, VARIANCE, CENTRE, STEEPNESS, HEIGHT = range(6)  # rows of Workspace.by_number
 
 
@@ -48,10 +49,14 @@ def prepare(layout: Layout, totals: Totals, space: Workspace) -> None:
             numbers = space.by_number[field]
             mean, variance = describe_classes(totals.moments[field], scale, numbers)
             variance = variance if variance > (1e-15 * mean) ** 2 else 0.0
-            space.pooled[field, 0], space.pooled[field, 1] = mean, variance
+            lowest = highest = 0.0
             for c in range(len(prior) if variance else 0):
                 shape = bell(numbers[COUNT, c], numbers[MEAN, c] - mean, numbers[VARIANCE, c], variance)
                 numbers[CENTRE, c], numbers[STEEPNESS, c], numbers[HEIGHT, c] = shape
+                reach = REACH * math.exp(-shape[2]) if numbers[COUNT, c] else 0.0
+                lowest, highest = min(lowest, shape[0] - reach), max(highest, shape[0] + reach)
+            pooled = space.pooled[field]
+            pooled[0], pooled[1], pooled[2], pooled[3] = mean, variance, lowest, highest
         elif layout.views[view].many:
             mass = 1.0
             for c in range(len(prior)):
@@ -151,7 +156,9 @@ def bell(count: float, offset: float, variance: float, pooled_variance: float) -
 def moment_evidence(space: Workspace, field: int, number: float, weights: Floats, out: Singles, apart: int) -> None:
     """A heavy-tailed bell for each class, and a slope that keeps rising toward the class that lies that way."""
     if space.pooled[field, 1]:
-        z = min(max((number - space.pooled[field, 0]) / math.sqrt(space.pooled[field, 1]), -1e9), 1e9)
+        # Far enough out, the widest bell would win on either side, so a number beyond all classes counts as the edge.
+        pooled = space.pooled[field]
+        z = min(max((number - pooled[0]) / math.sqrt(pooled[1]), pooled[2]), pooled[3])
         near, numbers = min(max(z, -4.0), 4.0), space.by_number[field]
         for c in range(len(space.prior)):
             centre = numbers[CENTRE, c]

@@ -1,0 +1,72 @@
+"""The budget, and which settings a saved state will take."""
+
+import numpy as np
+import pytest
+
+from streamnb import Classifier
+from streamnb.model.model import Model
+from streamnb.model.spec import ModelSpec
+from streamnb.model.state import FIELDS, Mismatch, State
+from tests.model.made_up import MIXED, TEXT, accuracy, counts, messages, taught
+
+
+def array_bytes(classifier):
+    vocabulary = classifier._model._store.vocabulary
+    usage = vocabulary.usage[0]
+    filled = vocabulary.entries[: usage["entries_end"]], vocabulary.names[: usage["names_end"]]
+    return sum(array.nbytes for array in (vocabulary.rows, vocabulary.name_starts, *filled))
+
+
+@pytest.mark.parametrize("classes", [2, 1000])
+def test_a_flood_of_new_words_stays_within_the_budget_and_spares_the_useful_ones(classes):
+    events, asked = messages(20_000, classes, own=0.5), messages(1000, classes, seed=1, own=0.5)
+    classifier, sizes = Classifier(TEXT, memory="32MiB"), []
+    for start in range(0, len(events), 1000):
+        chunk = enumerate(events[start : start + 1000], start)
+        classifier.learn_many({**e, "text": " ".join([e["text"], *(f"{k}x{j}" for j in range(10))])} for k, e in chunk)
+        sizes.append(array_bytes(classifier))
+    assert classifier.summary(0).evicted > 200_000
+    assert max(sizes) < 0.5 * (32 << 20)
+    assert accuracy(classifier, asked) > accuracy(taught(TEXT, events), asked) - (0.01 if classes == 2 else 0.1)
+
+
+def test_a_half_life_forgets_features_that_have_faded():
+    events = ({"text": f"w{k}", "label": k % 2} for k in range(20_000))
+    assert taught(TEXT, events, half_life=10).summary(0).features < 4000
+
+
+def reopened(classifier, fields, **settings):
+    copy = Classifier.__new__(Classifier)
+    copy._model = Model.restore(classifier._model.state(), FIELDS.validate_python(fields), ModelSpec(**settings))
+    return copy
+
+
+def test_settings_that_define_the_counts_are_refused_with_the_difference():
+    classifier = taught({"amount": {"kind": "number", "edges": [1, 3]}}, messages(10))
+    with pytest.raises(Mismatch) as refusal:
+        reopened(classifier, {"amount": {"kind": "number", "edges": [1, 2]}}, half_life="1h")
+    assert refusal.value.differences == [
+        'the model was counted with half_life null, and now has "3600s".',
+        'field "amount" was counted with edges [1.0, 3.0], and now has [1.0, 2.0].',
+    ]
+
+
+def test_read_time_settings_change_freely():
+    copy = reopened(taught(TEXT, messages(300)), TEXT, thresholds={"c1": 1e-9}, memory="16MiB", prior="uniform")
+    assert set(copy.predict_many(messages(20, seed=1)).labels) == {"c1"}
+
+
+def test_a_new_field_starts_empty_and_a_dropped_one_takes_its_counts_along():
+    events = messages(500)
+    copy = reopened(taught(MIXED, events), {"a": "category", "text": "text"})
+    assert counts(copy) == counts(taught({"a": "category", "text": "text"}, events))
+    assert accuracy(copy, messages(300, seed=1)) > 0.85
+
+
+@pytest.mark.parametrize(
+    "name", ["vocabulary.labels", "vocabulary.sizes", "vocabulary.views", "sample.end", "sample.label"]
+)
+def test_arrays_that_point_outside_are_refused_before_compiled_code_sees_them(name):
+    state = taught(MIXED, messages(50))._model.state()
+    with pytest.raises(ValueError, match="do not fit together"):
+        Model.restore(State(state.meta, state.arrays | {name: np.full_like(state.arrays[name], 60_000)}))

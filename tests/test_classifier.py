@@ -1,0 +1,74 @@
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+
+import pytest
+
+from streamnb import BadEvent, BadEvents, Classifier, SettingsError, StreamNBError
+from tests.model.made_up import MIXED, TEXT, counts, messages, taught
+
+
+def test_one_at_a_time_and_many_at_once_agree():
+    events, asked = messages(1500), messages(1500, seed=1)
+    single, many = Classifier(MIXED), Classifier(MIXED)
+    for event in events:
+        single.learn(event)
+    many.learn_many(iter(events), (event["label"] for event in events))
+    predictions = many.predict_many(iter(asked))
+    assert list(predictions) == [single.predict(event) for event in asked]
+    assert predictions.labels == [prediction.label for prediction in predictions]
+    assert (predictions[-1], predictions[1023:1025]) == (list(predictions)[-1], list(predictions)[1023:1025])
+
+
+def test_top_limits_the_classes_listed():
+    classifier = taught(TEXT, messages(300, classes=8))
+    everything, three = (classifier.predict({"text": "x"}, top=top).probabilities for top in (0, 3))
+    assert sum(everything.values()) == pytest.approx(1)
+    assert list(three.items()) == sorted(everything.items(), key=lambda item: -item[1])[:3]
+
+
+def test_a_bad_event_among_many_does_not_lose_the_other_answers():
+    classifier, asked = taught(MIXED, messages(100)), messages(2, seed=1)
+    with pytest.raises(BadEvents, match=r"Event 1: .*lots") as refusal:
+        classifier.predict_many([asked[0], {"amount": "lots"}, asked[1]])
+    assert list(refusal.value.predictions) == list(classifier.predict_many(asked))
+    assert pickle.loads(pickle.dumps(refusal.value)).problems[1].cause == "wrong_type"
+
+
+def test_mistakes_in_a_call_are_named():
+    classifier = Classifier(TEXT)
+    with pytest.raises(SettingsError, match='Did you mean "half_life"'):
+        Classifier(TEXT, halflife=5)
+    with pytest.raises(TypeError, match="is a dict"):
+        classifier.predict("hello")
+    with pytest.raises(ValueError, match="one label"):
+        classifier.learn_many(messages(2000), ["a"] * 1999)
+    with pytest.raises(BadEvent, match="no label"):
+        classifier.learn({"text": "hello"})
+    assert classifier.learned == 0
+
+
+def test_a_time_is_a_datetime_or_seconds():
+    by_date, by_seconds = Classifier(TEXT, half_life="1d"), Classifier(TEXT, half_life="1d")
+    for day, event in enumerate(messages(5), 1):
+        by_date.learn(event, time=datetime(2024, 1, day, tzinfo=UTC))
+        by_seconds.learn(event, time=1704067200 + 86400 * (day - 1))
+    assert counts(by_date) == counts(by_seconds)
+
+
+def test_a_file_that_is_not_a_model_is_refused(tmp_path):
+    (tmp_path / "model").write_text("hello")
+    with pytest.raises(StreamNBError, match="not a streamnb snapshot"):
+        Classifier.load(tmp_path / "model")
+
+
+def test_threads_may_share_a_classifier():
+    classifier, events = Classifier(TEXT), messages(4000)
+
+    def work(start):
+        classifier.learn_many(events[start : start + 100])
+        classifier.predict_many(events[:100])
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(work, range(0, 4000, 100)))
+    assert counts(classifier) == counts(taught(TEXT, events))
