@@ -74,7 +74,7 @@ def replay(
 
         from streamnb.cli.report import print_quality
 
-        print_quality(model.quality(), Console(stderr=True, highlight=False))
+        print_quality(model.quality(), Console(stderr=True, width=None if sys.stderr.isatty() else 160))
     if not model.learned and (save or tally["predicted"]):
         check = f'Check that the labels are in "{settings.event.label}", where [event] label says.'
         remedy = "Mend the lines above." if tally["refused"] else check

@@ -23,7 +23,7 @@ def print_quality(quality: "Quality", console: Console) -> None:
         console.print("No labelled event was evaluated.")
         return
     headline = f"accuracy {quality.accuracy:.2%}, log loss {quality.log_loss:.4f}"
-    console.print(Text(f"\n{quality.events:,} labelled events, each predicted before it was learned: {headline}"))
+    console.print(Text(f"\n{quality.events:,} labelled events, each predicted before it was learned:\n{headline}"))
     for table in (_classes(quality), _confusion(quality), _coverage(quality)):
         console.print()
         console.print(table)

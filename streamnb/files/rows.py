@@ -29,8 +29,9 @@ def find_dialect(head: bytes, delimiter: str | None) -> dict[str, Any]:
     if lines and (hint := re.fullmatch(r"sep=(.)", lines[0], re.IGNORECASE)):  # Excel's convention
         delimiter = delimiter or hint[1]
     sample = "\n".join(lines[:SAMPLE_LINES]) + "\n"
-    found = clevercsv.Detector().detect(sample, delimiters=[delimiter] if delimiter else _widespread(sample))
-    delimiter = delimiter or (found and found.delimiter) or ","
+    candidates = [delimiter] if delimiter else _widespread(sample)
+    found = clevercsv.Detector().detect(sample, delimiters=candidates)  # None for a tie
+    delimiter = delimiter or (found.delimiter if found else candidates[0]) or ","
     dialect: dict[str, Any] = {"delimiter": delimiter, "skipinitialspace": True, "strict": True}
     # A sample without quotes says nothing of how the rest is quoted, and a stray apostrophe or backslash little.
     if found and found.quotechar == "'" and re.search(r"(?m)^'", sample):

@@ -125,6 +125,11 @@ def test_awkward_names_and_labels_stay_text(streamnb):
     }
 
 
+def test_one_dirty_cell_does_not_make_a_category_of_numbers():
+    events = [{"total": total, "label": "a"} for total in ("1.5", "2", "#REF!", "40", "7.25")]
+    assert infer_fields(events) == {"total": "number"}
+
+
 def test_kinds_follow_the_values():
     rng = random.Random(2)
     events = [
@@ -132,6 +137,8 @@ def test_kinds_follow_the_values():
             "review": "".join(rng.choices("送餐很快味道不错太慢了", k=12)),
             "order": {"tags": rng.sample("abc", 2), "weight": str(rng.random()), "lines": [{"sku": 1}]},
             "branch": f"{rng.randrange(20):03}",
+            "price": f"${rng.uniform(1, 99):.2f}",
+            "paid_at": 45_000 + rng.random(),
             "merchant_id": rng.randrange(3),
             "customer_id": rng.randrange(10**6),
             "label": rng.choice("ab"),

@@ -48,13 +48,16 @@ class Sampled:
         """The values, if they are numbers, give or take a few mistakes. Leading zeros make a code, not a number."""
         given = [text for text in self.texts.values() if text not in MISSING]
         numbers = [text for text in given if marks(text)]
-        if len(numbers) < MOSTLY * len(given) or any(re.match(r"0\d", text) for text in numbers):
+        mistakes = max((1 - MOSTLY) * len(given), len(set(numbers)) > 3)
+        if len(given) - len(numbers) > mistakes or any(re.match(r"0\d", text) for text in numbers):
             return []
         return numbers
 
     @cached_property
     def is_time(self) -> bool:
         if sum(bool(DATE.fullmatch(text)) for text in self.texts.values()) > MOSTLY * len(self.values):
+            return True
+        if self.numbers and self.words[-1] in ("at", "date", "datetime", "timestamp"):
             return True
         # From 2001 to 2033, in seconds or anything finer.
         is_epoch = self.numbers and all(re.fullmatch(r"1\d{9}(\d{3}){0,3}(\.\d+)?", text) for text in self.numbers)

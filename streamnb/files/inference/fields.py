@@ -7,13 +7,14 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from streamnb.files.inference.columns import MOSTLY, Sampled, columns_of
-from streamnb.files.numbers import MISSING
+from streamnb.files.numbers import MISSING, marks
 from streamnb.model.spec import MAX_FIELDS
 from streamnb.wire.values import Event
 
 ID_WORDS = {"id", "uuid", "guid", "key", "ref", "hash", "token", "offset", "index", "idx"}
 CODE_WORDS = {"zip", "zipcode", "postcode", "code", "mcc", "sku", "port"}
 UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]{2}")  # about a word each
+AMOUNT = re.compile(r"[-(]?[$€£¥]?\s?-?\d[\d.,\s]*(?:[$€£¥%)-]|\s[a-z]{1,3})?")
 
 ENOUGH = 20  # events, before their sameness or their difference means anything
 LEAK = 0.01  # a field gives the label away if, alone, it leaves no more than this share of a blind guess's mistakes
@@ -71,6 +72,9 @@ def _kind(column: Sampled) -> tuple[str | None, str]:
     if column.numbers and column.words[-1] not in CODE_WORDS:
         return _numeric_kind(column)
     texts = list(column.texts.values())
+    amounts = [text for text in texts if AMOUNT.fullmatch(text)]
+    if len(amounts) > MOSTLY * count and distinct > count / 2 and not all(map(marks, amounts)):
+        return None, "amounts with a unit or an unusual sign; written as plain numbers, they could be used"
     words = sum(len(text.split()) + len(UNSPACED.findall(text)) for text in texts) / count
     if words >= 4 or (words >= 2 and distinct > min(50, count / 2)):
         return "text", f"about {words:.0f} words each"

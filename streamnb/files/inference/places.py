@@ -32,6 +32,7 @@ LABEL_NAMES += ["fraud", "intent", "sentiment", "category", "topic", "tag", "res
 HEADERS = ["label", "Label", "x-label", "X-Label", "verdict", "class", "id", "ce_id", "ce_time"]
 WRAPPERS = ["payload", "data", "body", "message", "Message", "event", "detail", "value", "record"]
 PLACEHOLDERS = {"unassigned", "unlabelled", "unlabeled", "pending", "tbd", "n/a", "na", "nan", "null", "?", "-"}
+SERIAL_DAYS = 100_000  # a smaller time is a count of days, not of seconds
 
 
 class Setting(NamedTuple):
@@ -170,6 +171,6 @@ def _identifier(columns: dict[str, Sampled], beside: dict[str, Sampled]) -> Samp
 def _time(columns: dict[str, Sampled], beside: dict[str, Sampled]) -> Sampled | None:
     for column in (*columns.values(), *(beside[name] for name in ("@value.time", "@header.ce_time") if name in beside)):
         with suppress(ValueError, OverflowError):
-            if column.is_time and min(map(seconds, column.values.values())) > 0:
+            if column.is_time and min(map(seconds, column.values.values())) > SERIAL_DAYS:
                 return column
     return None
