@@ -157,8 +157,10 @@ class Reader:
         reply.records = reply.records or b""
         if reply.error_code:
             self._due = time.monotonic() + 0.05  # such a reply comes at once, and asking again at once would spin
-        if self._fetcher._parse_fetched_data(fetch) is None:  # it deals with errors, and with a seek in the meantime
+        unread = self._fetcher._parse_fetched_data(fetch)  # it deals with errors, and with a seek in the meantime
+        if unread is None:
             return None
+        unread.drain()  # or it would hold the fetch, in a cycle of references, until a garbage collection
         self.ends[partition] = reply.last_stable_offset if reply.last_stable_offset >= 0 else reply.high_watermark
         if not reply.records:
             return None

@@ -22,8 +22,6 @@ class Outbox:
 
     def __init__(self, kafka: KafkaSettings, vitals: Vitals, turn: Turn, rooms: dict[str, int]) -> None:
         self._kafka, self._vitals, self._turn, self._rooms = kafka, vitals, turn, rooms
-        self._oldest = float("inf")
-        turn.after_commit.append(self._note_latency)
 
     def predict(self, source: Records, predictions: Records, by_label: Counter[str | None]) -> None:
         if not len(predictions):
@@ -41,9 +39,8 @@ class Outbox:
             )
             self.refuse(source.take(source.offsets.searchsorted(predictions.offsets[~fits])), too_large)
             predictions = predictions.take(fits)
-        self._oldest = min(self._oldest, source.timestamps[0] / 1000 if source.timestamps[0] > 0 else float("inf"))
         self._send(self._kafka.predictions, predictions)
-        self._turn.after_commit.append(partial(self._vitals.predictions.update, by_label))
+        self._turn.after_commit.append(partial(_note_predictions, self._vitals, by_label, int(source.timestamps[0])))
 
     def refuse(self, records: Records, problem: BadEvent) -> None:
         self.report(*refusals(records, problem, self._rooms[self._kafka.dead_letters]))
@@ -51,25 +48,29 @@ class Outbox:
     def report(self, letters: Records, problems: list[BadEvent]) -> None:
         if len(letters):
             self._send(self._kafka.dead_letters, letters)
-            self._turn.after_commit.append(partial(self._note_dead_letters, letters, problems))
+            self._turn.after_commit.append(partial(_note_dead_letters, self._vitals, letters, problems))
 
     def _send(self, topic: str, records: Records) -> None:
         # With its source's time, the answer to an old event could expire as soon as it was written.
         now = np.full(len(records), round(time.time() * 1000))
         self._turn.send(topic, replace(records, timestamps=now))
 
-    def _note_latency(self) -> None:
-        if self._oldest < float("inf"):
-            self._vitals.latencies.append(max(time.time() - self._oldest, 0))
-
-    def _note_dead_letters(self, letters: Records, problems: list[BadEvent]) -> None:
-        self._vitals.dead_letters.update(problem.cause.value for problem in problems)
-        recent = self._vitals.recent_dead_letters
-        for row in range(len(letters))[-(recent.maxlen or 0) :]:
-            source = f"{letters.topic}[{letters.partition}] at {letters.offsets[row]}"
-            recent.append(RecentDeadLetter(time.time(), problems[row].cause.value, str(problems[row]), source))
-
 
 def refusals(records: Records, problem: BadEvent, room: int) -> tuple[Records, list[BadEvent]]:
     """A dead letter for each record, all with the same problem."""
     return dead_letters(records, dict.fromkeys(range(len(records)), problem), room), [problem] * len(records)
+
+
+# These are not methods, because a turn that referred to its outbox would keep its buffers until a garbage collection.
+def _note_predictions(vitals: Vitals, by_label: Counter[str | None], oldest: int) -> None:
+    vitals.predictions.update(by_label)
+    if oldest > 0:
+        vitals.latencies.append(max(time.time() - oldest / 1000, 0))
+
+
+def _note_dead_letters(vitals: Vitals, letters: Records, problems: list[BadEvent]) -> None:
+    vitals.dead_letters.update(problem.cause.value for problem in problems)
+    recent = vitals.recent_dead_letters
+    for row in range(len(letters))[-(recent.maxlen or 0) :]:
+        source = f"{letters.topic}[{letters.partition}] at {letters.offsets[row]}"
+        recent.append(RecentDeadLetter(time.time(), problems[row].cause.value, str(problems[row]), source))

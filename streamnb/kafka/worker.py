@@ -9,6 +9,7 @@ from typing import Any
 import structlog
 
 from streamnb.kafka import topics
+from streamnb.kafka.allocator import keep_freed_buffers
 from streamnb.kafka.identity import replica_name
 from streamnb.kafka.lifetime import Lifetime, Stopped
 from streamnb.kafka.preflight import first_contact
@@ -42,6 +43,7 @@ class Worker:
                 restore = partial(keeper.restore, rebuild=self._rebuild, accept_gap=self._accept_gap)
                 restored: Restored | None = life.call(restore, timeout=math.inf)
                 life.call(partial(warm_up, self._settings), timeout=math.inf)
+                keep_freed_buffers()
                 gc.freeze()  # or each full collection would walk the compiler's objects, for tens of milliseconds
                 while restored:
                     with Shift(

@@ -146,10 +146,10 @@ class Storm:
         victim.process.send_signal(signal.SIGCONT)
 
     def survive(self, action, step):
+        failures = {worker: worker.log.count("A transaction failed") for worker in self.workers}
         victim = self._strike(action, step)
-        failures = victim.log.count("A transaction failed")
         if action != "cut":
-            eventually(lambda: victim.log.count("A transaction failed") > failures, what=lambda: victim.log)
+            eventually(lambda: victim.log.count("A transaction failed") > failures[victim], what=lambda: victim.log)
 
     def scale(self):
         """The newcomer has the very same settings."""

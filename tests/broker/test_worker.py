@@ -1,9 +1,11 @@
 """What the worker makes of events, good and bad."""
 
+import gc
 import json
 import random
 import threading
 import time
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -158,6 +160,29 @@ def test_each_record_of_a_batch_that_decompresses_too_far_gets_a_dead_letter(dep
 
     assert [letter["cause"] for letter in site.answered(4, site.dead)] == ["past_limit"] * 4
     assert len(site.answered(3, site.predictions)) == 3
+
+
+def test_a_turns_buffers_are_freed_without_the_garbage_collector(deploy):
+    site = deploy(partitions=1)
+    site.teach(10)
+    worker, event = site.embed().serving(), {"value": unlabelled(1)[0], "key": bytes(500_000)}
+
+    def held_after(turns):
+        for _ in range(turns):
+            count = worker.vitals.predictions.total()
+            site.cluster.write(site.events, [event], producer)
+            worker.until(lambda count=count: worker.vitals.predictions.total() > count)
+        return tracemalloc.get_traced_memory()[0]
+
+    producer = site.cluster.producer()
+    gc.disable()
+    tracemalloc.start()
+    try:
+        before = held_after(2)
+        assert held_after(12) - before < 3_000_000
+    finally:
+        tracemalloc.stop()
+        gc.enable()
 
 
 def test_a_new_group_can_start_at_the_end_and_then_misses_nothing(deploy):
