@@ -29,6 +29,8 @@ from streamnb.settings import join, kafka
 from streamnb.settings.load import Settings
 
 CHECKPOINT_EVERY = 2.0  # seconds
+# Smaller than the worker's, because here each record of a fetch becomes several objects, and all live until the commit.
+FETCHES = {"max_partition_fetch_bytes": 1 << 20, "fetch_max_bytes": 4 << 20}
 
 log = structlog.get_logger()
 
@@ -44,7 +46,9 @@ class Changelog:
         self._partitions = join.required(settings).partitions
         # A cache that is older may have missed a deletion, of which compaction has since left no trace.
         self._trusted_for = tombstones_last.total_seconds() / 2
-        self._consumer = life.patiently(lambda: clients.consumer(theirs))
+        self._consumer = life.patiently(
+            lambda: clients.consumer(theirs.model_copy(update={"client": FETCHES | theirs.client}))
+        )
         self._reader = Reader(self._consumer, [self.topic], life.news)
         self._topic_id: str | None = None
         self._behind: set[int] = set()

@@ -12,7 +12,7 @@ import structlog
 from kafka import TopicPartition, errors
 
 from streamnb.join import topics
-from streamnb.join.changelog import Changelog
+from streamnb.join.changelog import FETCHES, Changelog
 from streamnb.join.ledger import Rules
 from streamnb.join.matcher import Matcher
 from streamnb.join.router import Router, warm_up
@@ -27,7 +27,7 @@ from streamnb.kafka.transaction import Transactions
 from streamnb.settings import join, kafka
 from streamnb.settings.load import Settings
 
-TRIM_EVERY = 60.0  # seconds
+TRIM_EVERY, COLLECT_EVERY = 60.0, 1.0  # seconds
 
 log = structlog.get_logger()
 
@@ -37,19 +37,20 @@ class Joiner:
         self._settings, self._life, self._accept_gap = settings, life, accept_gap
         self._join, theirs = join.required(settings), kafka.required(settings.kafka)
         self._names = topics.Names.of(theirs.group)
-        self._kafka = theirs.model_copy(update={"group": self._names.group})
-        self._trim_at = time.monotonic() + TRIM_EVERY
+        self._kafka = theirs.model_copy(update={"group": self._names.group, "client": FETCHES | theirs.client})
+        self._trim_at, self._collect_at = time.monotonic() + TRIM_EVERY, 0.0
 
     def run(self) -> None:
         life, kafka = self._life, self._kafka
         with explaining(), suppress(Stopped), replica_name(kafka.group, kafka.replica) as replica, ExitStack() as stack:
             log.info("Starting", group=kafka.group, replica=replica)
             self._open(stack, replica)
-            gc.freeze()
+            gc.freeze()  # so that a collection need not walk the compiler's objects
             while not life.stopping:
                 with self._transactions.around(self._group.poll()) as turn:
                     self._work(turn)
                 self._show_state()
+                self._collect()
                 life.rest()
         log.info("Stopped")
 
@@ -107,6 +108,12 @@ class Joiner:
                 self._life.call(partial(self._admin.delete_records, positions), timeout=10)
             except errors.KafkaError as error:
                 log.warning("A topic cannot be trimmed; grant Delete on it", topic=self._names.by_id, cause=str(error))
+
+    def _collect(self) -> None:
+        """The client leaves its buffers in cycles. They are few objects, so Python would let them pile up."""
+        if time.monotonic() >= self._collect_at:
+            self._collect_at = time.monotonic() + COLLECT_EVERY
+            gc.collect()
 
     def _matching(self) -> dict[TopicPartition, int]:
         return {

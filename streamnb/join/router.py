@@ -11,6 +11,7 @@ import numpy as np
 import structlog
 from kafka import TopicPartition
 
+from streamnb.errors import BadEvent
 from streamnb.join import topics
 from streamnb.join.horizon import Goals
 from streamnb.join.intake import Intake, Taken
@@ -31,7 +32,7 @@ from streamnb.wire.values import decode
 
 MARKS_PER_WAIT, SOONEST_MARK, LATEST_MARK = 10, 0.25, 60.0  # the last two in seconds
 WARN_EVERY = 60.0
-CHUNK = 1024  # records decoded at a time, so that their objects stay in the CPU's cache
+CHUNK = 8192  # records decoded at a time; a compressed fetch may hold a hundred times as many
 
 log = structlog.get_logger()
 
@@ -50,28 +51,20 @@ class Router:
         self._goals, self._look_at = Goals(), 0.0
 
     def route(self, fetched: Fetched, turn: Turn, outbox: Outbox, room: int, letter_room: int) -> None:
-        topic, ids, messages = fetched.records.topic, [], []
-        is_feedback = topic in self._join.feedback
-        read = (
-            self._intake.verdicts if is_feedback else partial(self._intake.events, mixed=topic in self._kafka.labelled)
-        )
+        is_feedback = fetched.records.topic in self._join.feedback
         for first in range(0, len(fetched.records), CHUNK):
             records = fetched.records.take(slice(first, first + CHUNK))
-            attempt = partial(read, records, now(), room)
-            taken = self._life.retry("the schema registry", attempt, lambda e: isinstance(e, RegistryUnavailable))
-            ids += taken.ids
-            messages += taken.messages
+            read = partial(self._read, records, room)
+            taken = self._life.retry("the schema registry", read, lambda error: isinstance(error, RegistryUnavailable))
+            self._send(taken, turn)
             if is_feedback and taken.problems:
-                problems = [problem for _, problem in sorted(taken.problems.items())]
+                problems = [taken.problems[row] for row in sorted(taken.problems)]
                 outbox.report(dead_letters(records, taken.problems, letter_room), problems)
             elif taken.problems:
-                self._pass_over(records, taken)
+                self._pass_over(records, taken.problems)
             self._life.vitals.skipped += taken.skipped
         for unreadable, problem in fetched.unreadable if is_feedback else ():
             outbox.refuse(unreadable, problem)
-        routed, homes = internal_records(ids, messages), np.fromiter(map(zlib.crc32, ids), np.int64, len(ids))
-        for partition in range(self._join.partitions):
-            turn.send(self._by_id, routed.take(homes % self._join.partitions == partition), partition)
 
     def mark(self, positions: dict[TopicPartition, int], turn: Turn) -> None:
         """Call this after routing, so that a mark follows the records it vouches for."""
@@ -88,14 +81,24 @@ class Router:
         counts = topics.partition_counts(self._admin, {partition.topic for partition in owned})
         return before, topics.ends(self._admin, owned), counts
 
-    def _pass_over(self, records: Records, taken: Taken) -> None:
+    def _read(self, records: Records, room: int) -> Taken:
+        if records.topic in self._join.feedback:
+            return self._intake.verdicts(records, now(), room)
+        return self._intake.events(records, now(), room, mixed=records.topic in self._kafka.labelled)
+
+    def _send(self, taken: Taken, turn: Turn) -> None:
+        routed = internal_records(taken.ids, taken.messages)
+        homes = np.fromiter(map(zlib.crc32, taken.ids), np.int64, len(routed)) % self._join.partitions
+        for partition in np.unique(homes).tolist():
+            turn.send(self._by_id, routed.take(homes == partition), partition)
+
+    def _pass_over(self, records: Records, problems: dict[int, BadEvent]) -> None:
         """The worker answers every unlabelled event once, with a prediction or a dead letter, so the join must not."""
-        taken.skipped += len(taken.problems)
+        self._life.vitals.skipped += len(problems)
         if time.monotonic() >= self._warn_at:
-            self._warn_at = time.monotonic() + WARN_EVERY
-            row, problem = min(taken.problems.items(), key=lambda found: found[0])
+            self._warn_at, row = time.monotonic() + WARN_EVERY, min(problems)
             source = f"{records.topic}[{records.partition}] at {records.offsets[row]}"
-            log.warning("Passing over events that cannot be labelled", first=source, cause=problem.cause.value)
+            log.warning("Passing over events that cannot be labelled", first=source, cause=str(problems[row]))
 
 
 def now() -> int:

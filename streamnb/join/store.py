@@ -13,7 +13,16 @@ from typing import Any, NamedTuple
 
 import structlog
 from msgspec import msgpack
-from rocksdict import BlockBasedIndexType, BlockBasedOptions, Cache, DBCompressionType, Options, Rdict, WriteOptions
+from rocksdict import (
+    BlockBasedIndexType,
+    BlockBasedOptions,
+    Cache,
+    DBCompactionStyle,
+    DBCompressionType,
+    Options,
+    Rdict,
+    WriteOptions,
+)
 from rocksdict import WriteBatch as Batch
 
 from streamnb.errors import StreamNBError
@@ -24,8 +33,8 @@ from streamnb.join.messages import Entry, decode_entry, encode
 CHECKPOINT, ENTRY, BY_ARRIVAL, UNLABELLED = b"c", b"e", b"s", b"u"
 TIME_BYTES = 8
 
-# The whole process's memory for reading and for writing, however many entries there are.
-READ_BYTES, WRITE_BYTES = 128 << 20, 128 << 20
+# The process's memory for reading and for writing, however many entries there are. A flush may double the second.
+READ_BYTES, WRITE_BYTES = 128 << 20, 96 << 20
 
 log = structlog.get_logger()
 
@@ -155,6 +164,7 @@ def _options(partitions: int) -> Options:
     options = Options(raw_mode=True)
     options.set_block_based_table_factory(table)
     options.set_compression_type(DBCompressionType.lz4())
+    options.set_compaction_style(DBCompactionStyle.universal())  # ids are random, so levels would rewrite far more
     options.set_write_buffer_size(WRITE_BYTES // max(partitions, 2))
     options.set_memtable_whole_key_filtering(True)
     options.set_memtable_prefix_bloom_ratio(0.02)
