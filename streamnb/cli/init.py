@@ -43,7 +43,7 @@ def init(
     from streamnb.settings.load import read_table, validate
 
     # Settings that exist already say how to log in. A file needs none, so broken ones do not stand in its way.
-    table = read_table(config) if topic else {}
+    table = {name: keys for name, keys in read_table(config).items() if isinstance(keys, dict)} if topic else {}
     given = {**table.get("registry", {}), **({"url": registry} if registry else {})}
     schemas = validate(RegistrySettings, given, config, within=("registry",))
     kafka = _kafka(table.get("kafka", {}), topic, brokers, config) if topic else None
