@@ -1,7 +1,7 @@
 """The model for use from Python, with no Kafka: the same counts, answers and files as the worker's."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Sized
 from datetime import datetime, timedelta
 from functools import cached_property
 from itertools import islice
@@ -11,10 +11,10 @@ from typing import Any, NamedTuple, Self, overload
 
 import numpy as np
 
-from streamnb.errors import BadEvent, Cause
+from streamnb.errors import BadEvent, Cause, SettingsError
 from streamnb.model.batch import REASONS, Ask, Batch, Because, Outcome
 from streamnb.model.model import Model
-from streamnb.model.spec import Fields, ModelSpec, Section
+from streamnb.model.spec import Custom, Fields, ModelSpec, Section
 from streamnb.model.summary import Summary
 from streamnb.model.values import is_missing
 from streamnb.settings.load import validate
@@ -146,13 +146,19 @@ class Classifier:
         snapshots.write(Path(path), snapshots.Snapshot(self._model.state()))
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> Self:
-        """Open a file from `save`, or a worker's snapshot. Its custom extractors are imported when first used."""
+    def load(cls, path: str | os.PathLike[str], *, extractors: Collection[str] = ()) -> Self:
+        """Open a file from `save`, or a worker's snapshot.
+
+        A file does not get to choose what code runs: its custom fields may use only the `extractors` named here.
+        """
         classifier = cls.__new__(cls)
         try:
             classifier._model = Model.restore(snapshots.read(Path(path)).state)
         except ValueError as error:
             raise snapshots.Damaged(str(path), str(error)) from error
+        named = {field.extractor for field in classifier._model.fields.values() if isinstance(field, Custom)}
+        if unknown := sorted(named.difference(extractors)):
+            raise SettingsError(f"{path} uses custom extractors.", f"If you trust them, pass extractors={unknown}.")
         return classifier
 
     def _learn(

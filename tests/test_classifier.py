@@ -62,6 +62,14 @@ def test_a_file_that_is_not_a_model_is_refused(tmp_path):
         Classifier.load(tmp_path / "model")
 
 
+def test_a_file_runs_only_the_extractors_that_the_caller_names(tmp_path):
+    fields = {"text": {"kind": "custom", "extractor": "shlex:split"}}
+    taught(fields, messages(50)).save(tmp_path / "model")
+    with pytest.raises(SettingsError, match=r"extractors=\['shlex:split'\]"):
+        Classifier.load(tmp_path / "model")
+    assert Classifier.load(tmp_path / "model", extractors=["shlex:split"]).predict(messages(1)[0]).label == "c1"
+
+
 def test_threads_may_share_a_classifier():
     classifier, events = Classifier(TEXT), messages(4000)
 

@@ -1,16 +1,73 @@
-"""Primitives that compiled code needs and numba lacks."""
+"""Primitives that use the CPU's vector units, where numba would not by itself."""
 
+from collections.abc import Callable
 from typing import Any
 
+import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
+from numpy.typing import DTypeLike, NDArray
 
-from streamnb.kernels import step
+from streamnb.kernels import Floats, Ints, Singles, step
 
 LN2 = 0.6931471805599453
+NARROW, WIDE = 4, 16  # numbers added at once
+
+# These may add and compare in any order, which is what lets them do several at a time.
+_unordered: Callable[[Callable[[Floats], float]], Callable[[Floats], float]] = numba.njit(
+    fastmath={"reassoc", "nnan", "nsz"}, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True
+)
+
+
+def aligned(count: int, dtype: DTypeLike) -> NDArray[Any]:
+    """Zeros that start on a cache line, so that no item or row straddles two. Pages cost nothing until written."""
+    size = count * np.dtype(dtype).itemsize
+    room = np.zeros(size + 64, np.uint8)
+    return room[-room.ctypes.data % 64 :][:size].view(dtype)
+
+
+def padded(width: int) -> int:
+    """The least width from here up that `add_rows` can handle."""
+    return NARROW if width <= NARROW else -(-width // WIDE) * WIDE
+
+
+@step
+def add_rows(sums: Singles, table: Singles, rows: Ints, shares: Singles) -> None:
+    """sums += shares @ table[rows], for a table of padded width."""
+    if len(sums) == NARROW:
+        _add_lanes(sums, table, rows, shares, 0, NARROW)
+    else:
+        for column in range(0, len(sums), WIDE):
+            _add_lanes(sums, table, rows, shares, column, WIDE)
+
+
+@intrinsic(prefer_literal=True)  # type: ignore[untyped-decorator]
+def _add_lanes(_: Any, sums: Any, table: Any, rows: Any, shares: Any, column: Any, lanes: Any) -> Any:
+    """`add_rows` for so many columns, with the running sums held in one vector register."""
+    vector = ir.VectorType(ir.FloatType(), lanes.literal_value)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        arrays = zip(signature.args[:4], arguments[:4], strict=True)
+        sums, table, rows, shares = (context.make_array(kind)(context, builder, array) for kind, array in arrays)
+
+        def lanes_at(array: Any, offset: Any) -> Any:
+            return builder.bitcast(builder.gep(array.data, [builder.add(offset, arguments[4])]), vector.as_pointer())
+
+        target = lanes_at(sums, sums.nitems.type(0))
+        running = cgutils.alloca_once_value(builder, builder.load(target, align=4))
+        with cgutils.for_range(builder, rows.nitems) as loop:
+            row, share = (builder.load(builder.gep(array.data, [loop.index])) for array in (rows, shares))
+            spread = vector(None)
+            for lane in range(vector.count):
+                spread = builder.insert_element(spread, share, cgutils.int32_t(lane))
+            values = builder.load(lanes_at(table, builder.mul(row, sums.nitems)), align=4)
+            builder.store(builder.fadd(builder.load(running), builder.fmul(values, spread)), running)
+        builder.store(builder.load(running), target, align=4)
+
+    return types.void(sums, table, rows, shares, types.int64, lanes), generate
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -27,12 +84,41 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
     return types.void(array, index), generate
 
 
+@_unordered
+def highest(values: Floats) -> float:
+    best = -1e300
+    for k in range(len(values)):
+        best = values[k] if values[k] > best else best
+    return best
+
+
+@_unordered
+def total(values: Floats) -> float:
+    whole = 0.0
+    for k in range(len(values)):
+        whole += values[k]
+    return whole
+
+
+# Unlike the C library's exp and log, a loop of these is vectorised. Both are good to nine digits.
+
+
 @step
 def exp(x: float) -> float:
-    """e ** x for x <= 0, good to nine digits. Unlike the C library's, a loop of these is vectorised."""
-    halvings = np.int32(max(x, -700.0) / LN2 - 0.5)
+    """For x <= 0."""
+    halvings = np.int32((x if x > -700 else -700.0) * (1 / LN2) - 0.5)
     r = x - halvings * LN2
-    series = 1 + r * (
-        1 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * (1 / 720 + r * (1 / 5040 + r / 40320))))))
-    )
-    return float(series * np.int64(np.int64(halvings) + 1023 << 52).view(np.float64)) if x > -700 else 0.0
+    tail = 1 / 24 + r * (1 / 120 + r * (1 / 720 + r * (1 / 5040 + r * (1 / 40320))))
+    power = np.int64(np.int64(halvings) + 1023 << 52).view(np.float64)
+    return float((1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * tail)))) * power) if x > -700 else 0.0
+
+
+@step
+def log(x: float) -> float:
+    """For a finite x > 0."""
+    bits = np.float64(x).view(np.int64)
+    doublings = np.int32(bits - 0x3FE6A09E667F3BCD >> 52)  # that is the root of a half, so the rest is near one
+    rest = np.int64(bits - (np.int64(doublings) << 52)).view(np.float64)
+    s = (rest - 1) / (rest + 1)
+    z = s * s
+    return float(doublings * LN2 + 2 * s * (1 + z * (1 / 3 + z * (1 / 5 + z * (1 / 7 + z * (1 / 9))))))

@@ -1,12 +1,11 @@
 """From scores to an answer: probabilities, the likeliest classes, thresholds and abstention."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from streamnb.kernels import Floats, Ints, Structs, step
-from streamnb.model.arithmetic import exp
+from streamnb.model.arithmetic import exp, highest, total
 from streamnb.model.batch import ANSWERED, IMPOSSIBLE, LOW_CONFIDENCE, UNTRAINED
 
 ROW, WINNER, REASON, LEARNED, ACTUAL = range(5)
@@ -19,45 +18,43 @@ class Results(NamedTuple):
     classes: Ints  # [prediction, rank]
     probabilities: Floats
 
-    @classmethod
-    def empty(cls, count: int, top: int) -> "Results":
-        return cls(
-            np.empty((5, count), np.int64),
-            np.empty((2, count)),
-            np.empty((count, top), np.int64),
-            np.empty((count, top)),
-        )
+
+def empty_results(count: int, top: int) -> tuple[Ints, Floats, Ints, Floats]:
+    return np.empty((5, count), np.int64), np.empty((2, count)), np.empty((count, top), np.int64), np.empty((count, top))
 
 
 @step
 def decide(
-    scores: Floats, classes: Structs, min_confidence: float, actual: int, results: Results, i: int
-) -> tuple[int, int]:
+    scores: Floats, classes: Structs, rules: Structs, known: int, actual: int, results: Results, i: int
+) -> tuple[int, int]:  # fmt: skip
     """Fill in prediction i, turning the scores into unnormalised chances. Return the leading class and the reason."""
-    highest, known, whole = -math.inf, 0, 0.0
+    best = highest(scores)
     for c in range(len(scores)):
-        highest, known = max(highest, scores[c]), known + (classes[c].events > 0)
-    for c in range(len(scores)):
-        scores[c] = exp(scores[c] - highest)
-    for c in range(len(scores)):
-        whole += scores[c]
-    ranked, chances = results.classes[i], results.probabilities[i]
-    ranked[:], chances[:] = -1, -1.0
+        scores[c] = exp(scores[c] - best)
+    whole, ranked, chances = total(scores), results.classes[i], results.probabilities[i]
+    for k in range(len(ranked)):
+        ranked[k], chances[k] = -1, -1.0
+
+    least = -1.0
+    for c in range(len(scores) if whole > 0 else 0):
+        if scores[c] > least and classes[c].events > 0:
+            k = len(ranked) - 1
+            while k and scores[c] > chances[k - 1]:
+                ranked[k], chances[k], k = ranked[k - 1], chances[k - 1], k - 1
+            ranked[k], chances[k] = c, scores[c]
+            least = chances[-1]
+    for k in range(len(ranked)):
+        chances[k] = chances[k] / whole if ranked[k] >= 0 else 0.0
 
     leader, strongest = -1, 1.0
-    for c in range(len(scores) if whole > 0 else 0):
-        chance, k = scores[c] / whole, len(ranked) - 1
-        if chance > chances[k] and classes[c].events > 0:
-            while k and chance > chances[k - 1]:
-                ranked[k], chances[k], k = ranked[k - 1], chances[k - 1], k - 1
-            ranked[k], chances[k] = c, chance
-        if chance >= strongest * classes[c].threshold:  # of several that reach their thresholds, the furthest past wins
-            leader, strongest = c, chance / classes[c].threshold
+    for c in range(len(scores) if rules[0].thresholds and whole > 0 else 0):
+        if scores[c] / whole >= strongest * classes[c].threshold:  # of several that reach theirs, the furthest wins
+            leader, strongest = c, scores[c] / whole / classes[c].threshold
 
     reason = UNTRAINED if known < 2 else IMPOSSIBLE if whole == 0 else ANSWERED
     if leader < 0:
         leader = ranked[0]
-        reason = LOW_CONFIDENCE if reason == ANSWERED and chances[0] < min_confidence else reason
+        reason = LOW_CONFIDENCE if reason == ANSWERED and chances[0] < rules[0].min_confidence else reason
     results.facts[WINNER, i], results.facts[REASON, i], results.facts[ACTUAL, i] = (
         -1 if reason else leader,
         reason,

@@ -4,11 +4,12 @@ Whatever is rare (a new class, a full table, a refit) is Python's to do. The pas
 It stops at the same events however the stream is cut into batches.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numba.typed import List
 
-from streamnb.kernels import Ints, Keys, Structs, kernel, step
+from streamnb.kernels import Floats, Ints, Keys, Structs, kernel, step
 from streamnb.model import textbook
 from streamnb.model.batch import ANSWERED, LOW_CONFIDENCE, Ask
 from streamnb.model.counting.door import note, turn_away
@@ -16,7 +17,7 @@ from streamnb.model.counting.packing import KEPT_SHARE, cost
 from streamnb.model.counting.totals import LONGEST_STRETCH, Totals, count_event, weight_at
 from streamnb.model.counting.vocabulary import Vocabulary, admit
 from streamnb.model.decision import LEARNED, ROW, Results, decide, rival_of
-from streamnb.model.reading.alphabet import Alphabets
+from streamnb.model.reading.alphabet import Alphabets, Letters
 from streamnb.model.reading.features import Cells, Event, add_buckets, read
 from streamnb.model.reading.layout import Layout
 from streamnb.model.weighted import scoring
@@ -44,6 +45,7 @@ RULES = np.dtype(
         ("uniform", np.int64),
         ("smoothing", np.float64),
         ("min_confidence", np.float64),
+        ("thresholds", np.int64),  # whether any class has one
         ("half_life", np.float64),  # in events, or zero
         ("budget", np.int64),  # bytes for the vocabulary
     ]
@@ -70,12 +72,21 @@ class Parts(NamedTuple):
 
 
 @kernel
+def boxed(parts: Parts) -> Any:
+    """The parts in a form that costs a microsecond to pass to a kernel, where some fifty arrays would cost twenty."""
+    box = List()
+    box.append(parts)
+    return box
+
+
+@kernel
 def run(
-    parts: Parts, cells: Cells, lessons: Structs, classes: Ints, cursor: Ints, learn: bool, ask: int, explain: bool,
-    results: Results,
+    box: Any, text: Letters, numbers: Floats, lessons: Structs, classes: Ints, cursor: Ints, learn: bool, ask: int,
+    explain: bool, facts: Ints, figures: Floats, ranked: Ints, probabilities: Floats,
 ) -> int:  # fmt: skip
     """Go on from the cursor. `classes` has the class of each of the batch's labels, or -1 if it has none yet."""
-    return _run(parts, cells, lessons, classes, cursor, learn, ask, explain, results)
+    results = Results(facts, figures, ranked, probabilities)
+    return _run(box[0], Cells(text, numbers), lessons, classes, cursor, learn, ask, explain, results)
 
 
 @step
@@ -121,7 +132,9 @@ def _predict(parts: Parts, features: Structs, actual: int, explain: bool, result
     layout, vocabulary, totals, space = parts.layout, parts.vocabulary, parts.totals, parts.space
     rules, memo, points = parts.rules[0], space.memo[0], parts.event.points
     if memo.lessons != totals.clock[0].lessons:
-        memo.lessons = totals.clock[0].lessons
+        memo.lessons, memo.known = totals.clock[0].lessons, 0
+        for c in range(len(totals.classes)):
+            memo.known += totals.classes[c].events > 0
         if rules.textbook:
             textbook.prepare(layout, vocabulary, totals, rules.smoothing, rules.uniform > 0, space)
         else:
@@ -134,7 +147,7 @@ def _predict(parts: Parts, features: Structs, actual: int, explain: bool, result
             scoring.score(layout, vocabulary, totals, parts.fit, features, points, space)
         if memo.leader >= 0:
             return True
-        leader, reason = decide(space.scores, totals.classes, rules.min_confidence, actual, results, i)
+        leader, reason = decide(space.scores, totals.classes, parts.rules, memo.known, actual, results, i)
         if not explain or reason not in (ANSWERED, LOW_CONFIDENCE):
             return False
         memo.leader, memo.rival, memo.lead = leader, rival_of(leader, space.scores, totals.classes), 0.0

@@ -12,7 +12,7 @@ from streamnb.kernels import Ints, Structs
 from streamnb.model import loop, state, upkeep
 from streamnb.model.batch import Ask, Batch, Because, Outcome
 from streamnb.model.counting.packing import cost
-from streamnb.model.decision import Results
+from streamnb.model.decision import empty_results
 from streamnb.model.explaining import explanation
 from streamnb.model.labels import Labels
 from streamnb.model.quality import Quality, Scoreboard
@@ -115,11 +115,11 @@ class Model:
         if problems:
             lessons["status"][list(problems)] = loop.REFUSED
         most = max(len(self._labels.names) + len(spellings) - 1, 1)
-        results = Results.empty(len(lessons) if ask else 0, min(top or most, most))
+        results = empty_results(len(lessons) if ask else 0, min(top or most, most))
         cursor, because = np.zeros(7, np.int64), dict[int, list[Because]]()
 
         store = self._store
-        while stop := loop.run(store.parts(), cells, lessons, classes, cursor, learn, int(ask), explain > 0, results):
+        while stop := loop.run(store.box, *cells, lessons, classes, cursor, learn, int(ask), explain > 0, *results):
             row = int(cursor[loop.NEXT_ROW])
             if stop == loop.NEW_CLASS:
                 self._add_classes(lessons, row, list(spellings), classes, problems)
@@ -140,11 +140,12 @@ class Model:
                 problems[row] = self._reader.problem(batch.events[row], *lessons[["status", "culprit"]][row].item())
         if taught:
             self._tally_spellings(lessons[lessons["status"] == loop.TAUGHT], list(spellings), classes)
-        facts, figures = results.facts[:, :predicted], results.figures[:, :predicted]
+        facts, figures, ranked, chances = results
+        if predicted < len(ranked):
+            facts, figures, ranked, chances = facts[:, :predicted], figures[:, :predicted], ranked[:predicted], chances[:predicted]
         return Outcome(
             dict(sorted(problems.items())) if problems else problems, taught, self._labels.names,
-            facts[0], facts[1], facts[2], facts[3], facts[4], figures[0], figures[1],
-            results.classes[:predicted], results.probabilities[:predicted],
+            facts[0], facts[1], facts[2], facts[3], facts[4], figures[0], figures[1], ranked, chances,
             [because.get(row, []) for row in facts[0].tolist()] if explain else None,
         )  # fmt: skip
 

@@ -1,6 +1,7 @@
 """Holds a model's arrays, and replaces them when they must grow, shed features, change scale or be refitted."""
 
 import math
+from functools import cached_property
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from streamnb.kernels import Flags, Keys
 from streamnb.model.counting.door import new_door
 from streamnb.model.counting.packing import Packed, cost, pack, rescale, survivors, unpack
 from streamnb.model.counting.totals import Totals
-from streamnb.model.loop import RULES, Parts
+from streamnb.model.loop import RULES, Parts, boxed
 from streamnb.model.reading.hashing import seed
 from streamnb.model.reading.reader import Reader
 from streamnb.model.spec import ModelSpec
@@ -27,7 +28,8 @@ class Store:
         self.layout, self.event, self._alphabets = reader.layout, reader.event, reader.alphabets
         self.textbook, self.budget = spec.method == "textbook", int(spec.memory * VOCABULARY_SHARE)
         in_events = spec.half_life if isinstance(spec.half_life, float) else 0
-        rules = self.textbook, spec.prior == "uniform", spec.smoothing, spec.min_confidence, in_events, self.budget
+        deciding = spec.prior == "uniform", spec.smoothing, spec.min_confidence, bool(spec.thresholds)
+        rules = self.textbook, *deciding, in_events, self.budget
         self._rules, self._slots = np.array([rules], RULES), np.empty(len(self.event.features), np.int64)
 
         self.vocabulary = unpack(Packed.empty(), self.budget)
@@ -41,9 +43,16 @@ class Store:
         self._strangers = np.empty(len(self.event.features), np.uint64)
         self.evicted = 0
 
-    def parts(self) -> Parts:
+    def __setattr__(self, name: str, value: object) -> None:
+        """The box holds on to the arrays it was made from, so it goes when any of them is replaced."""
+        self.__dict__.pop("box", None)
+        super().__setattr__(name, value)
+
+    @cached_property
+    def box(self) -> object:
         learned = self.vocabulary, self.totals, self.sample, self.fit, self.door
-        return Parts(self._rules, self.layout, self._alphabets, *learned, self.event, self.space, self._slots, self._strangers)
+        scratch = self.event, self.space, self._slots, self._strangers
+        return boxed(Parts(self._rules, self.layout, self._alphabets, *learned, *scratch))
 
     def add_class(self, name: str, threshold: float) -> None:
         self.totals = self.totals.with_class(seed(name), threshold)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamnb.kernels import Floats, Ints, Singles, Structs, step
+from streamnb.model.arithmetic import aligned, padded
 from streamnb.model.reading.features import Event
 from streamnb.model.reading.layout import Layout
 
@@ -16,6 +17,7 @@ MEMO = np.dtype(
         ("lessons", np.int64),  # the clock's, when the rest was worked out
         ("first_ticket", np.int64),  # a row's ticket, less this, is its place in the cache; older ones are void
         ("next_ticket", np.int64),
+        ("known", np.int64),  # classes with any events
         ("prior_squares", np.float64),
         ("leader", np.int64),  # when explaining, the two classes compared; otherwise -1
         ("rival", np.int64),
@@ -35,22 +37,24 @@ class Workspace(NamedTuple):
     known: Floats  # [view]
     cache: Singles  # [place, class]
     found: Ints  # [2, :]: the slots of an event's known features, and which features they are
+    shares: Singles
     trace: Floats  # what each feature, then each field, then each grid, added to the leader's lead
 
     @classmethod
     def empty(cls, layout: Layout, event: Event, classes: int) -> "Workspace":
         fields, views, features = len(layout.fields), len(layout.views), len(event.features)
         return cls(
-            np.array([(-1, 1, 1, 0, -1, -1, 0)], MEMO),
+            np.array([(-1, 1, 1, 0, 0, -1, -1, 0)], MEMO),
             np.zeros(classes),
             np.zeros(classes),
-            np.zeros((2, classes), np.float32),
+            np.zeros((2, padded(classes)), np.float32),
             np.zeros((views, classes)),
             np.zeros((fields, 6, classes)),
             np.zeros((fields, 4)),
             np.zeros(views),
-            np.empty((CACHE_BYTES // 4 // max(classes, 8), classes), np.float32),
+            aligned(CACHE_BYTES // 4 // padded(classes) * padded(classes), np.float32).reshape(-1, padded(classes)),
             np.empty((2, features), np.int64),
+            np.empty(features, np.float32),
             np.empty(features + fields + 64),
         )
 

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamnb.kernels import Bytes, Flags, Floats, Keys, formula, kernel
+from streamnb.model.arithmetic import aligned
 from streamnb.model.counting.vocabulary import ENTRY, NAME_BYTES, ROW, USAGE, Vocabulary, find
 from streamnb.model.limits import MAX_CLASSES
 
@@ -48,17 +49,19 @@ def pack(vocabulary: Vocabulary, keep: Flags | None = None) -> Packed:
 def unpack(packed: Packed, budget: int, features: int = 0, entries: int = 0) -> Vocabulary:
     """A vocabulary with room to double, if the budget allows, and at least for so many more features and entries."""
     rows = len(packed.keys)
-    most = min(2 * rows + 512, budget // (ROW_COST + ENTRY_COST))
-    slots = 2 * (max(most, rows + rows // 16) + 2 * features)
+    affordable = budget // (ROW_COST + ENTRY_COST)
+    most = max(min(2 * rows + 512, affordable), rows + rows // 16) + 2 * features
+    slots = max(min(4 * most, 2 * affordable), 2 * most)  # the emptier the table, the sooner a search ends
     blocks = int(_BLOCK_SIZES[packed.sizes].sum())
     vocabulary = Vocabulary(
-        np.zeros(slots, ROW),
+        aligned(slots, ROW),
         # Pages that are never written cost no memory.
-        np.empty(blocks + blocks // 2 + slots // 2 + 2 * entries, ENTRY),
+        np.empty(blocks + blocks // 2 + most + 2 * entries, ENTRY),
         np.zeros(slots, np.uint32),
-        np.empty(2 * len(packed.names) + 8 * slots + 2 * features * NAME_BYTES, np.uint8),
+        np.empty(2 * len(packed.names) + 16 * most + 2 * features * NAME_BYTES, np.uint8),
         np.zeros(1, USAGE),
     )
+    vocabulary.usage["most_rows"] = most
     _unpack(packed, _BLOCK_SIZES, vocabulary)
     return vocabulary
 

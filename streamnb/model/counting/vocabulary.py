@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamnb.kernels import Bytes, Ints, Structs, step
+from streamnb.model.arithmetic import prefetch
 from streamnb.model.reading.alphabet import CODE
 from streamnb.model.reading.features import NAME_LENGTH, Event
 from streamnb.model.reading.layout import STEMS
@@ -28,14 +29,14 @@ ROW = np.dtype(
     ]
 )
 ENTRY = np.dtype([("count", np.float64), ("label", np.int32)])
-USAGE = np.dtype([(name, np.int64) for name in ("rows", "entries", "entries_end", "names_end", "visit", "needed")])
+USAGE = np.dtype([(name, np.int64) for name in ("rows", "most_rows", "entries", "entries_end", "names_end", "visit", "needed")])
 
 NAME_BYTES = 3 * NAME_LENGTH + 1
 ROUNDING = 1e-9  # a count this small beside the weight just taken from it is zero
 
 
 class Vocabulary(NamedTuple):
-    rows: Structs  # at most half full
+    rows: Structs
     entries: Structs
     name_starts: NDArray[np.uint32]  # by slot
     names: Bytes  # code points, seven bits to a byte, and a zero after each name
@@ -52,8 +53,14 @@ def find(rows: Structs, key: np.uint64) -> np.uint64:
     """The slot that holds the key, or else the empty one where it would go."""
     slot = home(rows, key)
     while (rows[slot].key != key) & (rows[slot].key != 0):
-        slot = slot + np.uint64(1) if slot + np.uint64(1) < len(rows) else np.uint64(0)
+        slot = slot + np.uint64(1) if slot + np.uint64(1) != np.uint64(len(rows)) else np.uint64(0)
     return slot
+
+
+@step
+def anticipate(rows: Structs, features: Structs) -> None:
+    for k in range(len(features)):
+        prefetch(rows, home(rows, features[k].key))
 
 
 @step
@@ -70,9 +77,10 @@ def admit(vocabulary: Vocabulary, views: Structs, event: Event, count: int, slot
     """
     rows, usage = vocabulary.rows, vocabulary.usage[0]
     usage.needed = 0
-    if 2 * (usage.rows + count) > len(rows) or usage.names_end + count * NAME_BYTES > len(vocabulary.names):
+    if usage.rows + count > usage.most_rows or usage.names_end + count * NAME_BYTES > len(vocabulary.names):
         return -1
     visit, listed, needed = next_visit(vocabulary), 0, 0
+    anticipate(rows, event.features[:count])
     for k in range(count):
         feature = event.features[k]
         slot = find(rows, feature.key)
@@ -80,7 +88,8 @@ def admit(vocabulary: Vocabulary, views: Structs, event: Event, count: int, slot
         if row.key == 0:
             row.key, row.view_id, usage.rows = feature.key, feature.view_id, usage.rows + 1
             _name(vocabulary, slot, event, feature.start, 0 if views[feature.view_id].kind == STEMS else feature.length)
-        slots[listed] = slot
+        prefetch(vocabulary.entries, np.uint64(row.start))
+        slots[np.uint64(listed)] = slot
         listed += (row.visit != visit) | views[feature.view_id].repeats
         needed += 2 * row.size + 6 if row.visit != visit else 0  # enough for a correction, which adds two classes
         row.visit = visit
@@ -109,6 +118,8 @@ def _entry(vocabulary: Vocabulary, slot: int, label: int) -> int:
     """Where a row counts a class. A missing entry is inserted."""
     row, entries, usage = vocabulary.rows[np.uint64(slot)], vocabulary.entries, vocabulary.usage[0]
     start, size = np.int64(row.start), np.int64(row.size)
+    if label < size and entries[np.uint64(start + label)].label == label:  # a common feature has seen every class
+        return int(start + label)
     at, span = start, size
     while span > 1:
         at += span // 2 if entries[np.uint64(at + span // 2)].label <= label else 0

@@ -41,7 +41,7 @@ class Alphabets(NamedTuple):
 
 
 def code_points(text: str) -> Letters:
-    return np.frombuffer(text.encode("utf-32-le", "replace"), np.uint32)
+    return np.frombuffer(np.array(text), np.uint32, len(text))  # numpy widens a string four times as fast as a codec
 
 
 @cache
@@ -71,12 +71,15 @@ def part(letter: int) -> int:
 def fold_cell(tables: Alphabets, alphabet: int, source: Letters, at: int, out: Letters, end: int) -> tuple[int, int]:
     """Fold source[at:] up to its next NUL onto out[end:]. Return where the next cell starts and the letters end.
 
-    Once `out` is full, letters are counted and not written.
+    The length of `out` is a power of two. Past its end the letters wrap around, and the caller gives up on the event.
     """
-    letters, room, marks = tables.letters[alphabet], len(out), 0
+    letters, mask, marks = tables.letters[alphabet], len(out) - 1, 0
     first = end
     while source[np.uint64(at)]:
         code, at = source[np.uint64(at)], at + 1
+        if code < 128:  # these fold to one letter, and that is never a mark
+            out[np.uint64(end & mask)], end = letters[code], end + 1
+            continue
         if code < LOW:
             letter = letters[code]
         elif TAGS <= code < TAGS_END:
@@ -84,13 +87,13 @@ def fold_cell(tables: Alphabets, alphabet: int, source: Letters, at: int, out: L
         else:
             letter = np.uint32(code | SYMBOL << PART_SHIFT)
         if part(letter) != SEVERAL:
-            out[np.uint64(min(end, room - 1))], end, marks = letter, end + 1, marks | letter
+            out[end & mask], end, marks = letter, end + 1, marks | letter
             continue
         start = (letter & CODE) + 1
         for k in range(start, start + tables.expansions[start - 1]):
-            out[min(end, room - 1)], end, marks = tables.expansions[k], end + 1, marks | tables.expansions[k]
+            out[end & mask], end, marks = tables.expansions[k], end + 1, marks | tables.expansions[k]
     if marks >> ORDER_SHIFT:
-        _order_marks(out, first, min(end, room))
+        _order_marks(out, first, min(end, mask))
     return at + 1, end
 
 

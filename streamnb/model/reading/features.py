@@ -19,7 +19,7 @@ from streamnb.model.reading.alphabet import (
     fold_cell,
     part,
 )
-from streamnb.model.reading.hashing import GOLDEN, START, blend, extend
+from streamnb.model.reading.hashing import GOLDEN, START, blend, extend, follow, key_of
 from streamnb.model.reading.layout import BUCKETS, INTERVALS, PAIRS, STEMS, TRIPLES, WORDS, Layout
 
 ITEM_END = 0x1F  # parts the items of a list within a cell
@@ -49,7 +49,7 @@ class Event(NamedTuple):
 
     @classmethod
     def empty(cls, fields: int) -> "Event":
-        letters = np.empty(MAX_CHARACTERS_PER_EVENT + 1, np.uint32)
+        letters = np.empty(MAX_CHARACTERS_PER_EVENT, np.uint32)
         return cls(letters, np.empty(MAX_FEATURES_PER_EVENT + 8 + LEVELS * fields, FEATURE), np.empty(fields))
 
 
@@ -75,7 +75,7 @@ def read(layout: Layout, alphabets: Alphabets, cells: Cells, at: int, number: in
         else:
             start = end
             at, end = fold_cell(alphabets, field.alphabet, cells.text, at, event.letters, start)
-            if end > MAX_CHARACTERS_PER_EVENT:
+            if end >= MAX_CHARACTERS_PER_EVENT:
                 found, point = TOO_LONG, math.nan
             elif field.kind == WORDS:
                 count, point = _read_words(layout.views, field.view_id, field.views > 1, event, start, end, count)
@@ -106,7 +106,7 @@ def _read_words(
     """A word is a run of letters and digits, or one symbol or unspaced character; marks stay with what they follow."""
     letters, words, blank = event.letters, 0, True
     letters[end] = 0  # a space, to end the last word
-    last, second_last = START, START
+    last = second_last = START
     last_start = second_start = last_end = at
     while at < end and count <= MAX_FEATURES_PER_EVENT:
         letter = letters[np.uint64(at)]
@@ -115,28 +115,26 @@ def _read_words(
             blank &= letter & CODE <= 32
             continue
         word = stem = extend(START, letter & CODE)
-        stem_length, digits, least = 1, lead == DIGIT, LETTER if lead >= LETTER else MARK
+        parts, least = 1 << lead, LETTER if lead >= LETTER else MARK
         while part(letters[np.uint64(at)]) >= least:
-            code, kind = letters[np.uint64(at)] & CODE, part(letters[np.uint64(at)])
-            word, digits, at = extend(word, code), digits | (kind == DIGIT), at + 1
-            in_stem = (stem_length < STEM_LENGTH) & (kind != MARK)
-            stem, stem_length = extend(stem, code) if in_stem else stem, stem_length + in_stem
-        count = _emit(event, count, blend(views[view].seed, word), view, start, at)
+            letter, at = letters[np.uint64(at)], at + 1
+            word, parts = extend(word, letter & CODE), parts | 1 << part(letter)
+            stem = word if at - start <= STEM_LENGTH else stem
+        count = _emit(event, count, key_of(views[view].seed, word), view, start, at)
         if weighted:
-            pair = blend(last, word)
-            count = _emit(
-                event, count, pair ^ views[view + PAIRS].seed << 1, view + PAIRS, last_start if words else start, at
-            )
+            pair, last_start = follow(last, word), last_start if words else start
+            count = _emit(event, count, key_of(views[view + PAIRS].seed, pair), view + PAIRS, last_start, at)
             if lead == UNSPACED:
-                key = blend(second_last ^ views[view + TRIPLES].seed, pair)
-                count = _emit(event, count, key, view + TRIPLES, second_start, at)
+                key = key_of(views[view + TRIPLES].seed, follow(follow(second_last, last), word))
+                count = _emit(event, count, key, view + TRIPLES, second_start if words else start, at)
             else:  # words with digits seldom recur, but their lengths do
-                key = blend(views[view + STEMS].seed, np.uint64(at - start) if digits else stem)
+                key = key_of(views[view + STEMS].seed, np.uint64(at - start) if parts & 1 << DIGIT else stem)
                 count = _emit(event, count, key, view + STEMS, start, at)
-        second_last, second_start = last, last_start if words else start
+        second_last, second_start = last, last_start
         last, last_start, last_end, words = word, start, at, words + 1
     if weighted and words and count <= MAX_FEATURES_PER_EVENT:
-        count = _emit(event, count, blend(last, views[view + PAIRS].seed), view + PAIRS, last_start, last_end)
+        key = key_of(views[view + PAIRS].seed, follow(last, START))
+        count = _emit(event, count, key, view + PAIRS, last_start, last_end)
     return count, math.nan if blank and not words else float(words)
 
 
@@ -154,7 +152,7 @@ def _read_values(seed: np.uint64, view: int, event: Event, at: int, end: int, co
             state, at = extend(state, letter & CODE), at + 1
             if part(letter) != SPACE:
                 value, stop = state, at
-        count = _emit(event, count, blend(seed, value), view, start, stop)
+        count = _emit(event, count, key_of(seed, value), view, start, stop)
     return count
 
 

@@ -14,7 +14,7 @@ from streamnb.errors import BadEvent, Cause, SettingsError
 from streamnb.kernels import Floats
 from streamnb.model import limits
 from streamnb.model.reading.alphabet import Letters, alphabets, code_points
-from streamnb.model.reading.features import ITEM_END, TOO_LARGE, TOO_LONG, Cells, Event, value_points
+from streamnb.model.reading.features import ITEM_END, TOO_LARGE, TOO_LONG, Event, value_points
 from streamnb.model.reading.layout import in_order, lay_out
 from streamnb.model.spec import Category, Custom, FieldSpec, Number
 from streamnb.model.values import is_missing, picker, quoted, spell
@@ -50,17 +50,19 @@ class Reader:
         """Imported on first use, so that looking into a snapshot runs no code that the snapshot names."""
         return {name: _extractor(name, field) for name, field in self.fields.items() if isinstance(field, Custom)}
 
-    def cells(self, events: Events, problems: Problems) -> Cells:
+    def cells(self, events: Events, problems: Problems) -> tuple[Letters, Floats]:
         """The events' cells. A bad event gets a problem, and blank cells where it is bad."""
         found = events
         if self._pickers:
             picks = self._pickers.items()
             found = [{name: value for name, pick in picks if (value := pick(event)) is not ABSENT} for event in events]
-        if any(map(self._declared.isdisjoint, found)):
+        texts = [event.get(name, "") for event in found for name in self._texts]
+        # The first field is usually there, which is much the quicker thing to check.
+        if (not texts or "" in texts[:: len(self._texts)]) and any(map(self._declared.isdisjoint, found)):
             problems |= {
                 row: self._no_fields(events[row]) for row, e in enumerate(found) if self._declared.isdisjoint(e)
             }
-        return Cells(self._text_cells(found, problems), self._number_cells(found, problems))
+        return self._text_cells(texts, problems), self._number_cells(found, problems)
 
     def problem(self, event: Mapping[str, Any], fault: int, field: int) -> BadEvent:
         """Put into words a fault that compiled code found."""
@@ -73,9 +75,8 @@ class Reader:
             return BadEvent(Cause.PAST_LIMIT, f"{holds}, which is beyond ±{limits.MAX_MAGNITUDE}.", "Scale it down.")
         return BadEvent(Cause.UNDECLARED_VALUE, f"{holds}, which is not declared.", "Add it to the field's values.")
 
-    def _text_cells(self, events: Events, problems: Problems) -> Letters:
+    def _text_cells(self, cells: list[Any], problems: Problems) -> Letters:
         names = self._texts
-        cells = [event.get(name, "") for event in events for name in names]
         for name, extractor in self.extractors.items():
             for row, at in enumerate(range(names.index(name), len(cells), len(names))):
                 cells[at] = _checked(problems, row, "", _extracted, name, cells[at], extractor)
@@ -93,7 +94,7 @@ class Reader:
         cells = [event.get(name) for event in events for name in names]
         try:
             if PLAIN_NUMBERS.issuperset(map(type, cells)):
-                return np.array(cells, np.float64)
+                return np.fromiter(cells, np.float64, len(cells))
         except OverflowError:  # a whole number that no float can hold
             pass
         width = len(names)
@@ -116,10 +117,10 @@ class Reader:
 
 def terminated(cells: list[str]) -> Letters:
     """The strings end to end, each ended by a NUL. A NUL within one becomes a space."""
-    text = "\0".join([*cells, ""])
-    if text.count("\0") > len(cells):
-        text = "\0".join([*(cell.replace("\0", " ") for cell in cells), ""])
-    return code_points(text)
+    codes = code_points("\0".join([*cells, ""]))
+    if len(codes) - np.count_nonzero(codes) > len(cells):
+        return terminated([cell.replace("\0", " ") for cell in cells])
+    return codes
 
 
 def _checked(problems: Problems, row: int, blank: Any, convert: Callable[..., Any], *arguments: Any) -> Any:

@@ -11,10 +11,10 @@ import math
 import numpy as np
 
 from streamnb.kernels import Floats, Singles, Structs, step
-from streamnb.model.arithmetic import prefetch
+from streamnb.model.arithmetic import log
 from streamnb.model.counting.moments import describe_classes
 from streamnb.model.counting.totals import Totals
-from streamnb.model.counting.vocabulary import Vocabulary, find, home, next_visit
+from streamnb.model.counting.vocabulary import Vocabulary, anticipate, find, next_visit
 from streamnb.model.reading.features import LEVELS, bucket_key, bucket_of
 from streamnb.model.reading.layout import BUCKETS, Layout
 from streamnb.model.workspace import Workspace
@@ -66,7 +66,7 @@ def prepare(layout: Layout, totals: Totals, space: Workspace) -> None:
                 length = (max(totals.mass[view, c], 0.0) * scale + 2 * usual) / (
                     max(classes[c].weight, 0.0) * scale + 2
                 )
-                space.by_view[view, c] = math.log(usual / length)
+                space.by_view[view, c] = log(usual / length)
 
 
 @step
@@ -74,19 +74,19 @@ def look_up(vocabulary: Vocabulary, totals: Totals, features: Structs, own: floa
     """List an event's distinct, known features, and put in `known` the share that each gets in its view."""
     rows, visit, count = vocabulary.rows, np.uint32(next_visit(vocabulary)), 0
     least = own + FAINT / totals.clock[0].scale
-    for k in range(len(features)):
-        prefetch(rows, home(rows, features[k].key))
+    anticipate(rows, features)
     for k in range(len(features)):
         slot = find(rows, features[k].key)
         row = rows[slot]
         space.found[0, np.uint64(count)], space.found[1, np.uint64(count)] = slot, k
         count += (row.total > least) & (row.visit != visit)
         row.visit = visit
-    space.known[:] = 0.0
+    for view in range(len(space.known)):
+        space.known[view] = 0.0
     for k in range(count):
         space.known[rows[np.uint64(space.found[0, k])].view_id] += 1
     for view in range(len(space.known)):
-        space.known[view] = 1 / math.sqrt(max(space.known[view], 1.0))
+        space.known[view] = 1 / math.sqrt(space.known[view]) if space.known[view] > 1 else 1.0
     return count
 
 
@@ -109,9 +109,9 @@ def feature_evidence(
     for k in range(len(entries)):
         c = np.uint64(entries[k].label)
         ratio = max(entries[k].count - (own if entries[k].label == label else 0.0), 0.0) * scale / prior[c]
-        soft = math.log(1 + ratio / 2)
+        soft = log(1 + ratio / 2)
         out[SOFT * apart, c] += weights[SOFT] * soft
-        out[SHARP * apart, c] += weights[SHARP] * math.log(1 + 4 * ratio)
+        out[SHARP * apart, c] += weights[SHARP] * log(1 + 4 * ratio)
         out[PURE * apart, c] += weights[PURE] * soft * purity
     lengths, target, weight = space.by_view[row.view_id], out[LENGTH * apart], weights[LENGTH]
     for k in range(len(prior)):
@@ -139,9 +139,9 @@ def bucket_evidence(
             count = max(vocabulary.entries[at].count - (own if c == label else 0.0), 0.0) * scale
             belief[c] += count / whole
             if level == LEVELS - 1:
-                out[EXACT * apart, c] += weights[EXACT] * math.log(1 + count / prior[c] / 2)
+                out[EXACT * apart, c] += weights[EXACT] * log(1 + count / prior[c] / 2)
     for c in range(len(prior)):
-        out[NESTED * apart, c] += weights[NESTED] * math.log(belief[c] / prior[c] + 0.01)
+        out[NESTED * apart, c] += weights[NESTED] * log(belief[c] / prior[c] + 0.01)
 
 
 @step
@@ -149,7 +149,7 @@ def bell(count: float, offset: float, variance: float, pooled_variance: float) -
     """A class's centre, steepness and height in pooled standard units, each pulled a little toward the pool's."""
     centre = offset / math.sqrt(pooled_variance) * count / (count + 0.1)
     spread = (count * variance / pooled_variance + 0.5) / (count + 0.5)
-    return centre, 1 / (8 * spread), -0.5 * math.log(spread)
+    return centre, 1 / (8 * spread), -0.5 * log(spread)
 
 
 @step
@@ -162,7 +162,7 @@ def moment_evidence(space: Workspace, field: int, number: float, weights: Floats
         near, numbers = min(max(z, -4.0), 4.0), space.by_number[field]
         for c in range(len(space.prior)):
             centre = numbers[CENTRE, c]
-            height = numbers[HEIGHT, c] - 4.5 * math.log(1 + (z - centre) ** 2 * numbers[STEEPNESS, c])
+            height = numbers[HEIGHT, c] - 4.5 * log(1 + (z - centre) ** 2 * numbers[STEEPNESS, c])
             out[BELL * apart, c] += weights[BELL] * height
             out[SLOPE * apart, c] += (
                 weights[SLOPE] * min(max(centre, -4.0), 4.0) * (near - min(max(centre, -4.0), 4.0) / 2)

@@ -20,7 +20,7 @@ from streamnb.model.workspace import Workspace
 
 # Starting weights, by kind of evidence.
 TEXT_START, VALUE_START, NUMBER_START = (0.3, 0.1, 0.3, 0.2), (0.3, 0.2, 0.0, 0.0), (0.25, 0.0, 0.25, 0.0)
-SHARED_VARIANCE = 0.5  # like kinds of evidence in different fields tend to deserve like weights
+OWN_VARIANCE, SHARED_VARIANCE = 1.0, 0.5  # like kinds of evidence in different fields tend to deserve like weights
 
 DESIGN_SIZE = 1 << 21  # numbers in a design, which bounds the time and memory of a fit
 LEAST_EVENTS = 512
@@ -118,8 +118,8 @@ def _columns(layout: Layout, totals: Totals) -> Ints:
 def _stiffness(layout: Layout, columns: Ints) -> Floats:
     families = np.append(layout.views["kind"], -1)[columns // KINDS] * KINDS + columns % KINDS
     alike = families[:, None] == families
-    # The inverse of (identity + shared variance * alike).
-    stiffness: Floats = np.eye(len(columns)) - alike * SHARED_VARIANCE / (1 + SHARED_VARIANCE * alike.sum(1))
+    # The inverse of (own variance * identity + shared variance * alike).
+    stiffness: Floats = (np.eye(len(columns)) - alike * SHARED_VARIANCE / (OWN_VARIANCE + SHARED_VARIANCE * alike.sum(1))) / OWN_VARIANCE
     return stiffness
 
 

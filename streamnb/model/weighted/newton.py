@@ -3,12 +3,15 @@
 import math
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from streamnb.kernels import Floats, kernel
 from streamnb.model.weighted.design import Design, softmax
 
 MOST_STEPS = 12
 CLOSE_ENOUGH = 0.05  # in log-likelihood, summed over the sample
+
+_BLAS = ThreadpoolController().select(user_api="blas")
 
 
 def solve(design: Design, weights: Floats, start: Floats, stiffness: Floats) -> Floats:
@@ -23,7 +26,8 @@ def solve(design: Design, weights: Floats, start: Floats, stiffness: Floats) -> 
     for _ in range(MOST_STEPS):
         slope, curvature = _derivatives(design, chances)
         slope += 2 * stiffness @ (weights - start)
-        move = np.linalg.solve(curvature + 2 * stiffness, slope)
+        with _BLAS.limit(limits=1):  # more threads would only spin
+            move = np.linalg.solve(curvature + 2 * stiffness, slope)
         if move @ slope < CLOSE_ENOUGH:
             break
         for _ in range(30):
@@ -49,12 +53,16 @@ def _derivatives(design: Design, chances: Floats) -> tuple[Floats, Floats]:
                 mean[d] += chances[i, k] * design.evidence[i, k, d]
         for d in range(columns):
             slope[d] += design.weights[i] * mean[d]
-        for k in range(width):
-            if k == 0 or chances[i, k] > 1e-3 * (1 - chances[i, 0]) + 1e-7:  # the rest would not change the step
+        doubt = 1 - chances[i, 0]
+        for k in range(width if doubt > 1e-5 else 0):  # what is skipped would not change the step
+            if k == 0 or chances[i, k] > doubt / 200:
                 for d in range(columns):
                     gap[d] = (design.evidence[i, k, d] - mean[d]) * math.sqrt(design.weights[i] * chances[i, k])
                 for d in range(columns):
                     row, factor = curvature[d], gap[d]
-                    for e in range(columns):
+                    for e in range(d + 1):
                         row[e] += factor * gap[e]
+    for d in range(columns):
+        for e in range(d):
+            curvature[e, d] = curvature[d, e]
     return slope, curvature

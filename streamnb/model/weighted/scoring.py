@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from streamnb.kernels import Floats, Singles, Structs, step
+from streamnb.model.arithmetic import add_rows, log
 from streamnb.model.counting.totals import Totals
 from streamnb.model.counting.vocabulary import Vocabulary, find
 from streamnb.model.reading.features import LEVELS, bucket_key, bucket_of
@@ -25,38 +26,39 @@ def prepare(layout: Layout, totals: Totals, fit: Fit, uniform: bool, space: Work
     # The weights were fitted to the real mix of classes, so Bayes' rule takes out one whole prior to make it uniform.
     weight = fit.weights[-1, PRIOR] - uniform
     for c in range(len(space.prior)):
-        space.sums[1, c] = weight * math.log(space.prior[c]) if totals.classes[c].events > 0 else -math.inf
+        space.sums[1, c] = weight * log(space.prior[c]) if totals.classes[c].events > 0 else -math.inf
 
 
 @step
 def score(
-    layout: Layout,
-    vocabulary: Vocabulary,
-    totals: Totals,
-    fit: Fit,
-    features: Structs,
-    points: Floats,
-    space: Workspace,
-) -> None:
-    sums = space.sums[0]
+    layout: Layout, vocabulary: Vocabulary, totals: Totals, fit: Fit, features: Structs, points: Floats, space: Workspace
+) -> None:  # fmt: skip
+    sums, memo, rows = space.sums[0], space.memo[0], vocabulary.rows
     for c in range(len(sums)):
         sums[c] = space.sums[1, c]
     credit(space, sums, -1)
-    for k in range(evidence.look_up(vocabulary, totals, features, 0.0, space)):
-        slot = np.uint64(space.found[0, k])
-        row = vocabulary.rows[slot]
-        if row.ticket < space.memo[0].first_ticket:
-            _cache_feature(vocabulary, totals, fit, space, space.found[0, k])
-        _add(sums, space.cache[np.uint64(row.ticket - space.memo[0].first_ticket)], space.known[row.view_id])
-        credit(space, sums, space.found[1, k])
+
+    # Features go in as many at a time as the cache holds, or one by one when each must be credited.
+    count = evidence.look_up(vocabulary, totals, features, 0.0, space)
+    stride = 1 if memo.leader >= 0 else len(space.cache)
+    for start in range(0, count, stride):
+        end = min(start + stride, count)
+        _make_room(space, end - start)
+        for k in range(start, end):
+            at = np.uint64(k)
+            row = rows[np.uint64(space.found[0, at])]
+            if row.ticket < memo.first_ticket:
+                _cache_feature(vocabulary, totals, fit, space, space.found[0, at])
+            space.found[0, at], space.shares[at] = row.ticket - memo.first_ticket, space.known[row.view_id]
+        add_rows(sums, space.cache, space.found[0, start:end], space.shares[start:end])
+        credit(space, sums, space.found[1, start])
 
     for index in range(len(points)):
         field = layout.fields[index]
         if field.kind == BUCKETS and not math.isnan(points[index]):
-            _add_buckets(
-                vocabulary, totals, space, layout.views[field.view_id].seed, points[index], fit.weights[field.view_id]
-            )
-            evidence.moment_evidence(space, index, points[index], fit.weights[field.view_id], space.sums, 0)
+            weights = fit.weights[field.view_id]
+            _add_buckets(vocabulary, totals, space, layout.views[field.view_id].seed, points[index], weights)
+            evidence.moment_evidence(space, index, points[index], weights, space.sums, 0)
             credit(space, sums, len(features) + index)
 
     for index in range(len(fit.grids)):
@@ -65,7 +67,7 @@ def score(
         if cell >= 0:
             _add(sums, fit.tables[index, cell], fit.weights[-1, GRIDS])
             credit(space, sums, len(features) + len(points) + index)
-    for c in range(len(sums)):
+    for c in range(len(space.scores)):
         space.scores[c] = sums[c]
 
 
@@ -97,6 +99,7 @@ def _add_buckets(
         row = vocabulary.rows[slot]
         if row.total > 0:
             if row.ticket < space.memo[0].first_ticket:
+                _make_room(space, 1)
                 out = space.cache[_new_place(vocabulary, space, slot) :]
                 evidence.bucket_evidence(vocabulary, totals, space, seed, number, NOBODY, 0.0, weights, out, 0)
             _add(space.sums[0], space.cache[row.ticket - space.memo[0].first_ticket], 1.0)
@@ -104,12 +107,18 @@ def _add_buckets(
 
 
 @step
-def _new_place(vocabulary: Vocabulary, space: Workspace, slot: int) -> int:
-    """An empty place in the cache for a row. When the cache is full, it starts again."""
+def _make_room(space: Workspace, places: int) -> None:
+    """When the cache is full, it starts again."""
     memo = space.memo[0]
-    if memo.next_ticket - memo.first_ticket == len(space.cache):
+    if memo.next_ticket - memo.first_ticket + places > len(space.cache):
         memo.first_ticket = memo.next_ticket
+
+
+@step
+def _new_place(vocabulary: Vocabulary, space: Workspace, slot: int) -> int:
+    memo = space.memo[0]
     place = memo.next_ticket - memo.first_ticket
     vocabulary.rows[slot].ticket, memo.next_ticket = memo.next_ticket, memo.next_ticket + 1
-    space.cache[place] = 0.0
+    for c in range(space.cache.shape[1]):
+        space.cache[place, c] = 0.0
     return int(place)
