@@ -13,7 +13,7 @@ from typing import NamedTuple, TypeVar
 from threadpoolctl import threadpool_limits
 
 Item = TypeVar("Item")
-FIRST_BATCH, LARGEST_BATCH = 20, 20_000
+FIRST_BATCH, LARGEST_BATCH = 320, 20_000
 
 
 class Spent(NamedTuple):
@@ -40,7 +40,7 @@ def cost_of_each(work: Callable[[Sequence[Item]], object], items: Sequence[Item]
     size = FIRST_BATCH
     with undisturbed():
         work(items[:size])
-        while cpu_of(lambda: work(items[:size])) < patience / 8 and size < min(LARGEST_BATCH, len(items)):  # noqa: B023
+        while cpu_of(lambda: work(items[:size])) < patience / 2 and size < min(LARGEST_BATCH, len(items)):  # noqa: B023
             size = min(size * 4, LARGEST_BATCH)
         began, done = time.process_time(), 0
         while done < len(items) and time.process_time() - began < patience:

@@ -15,14 +15,14 @@ from streamnb import Classifier
 
 TOKENS = 20_000_000
 MEMORY = "128MiB"
-MIXES = {"appended": 1, "spread": 250}  # how many times each message is learned
+MIXES = {"appended": 1, "spread": 50}  # how many times each message is learned
 MOMENTS = 10
 TOKENS_A_CALL = 20_000
 TARGET = 0.5  # points of accuracy
 LETTERS = str.maketrans("0123456789", "ghjkmnpqvw")
 METHOD = f"""\
 A new process learns the first 72% of sms with `memory = "{MEMORY}"`, and distinct tokens mixed in: all appended to
-those messages, or spread over 250 repeats of them under the same ids. Accuracy is on the rest of sms, left clean,
+those messages, or spread over 50 repeats of them under the same ids. Accuracy is on the rest of sms, left clean,
 against a model that learned the same messages as often, with no flood. Resident memory is in MiB: once the kernels are
 loaded, then at its highest in each tenth of the flood."""
 

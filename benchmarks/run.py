@@ -4,13 +4,12 @@ import math
 import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
 from urllib.request import ProxyHandler, build_opener
 
 from benchmarks.broker.job import Job
 from benchmarks.broker.meter import WARM_UP, Pace, pace, watch
-from benchmarks.broker.topics import COMPRESSED, LARGE_BATCHES, ONE_RECORD_BATCHES, Broker, local_broker
+from benchmarks.broker.topics import Batches, Broker, local_broker
 from benchmarks.broker.workers import Workers
 from benchmarks.plan import KAFKA_STREAMS, PEERS, STREAMNB, Plan
 from benchmarks.report import NOT_RUN, Table, at_least, mebibytes, microseconds
@@ -36,7 +35,7 @@ class Workload:
     over_python: float = 2  # targets
     over_java: float = 1
     label_every: int = 0
-    producing: dict[str, Any] = field(default_factory=lambda: LARGE_BATCHES)
+    batches: Batches = "large"
 
 
 WORKLOADS = [
@@ -48,8 +47,8 @@ WORKLOADS = [
     Workload("1,000 classes", "1,000 classes", 400_000),
     Workload("sms, learning only", "sms", 1_000_000, label_every=1),
     Workload("sms, one label in ten", "sms", 1_000_000, label_every=10),
-    Workload("sms, one record per batch", "sms", 500_000, producing=ONE_RECORD_BATCHES),
-    Workload("sms, zstd", "sms", 1_000_000, producing=COMPRESSED),
+    Workload("sms, one record per batch", "sms", 1_000_000, batches="one record"),
+    Workload("sms, zstd", "sms", 1_000_000, batches="zstd"),
 ]
 
 
@@ -65,7 +64,7 @@ def tables(plan: Plan) -> Iterator[Table]:
         with local_broker(plan) as broker, Workers(plan) as workers:
             for workload in workloads:
                 stream, events, results = plan.stream(workload.stream), plan.size(workload.events), {}
-                with broker.topic(stream.traffic(events, workload.label_every), workload.producing) as topic:
+                with broker.topic(stream.traffic(events, workload.label_every), workload.batches) as topic:
                     race = Race(broker, workers, stream, topic, events, workload.label_every, plan.patience)
                     for contender in [STREAMNB, *plan.among(*PEERS)]:
                         results[contender] = race.enter(contender)

@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import orjson
@@ -13,6 +13,7 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaExcepti
 from numpy.typing import NDArray
 
 from benchmarks.broker.job import Job
+from benchmarks.broker.segments import write_one_record_batches
 from benchmarks.plan import Plan
 from benchmarks.streams import Stream, is_labelled, labels
 from tests.broker.cluster import Cluster
@@ -20,25 +21,22 @@ from tests.broker.local import LocalKafka
 
 PARTITIONS = 3
 LARGE_BATCHES = {"linger.ms": 100, "batch.size": 500_000}
-ONE_RECORD_BATCHES = {"linger.ms": 0, "batch.num.messages": 1}
-COMPRESSED = LARGE_BATCHES | {"compression.type": "zstd"}
+
+Batches = Literal["large", "zstd", "one record"]
 
 
 class Broker:
-    def __init__(self, address: str, folder: Path) -> None:
-        self._address, self._folder, self._cluster = address, folder, Cluster([address])
+    def __init__(self, kafka: LocalKafka) -> None:
+        self._address, self._folder, self._cluster = kafka.address(), kafka.folder, Cluster(kafka.brokers)
 
     @contextmanager
-    def topic(self, values: Iterable[bytes] = (), producing: dict[str, Any] = LARGE_BATCHES) -> Iterator[str]:
+    def topic(self, values: Iterable[bytes], batches: Batches = "large") -> Iterator[str]:
         """Event n has the key n, and lies in partition n % PARTITIONS."""
-        name = self._cluster.create(partitions=PARTITIONS)
-        producer = self.producer(producing)
-        producer.list_topics(name)
-        for number, value in enumerate(values):
-            producer.produce(name, value, b"%d" % number, number % PARTITIONS)
-            while number % 10_000 == 0 and len(producer) > 80_000:
-                producer.poll(0.01)
-        producer.flush()
+        name = f"events-{uuid.uuid4().hex[:8]}"
+        if batches == "one record":
+            self._plant(name, list(values))
+        else:
+            self._produce(name, values, {"compression.type": "zstd" if batches == "zstd" else "none"})
         yield name
         self._cluster.delete(name)
 
@@ -83,6 +81,22 @@ class Broker:
         right = [answer["label"] == truth[int(answer["id"]) % len(truth)] for answer in sample]
         return sum(right) / len(right) if right else None
 
+    def _produce(self, topic: str, values: Iterable[bytes], options: dict[str, Any]) -> None:
+        producer = self.producer(LARGE_BATCHES | options)
+        producer.list_topics(self._cluster.create(topic, PARTITIONS))
+        for number, value in enumerate(values):
+            producer.produce(topic, value, b"%d" % number, number % PARTITIONS)
+            while number % 10_000 == 0 and len(producer) > 80_000:
+                producer.poll(0.01)
+        producer.flush()
+
+    def _plant(self, topic: str, values: list[bytes]) -> None:
+        """A broker that creates a partition takes in, and checks, the segments that it finds in its folder."""
+        for number in range(PARTITIONS):
+            keys = range(number, len(values), PARTITIONS)
+            write_one_record_batches(self._folder / "0" / f"{topic}-{number}", keys, values[number::PARTITIONS])
+        self._cluster.create(topic, PARTITIONS)
+
     def _read(self, topic: str) -> Iterator[list[Any]]:
         options = {"enable.partition.eof": True, "fetch.queue.backoff.ms": 5, "fetch.wait.max.ms": 10}
         unfinished = set(range(PARTITIONS))
@@ -106,6 +120,8 @@ def check_once_each(keys: NDArray[np.int64], committed: list[int], label_every: 
 
 @contextmanager
 def local_broker(plan: Plan) -> Iterator[Broker]:
-    with tempfile.TemporaryDirectory(dir=plan.scratch) as folder:
-        with LocalKafka(Path(folder, "kafka"), settings={"log.segment.delete.delay.ms": 0}) as kafka:
-            yield Broker(kafka.address(), Path(folder))
+    with (
+        tempfile.TemporaryDirectory(dir=plan.scratch) as folder,
+        LocalKafka(folder, settings={"log.segment.delete.delay.ms": 0}) as kafka,
+    ):
+        yield Broker(kafka)

@@ -19,7 +19,7 @@ from benchmarks.broker.job import Job
 from benchmarks.peers.peer import Peer, fastest
 
 FIRST_BATCH, LARGEST_BATCH = 200, 20_000
-LONGEST_TURN = 0.15  # CPU-seconds; batches grow until they take this long
+LONGEST_TURN = 0.5  # CPU-seconds; batches grow until they take this long
 
 
 def serve(peer: Peer, job: Job, stopping: Event) -> None:

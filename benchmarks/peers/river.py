@@ -1,15 +1,18 @@
-"""River's classifiers, which take one dictionary of features at a time."""
+"""River's classifiers, an event at a time, and in mini-batches where it has them."""
 
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
-from river import naive_bayes, tree
+from river import feature_extraction, naive_bayes, tree
 
 from benchmarks.peers.peer import Peer, top_of
 from benchmarks.streams import Event, Stream
+
+WORTH_A_FRAME = 100  # events
 
 
 class OneByOne(Peer):
@@ -37,6 +40,30 @@ class OneByOne(Peer):
         return {name: event[name] for name in self._columns if name in event}
 
 
+class MiniBatches(OneByOne):
+    """Text through pandas, which predicts many events ten times as fast or more."""
+
+    def __init__(self, stream: Stream) -> None:
+        super().__init__(stream, multinomial)
+        self._bag = feature_extraction.BagOfWords(strip_accents=False, tokenizer=self.word.findall)
+
+    def learn_many(self, events: list[Event], labels: list[str]) -> None:
+        if len(events) < WORTH_A_FRAME:
+            super().learn_many(events, labels)
+        else:
+            self._model.learn_many(self._frame(events), pd.Series(labels))
+
+    def predict_many(self, events: list[Event]) -> NDArray[np.float64]:
+        probabilities = self._model.predict_proba_many(self._frame(events))
+        return np.asarray(probabilities.reindex(columns=self.classes, fill_value=0))
+
+    def likeliest(self, events: list[Event]) -> list[dict[str, float]]:
+        return super().likeliest(events) if len(events) < WORTH_A_FRAME else Peer.likeliest(self, events)
+
+    def _frame(self, events: list[Event]) -> Any:
+        return self._bag.transform_many(pd.Series(list(map(self.text, events))))
+
+
 def multinomial(_: list[str]) -> Any:
     return naive_bayes.MultinomialNB(alpha=0.1)
 
@@ -47,4 +74,4 @@ def mixed_naive_bayes(categories: list[str]) -> Any:
 
 
 def fastest(stream: Stream) -> OneByOne:
-    return OneByOne(stream, multinomial if "text" in stream.fields.values() else mixed_naive_bayes)
+    return MiniBatches(stream) if "text" in stream.fields.values() else OneByOne(stream, mixed_naive_bayes)
