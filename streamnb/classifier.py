@@ -191,7 +191,7 @@ def _prediction(outcome: Outcome, i: int) -> Prediction:
 
 def _chunks(events: Iterable[Event], *others: Iterable[Any] | None) -> Iterator[tuple[Any, ...]]:
     """The events a chunk at a time, each with as many items of the other iterables."""
-    iterables = [events, *others]
+    iterables: list[Any] = [events, *others]
     sizes = {len(items) for items in iterables if isinstance(items, Sized)}
     iterators = [None if items is None else iter(items) for items in iterables]
     while True:

@@ -121,15 +121,10 @@ class Engine:
             )
 
     def _process(self, reading: Reading, *, learn: bool, ask: Ask, top: int | None = None) -> Outcome:
-        if reading.updates:  # both halves of an update are learned, or neither
-            halves = reading.events.take(np.flatnonzero(np.isin(reading.events.rows, reading.updates)))
-            refused = _by_record(halves, self.model.process(_batch(halves), learn=False, ask=Ask.NONE))
-            reading.problems.update(refused)
-            reading.events = reading.events.without(list(refused))
         output = self._settings.output
         top = output.top if top is None else top
         outcome = self.model.process(_batch(reading.events), learn=learn, ask=ask, top=top, explain=output.explain)
-        reading.problems.update(_by_record(reading.events, outcome))
+        reading.problems.update(_by_record(reading, outcome))
         return outcome
 
     def _write(self, chunk: Records, events: Events, outcome: Outcome) -> Column:
@@ -159,8 +154,15 @@ def _batch(events: Events) -> Batch:
     return Batch(events.objects, events.labels, events.previous, events.ids, events.times)
 
 
-def _by_record(events: Events, outcome: Outcome) -> dict[int, BadEvent]:
-    return {int(events.rows[at]): problem for at, problem in outcome.problems.items()}
+def _by_record(reading: Reading, outcome: Outcome) -> dict[int, BadEvent]:
+    """A row's earlier state that cannot be used was never learned, so failing to retract it is no problem."""
+    events, updates = reading.events, set(reading.updates)
+    return {
+        int(events.rows[at]): problem
+        for at, problem in outcome.problems.items()
+        if not (events.rows[at] in updates and events.previous and events.previous[at] is not None)
+        or problem.cause == Cause.REFUSED_CORRECTION
+    }
 
 
 def _joined(columns: list[Column]) -> Column:

@@ -20,7 +20,12 @@ class Results(NamedTuple):
 
 
 def empty_results(count: int, top: int) -> tuple[Ints, Floats, Ints, Floats]:
-    return np.empty((5, count), np.int64), np.empty((2, count)), np.empty((count, top), np.int64), np.empty((count, top))
+    return (
+        np.empty((5, count), np.int64),
+        np.empty((2, count)),
+        np.empty((count, top), np.int64),
+        np.empty((count, top)),
+    )
 
 
 @step

@@ -104,7 +104,9 @@ def _run(
             lesson.status, lesson.culprit, cursor[FAULTS] = fault, culprit, cursor[FAULTS] + 1
         sound, labelled = lesson.status == PENDING, lesson.label > 0 or lesson.previous > 0
         learning = sound and labelled and learn
-        if learning and ((lesson.label and classes[lesson.label] < 0) or (lesson.previous and classes[lesson.previous] < 0)):
+        if learning and (
+            (lesson.label and classes[lesson.label] < 0) or (lesson.previous and classes[lesson.previous] < 0)
+        ):
             return NEW_CLASS
 
         wanted = ask == ALL and lesson.label > 0 if labelled else ask >= UNLABELLED
@@ -179,7 +181,9 @@ def _learn(parts: Parts, lessons: Structs, row: int, classes: Ints, count: int, 
         if code:
             count_event(layout, vocabulary, totals, parts.slots[:listed], event.points, classes[code], weight, sign)
             if not rules.textbook:
-                offer(parts.sample, totals, event.features[:count], event.points, lesson.id, classes[code], weight, sign)
+                offer(
+                    parts.sample, totals, event.features[:count], event.points, lesson.id, classes[code], weight, sign
+                )
     lesson.status, clock.lessons, cursor[LEARNT] = TAUGHT, clock.lessons + 1, cursor[LEARNT] + 1
     return DONE
 

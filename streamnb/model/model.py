@@ -142,7 +142,12 @@ class Model:
             self._tally_spellings(lessons[lessons["status"] == loop.TAUGHT], list(spellings), classes)
         facts, figures, ranked, chances = results
         if predicted < len(ranked):
-            facts, figures, ranked, chances = facts[:, :predicted], figures[:, :predicted], ranked[:predicted], chances[:predicted]
+            facts, figures, ranked, chances = (
+                facts[:, :predicted],
+                figures[:, :predicted],
+                ranked[:predicted],
+                chances[:predicted],
+            )
         return Outcome(
             dict(sorted(problems.items())) if problems else problems, taught, self._labels.names,
             facts[0], facts[1], facts[2], facts[3], facts[4], figures[0], figures[1], ranked, chances,

@@ -130,7 +130,16 @@ def test_an_extractor_gives_the_features():
 
 
 BAD = {
-    "wrong_type": [{"amount": "lots"}, {"amount": "inf"}, {"amount": True}, {"amount": [1]}, {"amount": 10**400}, {"text": {"a": 1}}, {"colour": [["red"]]}, {"label": ["c0"]}],
+    "wrong_type": [
+        {"amount": "lots"},
+        {"amount": "inf"},
+        {"amount": True},
+        {"amount": [1]},
+        {"amount": 10**400},
+        {"text": {"a": 1}},
+        {"colour": [["red"]]},
+        {"label": ["c0"]},
+    ],
     "undeclared_value": [{"colour": "green"}, {"colour": ["red", "green"]}],
     "undeclared_label": [{"label": "c2"}],
     "past_limit": [
@@ -140,7 +149,7 @@ BAD = {
         {"text": "ﷺ" * (limits.MAX_CHARACTERS_PER_EVENT // 10)},
     ],
     "no_label": [{"label": None}, {"label": " "}],
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize(("cause", "index"), [(cause, index) for cause in BAD for index in range(len(BAD[cause]))])

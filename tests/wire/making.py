@@ -4,9 +4,9 @@ import json
 import tomllib
 
 import numpy as np
-from streamnb.model.model import Model
 
 from streamnb.engine import Engine
+from streamnb.model.model import Model
 from streamnb.records import Column, Records
 from streamnb.settings.load import Settings
 

@@ -3,8 +3,8 @@ import json
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from streamnb.model.batch import Batch
 
+from streamnb.model.batch import Batch
 from tests.wire.making import FIELDS, LESSONS, predict, taught
 
 AWKWARD = st.text('"\\,[]{}:\n\x00é😀a', max_size=6)

@@ -19,7 +19,9 @@ def new_door(size: int) -> Keys:
 
 
 @step
-def turn_away(door: Keys, vocabulary: Vocabulary, views: Structs, features: Structs, strangers: Keys) -> tuple[int, int]:
+def turn_away(
+    door: Keys, vocabulary: Vocabulary, views: Structs, features: Structs, strangers: Keys
+) -> tuple[int, int]:
     """Move the features to let in to the front, and list the strangers. Return how many there are of each."""
     kept = turned = 0
     stranger = stranger_before = False
@@ -33,7 +35,9 @@ def turn_away(door: Keys, vocabulary: Vocabulary, views: Structs, features: Stru
             word, bits = _place(door, key)
             stranger_before = stranger
             waits = stranger = (
-                kind != INTERVALS and door[word] & bits != bits and vocabulary.rows[find(vocabulary.rows, key)].total == 0
+                kind != INTERVALS
+                and door[word] & bits != bits
+                and vocabulary.rows[find(vocabulary.rows, key)].total == 0
             )
             strangers[turned], turned = key, turned + stranger
         features[kept], kept = features[k], kept + (not waits)

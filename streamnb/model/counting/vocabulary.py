@@ -29,7 +29,9 @@ ROW = np.dtype(
     ]
 )
 ENTRY = np.dtype([("count", np.float64), ("label", np.int32)])
-USAGE = np.dtype([(name, np.int64) for name in ("rows", "most_rows", "entries", "entries_end", "names_end", "visit", "needed")])
+USAGE = np.dtype(
+    [(name, np.int64) for name in ("rows", "most_rows", "entries", "entries_end", "names_end", "visit", "needed")]
+)
 
 NAME_BYTES = 3 * NAME_LENGTH + 1
 ROUNDING = 1e-9  # a count this small beside the weight just taken from it is zero

@@ -20,7 +20,8 @@ from streamnb.model.workspace import Workspace
 
 # Starting weights, by kind of evidence.
 TEXT_START, VALUE_START, NUMBER_START = (0.3, 0.1, 0.3, 0.2), (0.3, 0.2, 0.0, 0.0), (0.25, 0.0, 0.25, 0.0)
-OWN_VARIANCE, SHARED_VARIANCE = 1.0, 0.5  # like kinds of evidence in different fields tend to deserve like weights
+# How freely they may leave those values: each alone, with its like in other fields, and all in proportion.
+ALONE, ALIKE, TOGETHER = 0.35, 0.25, 2.0
 
 DESIGN_SIZE = 1 << 21  # numbers in a design, which bounds the time and memory of a fit
 LEAST_EVENTS = 512
@@ -76,10 +77,11 @@ def refit(
         return fit
 
     members, points, keys = sample.contents()
-    start, stiffness = fit.weights.flat[columns], _stiffness(layout, columns)
+    start = fit.weights.flat[columns]
+    covariance = _covariance(layout, columns, start)
     design = Design.empty(event_weights, width, len(columns), len(keys))
     fill(layout, vocabulary, totals, space, event, sample, chosen, columns, start, design)
-    weights = solve(design, start, start, stiffness)
+    weights = solve(design, start, start, covariance)
     fit.influence[:] = *_influence(layout, design, columns, weights), event_weights.sum()
 
     support = fit.influence[-1]
@@ -97,7 +99,7 @@ def refit(
     nudged, nudges, from_nudges = fit_nudges(design, scores + from_grids, members[chosen], keys, classes)
     design.evidence[:, :, GRIDS - 3] = from_grids - from_grids[:, :1]
     design.evidence[:, :, NUDGES - 3] = from_nudges - from_nudges[:, :1]
-    fit.weights.flat[columns] = solve(design, weights, start, stiffness)
+    fit.weights.flat[columns] = solve(design, weights, start, covariance)
     if len(grids):
         moved = np.average(np.abs(design.evidence[:, 1, GRIDS - 3]), weights=event_weights) * abs(
             fit.weights[-1, GRIDS]
@@ -115,12 +117,11 @@ def _columns(layout: Layout, totals: Totals) -> Ints:
     return np.flatnonzero(used)
 
 
-def _stiffness(layout: Layout, columns: Ints) -> Floats:
+def _covariance(layout: Layout, columns: Ints, start: Floats) -> Floats:
     families = np.append(layout.views["kind"], -1)[columns // KINDS] * KINDS + columns % KINDS
     alike = families[:, None] == families
-    # The inverse of (own variance * identity + shared variance * alike).
-    stiffness: Floats = (np.eye(len(columns)) - alike * SHARED_VARIANCE / (OWN_VARIANCE + SHARED_VARIANCE * alike.sum(1))) / OWN_VARIANCE
-    return stiffness
+    covariance: Floats = ALONE * np.eye(len(columns)) + ALIKE * alike + TOGETHER * np.outer(start, start)
+    return covariance
 
 
 def _influence(layout: Layout, design: Design, columns: Ints, weights: Floats) -> Floats:

@@ -14,8 +14,14 @@ CLOSE_ENOUGH = 0.05  # in log-likelihood, summed over the sample
 _BLAS = ThreadpoolController().select(user_api="blas")
 
 
-def solve(design: Design, weights: Floats, start: Floats, stiffness: Floats) -> Floats:
-    """Minimise loss + (w - start) · stiffness · (w - start) by Newton's method, halving a step that overshoots."""
+def solve(design: Design, weights: Floats, start: Floats, covariance: Floats) -> Floats:
+    """The likeliest weights under a Gaussian prior around `start`, searching from `weights`."""
+    with _BLAS.limit(limits=1):  # more threads would only spin
+        return _descend(design, weights, start, np.linalg.inv(covariance) / 2)
+
+
+def _descend(design: Design, weights: Floats, start: Floats, stiffness: Floats) -> Floats:
+    """Newton's method, halving a step that overshoots."""
 
     def assess(trial: Floats) -> tuple[float, Floats]:
         chances = softmax(design.scores(trial))
@@ -26,8 +32,7 @@ def solve(design: Design, weights: Floats, start: Floats, stiffness: Floats) -> 
     for _ in range(MOST_STEPS):
         slope, curvature = _derivatives(design, chances)
         slope += 2 * stiffness @ (weights - start)
-        with _BLAS.limit(limits=1):  # more threads would only spin
-            move = np.linalg.solve(curvature + 2 * stiffness, slope)
+        move = np.linalg.solve(curvature + 2 * stiffness, slope)
         if move @ slope < CLOSE_ENOUGH:
             break
         for _ in range(30):

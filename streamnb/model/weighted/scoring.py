@@ -31,7 +31,8 @@ def prepare(layout: Layout, totals: Totals, fit: Fit, uniform: bool, space: Work
 
 @step
 def score(
-    layout: Layout, vocabulary: Vocabulary, totals: Totals, fit: Fit, features: Structs, points: Floats, space: Workspace
+    layout: Layout, vocabulary: Vocabulary, totals: Totals, fit: Fit, features: Structs, points: Floats,
+    space: Workspace,
 ) -> None:  # fmt: skip
     sums, memo, rows = space.sums[0], space.memo[0], vocabulary.rows
     for c in range(len(sums)):
