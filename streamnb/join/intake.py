@@ -12,6 +12,7 @@ from streamnb.errors import BadEvent, Cause
 from streamnb.join.labelling import Labeller, with_header
 from streamnb.join.messages import Event, Parts, Rank, Verdict, encode
 from streamnb.kafka.packing import with_trace_headers_only
+from streamnb.kernels import Ints
 from streamnb.model.labels import Labels
 from streamnb.model.limits import MAX_LABEL_LENGTH
 from streamnb.model.values import picker, quoted, spell
@@ -70,7 +71,7 @@ class Intake:
         reading = self._events.read(records, labels=mixed)
         events, taken = reading.events, Taken(problems=reading.problems, skipped=reading.skipped)
         sources = records.take(events.rows)
-        times = np.where((sources.timestamps >= 0) & (sources.timestamps <= now + SKEW * 1000), sources.timestamps, now)
+        times = _times(sources, now)
         columns = (
             *(events.rows.tolist(), events.ids, events.objects, events.teaching.tolist(), sources.offsets.tolist()),
             *(times.tolist(), self._keys(sources), self._headers(sources), self._envelopes(sources)),
@@ -108,7 +109,7 @@ class Intake:
         reading = reader.read(records, labels=True)
         events, taken = reading.events, Taken(problems=reading.problems, skipped=reading.skipped)
         sources = records.take(events.rows)
-        written = np.where(sources.timestamps >= 0, sources.timestamps, now)
+        written = _times(sources, now)
         stated = written if events.times is None else np.clip(events.times * 1000, 0, written.max(initial=0)).round()
         place = repeat(records.topic), repeat(records.partition), sources.offsets.tolist()
         ranks = zip(stated.astype(np.int64).tolist(), written.tolist(), *place, strict=False)
@@ -175,6 +176,11 @@ def items(column: Column) -> list[Any]:
     """Each record's bytes, or None."""
     data, bounds = column.data.data, zip(column.starts.tolist(), column.ends.tolist(), strict=True)
     return [None if start < 0 else data[start:end].tobytes() for start, end in bounds]
+
+
+def _times(records: Records, now: int) -> Ints:
+    """A timestamp from the future would outrank all that follows it."""
+    return np.where((records.timestamps >= 0) & (records.timestamps <= now + SKEW * 1000), records.timestamps, now)
 
 
 def _bare(places: EventSettings) -> EventSettings:

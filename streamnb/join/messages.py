@@ -55,7 +55,9 @@ class Entry(Struct, array_like=True, frozen=True, gc=False):
     @property
     def unlabelled_since(self) -> int | None:
         """The event's time, for as long as it could still take the default label."""
-        return self.event.time if self.event and not self.verdict and self.taught is None else None
+        if self.event is None or self.verdict or self.taught:
+            return None
+        return min(self.event.time, self.event.arrived)  # or one from a fast clock could expire first
 
 
 Message = Event | Verdict | Mark | None  # None only asks the matcher to look at what is due

@@ -39,14 +39,15 @@ def prepare(admin: Any, settings: Settings, *, accept_gap: bool) -> timedelta:
     ours, theirs = join.required(settings), kafka.required(settings.kafka)
     names, inputs = Names.of(theirs.group), [*theirs.unlabelled, *ours.feedback]
     internal = names.by_id, names.changelog
-    output = topics.require(admin, read=inputs, write=[ours.output, theirs.dead_letters])[ours.output]
-    _check_output(output, settings)
+    users = topics.require(admin, read=inputs, write=[ours.output, theirs.dead_letters])
+    _check_output(output := users[ours.output], settings)
 
+    # In this order, because a sibling that starts alongside makes the topics before it commits.
+    has_run = topics.has_committed(admin, names.group, [users[name] for name in inputs])
     found = topics.describe(admin, internal)
-    lost = names.by_id in found and names.changelog not in found
-    if lost and not accept_gap and topics.has_committed(admin, names.group, [found[names.by_id]]):
+    if has_run and not accept_gap and (lost := [name for name in internal if name not in found]):
         raise Gap(
-            f'The topic "{names.changelog}" is gone, and with it the events that were waiting for their labels.',
+            f'The topic "{lost[0]}" is gone, and with it events that were waiting for their labels.',
             "Start again with --accept-gap to go on without them.",
         )
     shared = {"max.message.bytes": str(output.max_bytes), "segment.ms": str(milliseconds(timedelta(days=1)))}

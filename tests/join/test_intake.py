@@ -171,6 +171,11 @@ def test_a_verdicts_stated_time_outranks_its_records():
     assert first.rank > second.rank
 
 
+def test_a_verdict_from_the_future_does_not_outrank_all_later_ones():
+    [(_, verdict)], _ = verdicts_of(settings_of(), {"id": "m", "label": "a"}, times=[NOW + DAY])
+    assert verdict.rank[:2] == (NOW, NOW)
+
+
 def test_each_bad_verdict_has_its_cause_and_spares_its_neighbours():
     settings = settings_of('no_label = ["unassigned"]', 'labels = ["ham", "spam"]')
     bad = {

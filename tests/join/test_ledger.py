@@ -77,6 +77,10 @@ def test_an_event_takes_its_default_even_if_it_expires_in_the_same_step():
     assert ([lesson.label for lesson in ledger.lessons], ledger.changes) == (["ham"], {b"id": None})
 
 
+def test_an_event_from_a_fast_clock_takes_its_default_before_it_expires():
+    assert lessons(event(500, arrived=0), 100, rules=WITH_DEFAULT) == [(None, "ham")]
+
+
 def test_an_old_event_is_kept_from_when_it_arrived():
     assert lessons(event(0, arrived=500), 599, verdict("spam", 599)) == [(None, "spam")]
     assert lessons(event(0, arrived=500), 600, verdict("spam", 600)) == []
