@@ -123,17 +123,17 @@ def test_an_update_that_removes_the_label_is_retracted_and_predicted_once():
     assert knowledge(engine) == knowledge(taught())
 
 
-@pytest.mark.parametrize(
-    "update",
-    [
-        change(LESSONS[0], {"text": {"wrong": "type"}, "label": "ham"}),
-        change({"text": {"wrong": "type"}, "label": "ham"}, LESSONS[0]),
-        change(None, LESSONS[0]),
-    ],
-)
-def test_an_update_is_learned_whole_or_not_at_all(update):
+def test_a_row_counts_not_at_all_while_it_is_unusable_and_once_when_it_is_mended():
+    engine, broken = taught(inserts(LESSONS), DEBEZIUM), {"text": {"wrong": "type"}, "label": "ham"}
+    assert len(engine.learn(make_records([change(LESSONS[0], broken)]), mixed=False).answers.dead_letters) == 1
+    assert engine.model.learned == len(LESSONS) - 1
+    assert engine.learn(make_records([change(broken, LESSONS[0])]), mixed=False).answers.problems == []
+    assert knowledge(engine) == knowledge(taught())
+
+
+def test_an_update_that_hides_the_earlier_row_is_refused():
     engine = taught(inserts(LESSONS), DEBEZIUM)
-    assert len(engine.learn(make_records([update]), mixed=False).answers.dead_letters) == 1
+    assert len(engine.learn(make_records([change(None, LESSONS[0])]), mixed=False).answers.dead_letters) == 1
     assert knowledge(engine) == knowledge(taught())
 
 

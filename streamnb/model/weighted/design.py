@@ -6,9 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from streamnb.kernels import Floats, Ints, Singles, kernel, step
+from streamnb.model.arithmetic import log
 from streamnb.model.counting.totals import Totals
 from streamnb.model.counting.vocabulary import Vocabulary
 from streamnb.model.reading.features import Event
+from streamnb.model.reading.hashing import blend
 from streamnb.model.reading.layout import BUCKETS, Layout
 from streamnb.model.weighted.evidence import (
     KINDS,
@@ -24,14 +26,13 @@ from streamnb.model.workspace import Workspace
 
 PRIOR, NUDGES, GRIDS = range(3)  # the kinds in the last row of the weights, which belongs to no view
 
-# With many classes an event is compared with its strongest rivals, and with a few others that stand for the rest.
-RIVALS, STAND_INS = 23, 8
-WIDEST = 1 + RIVALS + STAND_INS
+WIDEST = 32  # classes that an event is compared across
+TEMPER = 0.5  # rivals are drawn before the weights are known, so the starting ones are only half believed
 COMMON = 10.0  # the count from which a feature may be nudged
 
 
 class Design(NamedTuple):
-    classes: Ints  # [event, k]: the true class first, then its rivals, strongest first
+    classes: Ints  # [event, k]: the true class first, then its rivals, roughly strongest first
     offsets: Floats  # [event, k]: the log of how many classes each stands for
     evidence: Singles  # [event, k, column]
     weights: Floats  # [event]
@@ -99,7 +100,7 @@ def _describe(
                 table[view, kind, c] *= space.known[view]
     # The prior keeps the event. Left out, it would always lean a hair away from the truth, and the fit would use that.
     for c in range(len(space.prior)):
-        table[-1, PRIOR, c] = math.log(space.prior[c])
+        table[-1, PRIOR, c] = log(space.prior[c])
 
 
 @step
@@ -107,29 +108,26 @@ def _pick(
     totals: Totals, sample: Sample, index: int, table: Singles, columns: Ints, guess: Floats, scores: Floats,
     design: Design, i: int,
 ) -> None:  # fmt: skip
-    member, picked, left = sample.members[index], design.classes[i], 0
+    """Draw rivals by priority sampling: the strong ones surely, and a few weak ones to stand for the rest."""
+    member, picked, priorities = sample.members[index], design.classes[i], design.offsets[i]
     scores[:] = 0.0
     for d in range(len(columns)):
         evidence = table[columns[d] // KINDS, columns[d] % KINDS]
         for c in range(len(scores)):
-            scores[c] += guess[d] * evidence[c]
-    for c in range(len(scores)):
-        scores[c] = scores[c] if totals.classes[c].events > 0 and c != member.label else -math.inf
-        left += scores[c] > -math.inf
+            scores[c] += guess[d] * TEMPER * evidence[c]
 
-    picked[0], rivals = member.label, len(picked) - 1 if left < len(picked) else RIVALS
-    for k in range(1, rivals + 1):
-        best = 0
-        for c in range(len(scores)):
-            best = c if scores[c] > scores[best] else best
-        picked[k], scores[best], left = best, -math.inf, left - 1
-    for k in range(rivals + 1, len(picked)):
-        # The classes that come first in an order drawn from the event's hash.
-        best, least = 0, ~np.uint64(0)
-        for c in range(len(scores)):
-            draw = (totals.classes[c].seed ^ member.identity) * member.identity
-            best, least = (c, draw) if scores[c] > -math.inf and draw <= least else (best, least)
-        picked[k], scores[best], design.offsets[i, k] = best, -math.inf, math.log(left / STAND_INS)
+    picked[0], bar = member.label, -math.inf  # the highest priority that did not get in
+    priorities[:], priorities[0] = -math.inf, math.inf
+    for c in range(len(scores)):
+        if totals.classes[c].events > 0 and c != member.label:
+            priority, k = scores[c] - log(blend(totals.classes[c].seed, member.identity) / 2.0**64), len(picked) - 1
+            bar = max(bar, min(priority, priorities[k]))
+            if priority > priorities[k]:
+                while priority > priorities[k - 1]:
+                    picked[k], priorities[k], k = picked[k - 1], priorities[k - 1], k - 1
+                picked[k], priorities[k] = c, priority
+    for k in range(len(picked)):
+        design.offsets[i, k] = max(bar - scores[picked[k]], 0.0) if k else 0.0
 
     for k in range(len(picked)):
         for d in range(len(columns)):
