@@ -6,6 +6,7 @@ python -m benchmarks run --rows '^sms$' --peers scikit       one row, against on
 """
 
 import argparse
+import os
 import signal
 import tempfile
 from importlib import import_module
@@ -34,6 +35,7 @@ def main() -> None:
     if options["streams"] and not any(options["streams"].glob("*.jsonl.gz")):
         parser.error(f"{options['streams']} holds no NAME.jsonl.gz")
 
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each start would compile every library's source
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that brokers and workers are stopped too
     with tempfile.TemporaryDirectory(prefix="streamnb-benchmarks-") as scratch:
         plan = Plan(Path(scratch), **options)

@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -39,8 +40,8 @@ def cost_of_each(work: Callable[[Sequence[Item]], object], items: Sequence[Item]
     """
     size = FIRST_BATCH
     with undisturbed():
-        work(items[:size])
-        while cpu_of(lambda: work(items[:size])) < patience / 2 and size < min(LARGEST_BATCH, len(items)):  # noqa: B023
+        work(items[:1])  # loads whatever is loaded on first use
+        while cpu_of(partial(work, items[:size])) < patience / 2 and size < min(LARGEST_BATCH, len(items)):
             size = min(size * 4, LARGEST_BATCH)
         began, done = time.process_time(), 0
         while done < len(items) and time.process_time() - began < patience:

@@ -57,13 +57,13 @@ def _interfaces(plan: Plan) -> Iterator[tuple[str, int, Cost]]:
                 with broker.topic(stream.traffic(events)) as topic:
                     return Race(broker, workers, stream, topic, events).enter(STREAMNB).pace.cpu_per_event
 
-            yield "run", 500_000, run
+            yield "run", 400_000, run
     for form, suffix in FORMATS.items():
         if plan.wants(row := f"replay, {form}"):
-            yield row, 300_000, partial(_replay, plan, suffix)
+            yield row, 200_000, partial(_replay, plan, suffix)
     for call in calls.CALLS:
         if plan.wants(call):
-            yield call, 10_000 if call == "predict" else 100_000, partial(_call, call)
+            yield call, 5_000 if call == "predict" else 50_000, partial(_call, call)
 
 
 def _replay(plan: Plan, suffix: str, stream: Stream, events: int) -> float:

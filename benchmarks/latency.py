@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from itertools import count, islice
+from itertools import islice
 
 import numpy as np
 from confluent_kafka import Consumer, Producer
@@ -17,7 +17,7 @@ from benchmarks.report import Table, at_most
 from benchmarks.streams import is_labelled
 
 RATE = 1_000
-EVENTS = 10_000
+EVENTS = 7_500
 LABEL_EVERY = 10
 TARGET = 50  # milliseconds
 METHOD = """\
@@ -55,7 +55,7 @@ def _waits(plan: Plan, broker: Broker, workers: Workers, contender: str) -> list
     ):
         arrivals = _arrivals(reader)
         arrived = dict(islice(arrivals, opening - PARTITIONS))
-        sending = sender.submit(_send, broker.producer({"linger.ms": 0}), job, values, opening)
+        sending = sender.submit(_send, broker.producer({"linger.ms": 2}), job, values, opening)
         arrived.update(islice(arrivals, len(expected) - len(arrived)))
         sent = sending.result()
     return [arrived[number] - sent[number] for number in expected[len(expected) // 3 :]]
@@ -65,7 +65,7 @@ def _send(producer: Producer, job: Job, values: list[bytes], first: int) -> dict
     """When each event was due, so that a sender that falls behind hides no delay."""
     producer.list_topics(job.events)
     began = time.monotonic()
-    due = {number: began + turn / RATE for turn, number in zip(count(), range(first, len(values)))}
+    due = {number: began + (number - first) / RATE for number in range(first, len(values))}
     for number, moment in due.items():
         time.sleep(max(moment - time.monotonic(), 0))
         producer.produce(job.events, values[number], b"%d" % number, number % PARTITIONS)

@@ -21,7 +21,7 @@ class Plan:
     peers: str = ""  # another
     quick: bool = False
     events: int | None = None
-    seconds: float = 3.0
+    seconds: float = 2.0
 
     def wants(self, row: str) -> bool:
         return bool(re.search(self.rows, row, re.IGNORECASE))
@@ -35,7 +35,7 @@ class Plan:
     @property
     def patience(self) -> float:
         """For how many CPU-seconds a peer is measured, if it has not finished by then."""
-        return self.seconds / 3 if self.quick else self.seconds
+        return self.seconds / 2 if self.quick else self.seconds
 
     @property
     def stream_names(self) -> list[str]:

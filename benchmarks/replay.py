@@ -74,7 +74,7 @@ class Replay:
                 rows.writeheader()
                 rows.writerows(map(orjson.loads, lines))
             else:
-                file.buffer.writelines(line + b"\n" for line in lines)
+                file.writelines(f"{line.decode()}\n" for line in lines)
         return path
 
 

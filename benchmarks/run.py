@@ -16,11 +16,13 @@ from benchmarks.report import NOT_RUN, Table, at_least, mebibytes, microseconds
 from benchmarks.streams import Stream
 from tests.broker.local import VERSION, free_ports
 
-REHEARSAL = 10  # times the patience, for the JIT compiler
+REHEARSAL = 10  # times the patience, for a new JVM's JIT compiler
+PATIENCE = {STREAMNB: math.inf, KAFKA_STREAMS: 2.5}  # times the usual; the JIT compiles again for each new workload
 METHOD = f"""\
 Microseconds of the worker process's CPU for each event, with transactions on: Kafka {VERSION}, one broker, three
 partitions. Each contender learns the first 72% of a stream, then works through a topic that repeats the rest under new
-ids. The first third of what it handles is warm-up. A ratio is the peer's cost over streamnb's."""
+ids. The first third of what it handles is warm-up; one that needs a single transaction, as it may with `--quick`,
+pays for its start too. A ratio is the peer's cost over streamnb's."""
 DETAILS = """\
 A peer that has not finished after a few seconds is stopped. Every output is read back, and there must be exactly one
 for each event without a label. Accuracy is that of a sample of them; where labels arrive, they repeat those events.
@@ -93,7 +95,7 @@ class Race:
             if contender == STREAMNB and self.label_every:
                 measured = self._follow_learning(job)
             else:
-                measured = self._follow_commits(contender, job, math.inf if contender == STREAMNB else self.patience)
+                measured = self._follow_commits(contender, job, self.patience * PATIENCE.get(contender, 1))
             return Result(measured, self.broker.audit(job))
 
     def _job(self) -> AbstractContextManager[Job]:
@@ -106,7 +108,7 @@ class Race:
     def _follow_learning(self, job: Job) -> Pace:
         """streamnb learns a backlog before it commits anything, so its own count of labels shows the progress.
 
-        It then reads a mixed topic a second time, to predict. Both passes are charged to it whole, with no warm-up.
+        It then reads a mixed topic a second time, to predict. Both passes are charged to it, with no warm-up.
         """
         address, mixed = f"127.0.0.1:{free_ports(1)[0]}", self.label_every > 1
         history = len(self.stream.history)

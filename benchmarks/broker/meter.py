@@ -8,7 +8,7 @@ from typing import NamedTuple
 import psutil
 
 WARM_UP = 1 / 3  # of the events handled
-FEWEST_READINGS = 5
+FEWEST_STEPS = 5
 LONGEST_SILENCE = 600  # seconds; streamnb's first start compiles its kernels
 
 
@@ -30,25 +30,26 @@ class Pace:
 def watch(
     process: psutil.Process, progress: Callable[[], float], total: int, patience: float, every: float
 ) -> list[Reading]:
-    """A reading each time that progress moves, until `total` events are done or `patience` CPU-seconds are spent."""
-    readings, moved = list[Reading](), time.monotonic()
-    while True:
-        if process.status() == psutil.STATUS_ZOMBIE or time.monotonic() - moved > LONGEST_SILENCE:
+    """A reading now and each time that progress moves, until `total` events or `patience` CPU-seconds of work."""
+
+    def reading(events: float) -> Reading:
+        return Reading(events, sum(process.cpu_times()[:2]), time.monotonic(), process.memory_info().rss)
+
+    readings = [reading(0)]
+    while readings[-1].events < total:
+        if len(readings) > FEWEST_STEPS and readings[-1].cpu - readings[1].cpu > patience:
+            break
+        if process.status() == psutil.STATUS_ZOMBIE or time.monotonic() - readings[-1].clock > LONGEST_SILENCE:
             raise RuntimeError("The worker ended or stalled.")
-        if (events := progress()) > (readings[-1].events if readings else 0):
-            moved = time.monotonic()
-            readings.append(Reading(events, sum(process.cpu_times()[:2]), moved, process.memory_info().rss))
-            spent = readings[-1].cpu - readings[0].cpu
-            if events >= total or (spent > patience and len(readings) >= FEWEST_READINGS):
-                return readings
         time.sleep(every)
+        if (events := progress()) > readings[-1].events:
+            readings.append(reading(events))
+    return readings
 
 
 def pace(readings: list[Reading], warm_up: float = WARM_UP) -> Pace:
-    """Both ends of the stretch are moments at which a batch had just been finished."""
+    """The stretch runs from the end of one batch to the end of another, unless there was only one."""
     *earlier, last = readings
-    if not earlier:
-        raise RuntimeError("The worker finished in one step, so it was never seen warm. Give it more --events.")
-    first = next((reading for reading in earlier if reading.events >= last.events * warm_up), earlier[-1])
+    first = next((reading for reading in earlier if reading.events > last.events * warm_up), earlier[-1])
     events, peak = last.events - first.events, max(reading.memory for reading in readings)
     return Pace(int(last.events), (last.cpu - first.cpu) / events, events / (last.clock - first.clock), peak)

@@ -103,9 +103,9 @@ class Broker:
         with self.reader(topic, options) as consumer:
             while unfinished:
                 messages = consumer.consume(20_000, 0.05)
-                for notice in filter(lambda message: message.error(), messages):
-                    if notice.error().code() != KafkaError._PARTITION_EOF:
-                        raise KafkaException(notice.error())
+                for notice, error in [(message, error) for message in messages if (error := message.error())]:
+                    if error.code() != KafkaError._PARTITION_EOF:
+                        raise KafkaException(error)
                     unfinished.discard(notice.partition())
                 yield [message for message in messages if not message.error()]
 

@@ -49,9 +49,8 @@ class Workers(ExitStack):
         project = self._scratch / JAVA_PROJECT.name
         if not project.exists():
             shutil.copytree(JAVA_PROJECT, project)
-            subprocess.run(["mvn", "-q", "-B", "dependency:copy-dependencies"], cwd=project, stdout=2, check=True)
-            sources = sorted(project.glob("*.java"))
-            subprocess.run(["javac", "-cp", "target/dependency/*", *sources], cwd=project, check=True)
+            _build(project, "mvn", "--quiet", "--batch-mode", "dependency:copy-dependencies")
+            _build(project, "javac", "-cp", "target/dependency/*", *project.glob("*.java"))
         command = ["java", *JVM, "-cp", f"{project}:{project}/target/dependency/*", "Worker"]
         return self.enter_context(_process(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE))
 
@@ -74,6 +73,13 @@ def _streamnb(job: Job, listen: str) -> list[Any]:
 def _python_peer(name: str, job: Job) -> list[Any]:
     (job_file := job.folder / "job.pickle").write_bytes(pickle.dumps(job))
     return [sys.executable, "-m", "benchmarks.peers.consumer", name, job_file]
+
+
+def _build(project: Path, *command: Any) -> None:
+    if not shutil.which(command[0]):
+        sys.exit(f"Kafka Streams needs {command[0]}. Install a JDK and Maven, or choose other --peers.")
+    if (done := subprocess.run(command, cwd=project, capture_output=True, text=True)).returncode:
+        raise RuntimeError(f"{command[0]} failed:\n{done.stdout}{done.stderr}")
 
 
 def _java_job(job: Job) -> dict[str, Any]:

@@ -1,1 +1,1 @@
-"""What a team would use instead of streamnb, each tuned as its own experts would."""
+"""What a team would use instead of streamnb, each at the best settings that we found."""

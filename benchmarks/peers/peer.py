@@ -5,6 +5,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from importlib import import_module
+from itertools import pairwise
 from operator import itemgetter
 from typing import Any
 
@@ -46,7 +47,7 @@ class Peer(ABC):
 
     def words(self, event: Event, pairs: bool = False) -> list[str]:
         words = self.word.findall(self.text(event).lower())
-        return words + [f"{a}_{b}" for a, b in zip(words, words[1:], strict=False)] if pairs else words  # noqa: RUF007
+        return words + [f"{a}_{b}" for a, b in pairwise(words)] if pairs else words
 
     def likeliest(self, events: list[Event]) -> list[dict[str, float]]:
         """For each event the TOP classes, likeliest first."""

@@ -68,7 +68,7 @@ def multinomial(_: list[str]) -> Any:
     return naive_bayes.MultinomialNB(alpha=0.1)
 
 
-def mixed_naive_bayes(categories: list[str]) -> Any:
+def mixed_naive_bayes(categories: list[Any]) -> Any:
     """River has no Naive Bayes over numbers and categories together, but a tree that never splits is one."""
     return tree.HoeffdingTreeClassifier(grace_period=10**12, leaf_prediction="nb", nominal_attributes=categories)
 
