@@ -3,6 +3,7 @@
 The layout is Kafka's record batch, version 2: https://kafka.apache.org/documentation/#recordbatch
 """
 
+import mmap
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -10,7 +11,7 @@ import crc32c
 import numpy as np
 
 from streamnb.errors import BadEvent, Cause, StreamNBError
-from streamnb.kafka.codecs import MAX_BATCH_BYTES, Decompressor, TooLarge, Undecodable
+from streamnb.kafka.codecs import codecs
 from streamnb.kafka.varints import read_span, read_varint
 from streamnb.kernels import Bytes, Ints, copy_bytes, kernel, step
 from streamnb.records import Column, Records
@@ -25,6 +26,7 @@ START, END, FIRST, LAST, TIME, COUNT, ATTRIBUTES, EPOCH, FAULT = range(9)
 SOUND, MALFORMED, OVERSIZED, OLD_FORMAT = range(4)
 
 LEAST_RECORD = 7
+MAX_BATCH_BYTES = 64 << 20
 ENOUGH_BYTES = 32 << 20  # decompression stops after this much, and the rest is fetched again
 MAX_REFUSALS = 100_000
 
@@ -79,23 +81,27 @@ def unpack(topic: str, partition: int, offset: int, fetched: bytes, aborted: Ite
 
 def _decompress(fetched: memoryview, batches: Ints) -> tuple[Bytes, Ints]:
     """The records of as many batches as is enough, and those batches, pointing into them."""
-    decompressor, total = Decompressor(), 0
+    out = memoryview(
+        mmap.mmap(-1, ENOUGH_BYTES + MAX_BATCH_BYTES + 1, mmap.MAP_PRIVATE)
+    )  # takes memory as it is filled
+    by_number, numbers, total = codecs(), (batches[:, ATTRIBUTES] & CODEC).tolist(), 0
     ends: list[int] = []
-    pieces: list[bytes | memoryview] = []
-    codecs = (batches[:, ATTRIBUTES] & CODEC).tolist()
-    for start, end, codec in zip(batches[:, START].tolist(), batches[:, END].tolist(), codecs, strict=True):
+    for start, end, codec in zip(batches[:, START].tolist(), batches[:, END].tolist(), numbers, strict=True):
         try:
-            total += decompressor.append(pieces, codec, fetched[start:end])
-        except (TooLarge, Undecodable) as error:
-            batches[len(ends), FAULT] = OVERSIZED if isinstance(error, TooLarge) else MALFORMED
+            size = by_number[codec](fetched[start:end], out[total : total + MAX_BATCH_BYTES + 1])
+        except Exception:  # each library has its own
+            size = -1
+        if not 0 <= size <= MAX_BATCH_BYTES:
+            batches[len(ends), FAULT] = MALFORMED if size < 0 else OVERSIZED
             ends.append(total)
             break  # it may have cost as much as a whole fetch
+        total += size
         ends.append(total)
         if total > ENOUGH_BYTES:
             break
     batches = batches[: len(ends)]
     batches[:, START], batches[:, END] = [0, *ends[:-1]], ends
-    return np.frombuffer(b"".join(pieces), np.uint8), batches
+    return np.frombuffer(out[:total].tobytes(), np.uint8), batches
 
 
 def _refuse(beside: Records, batch: Ints, offset: int) -> tuple[Records, BadEvent]:

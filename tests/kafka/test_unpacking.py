@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamnb.errors import Cause, StreamNBError
-from streamnb.kafka import codecs, unpacking
+from streamnb.kafka import unpacking
 from streamnb.kafka.unpacking import unpack
 from tests.kafka.batches import CODECS, HEADER, batch, edited, marker, rows
 
@@ -143,7 +143,7 @@ def test_snappy_is_read_without_javas_framing_too():
 
 @pytest.mark.parametrize("codec", ["gzip", "snappy", "lz4", "zstd"])
 def test_a_batch_that_decompresses_past_the_limit_is_refused_in_bounded_memory(codec, monkeypatch):
-    monkeypatch.setattr(codecs, "MAX_BATCH_BYTES", 1 << 20)
+    monkeypatch.setattr(unpacking, "MAX_BATCH_BYTES", 1 << 20)
     compress = {"gzip": gzip, "lz4": lz4.frame, "zstd": zstandard}.get(codec)
     zeros = bytes(40 << 20)
     body = compress.compress(zeros) if compress else bytes(cramjam.snappy.compress_raw(zeros))
