@@ -105,7 +105,7 @@ class Follower:
         """Seek every partition to where the counts end, having checked that the log goes on from there."""
         self._layouts = None
         partitions = [TopicPartition(topic, n) for topic, layout in layouts.items() for n in range(layout.partitions)]
-        starts = self._life.patiently(lambda: self._consumer.beginning_offsets(partitions)) if partitions else {}
+        starts = self._life.patiently(lambda: self._starts(partitions))
         for topic, layout in layouts.items():
             self._meet(topic, layout, {p: start for p, start in starts.items() if p.topic == topic})
         for partition in partitions:
@@ -125,10 +125,17 @@ class Follower:
             self._consumer.seek(partition, self.offset(partition))
         self._layouts = layouts
 
+    def _starts(self, partitions: list[TopicPartition]) -> dict[TopicPartition, int]:
+        self._reader.layouts()  # raises if a topic has gone, or this would be asked for ever
+        return dict(self._consumer.beginning_offsets(partitions))
+
     def _meet(self, topic: str, layout: Layout, starts: dict[TopicPartition, int]) -> None:
         """Give a topic that is new to the model its first offsets."""
         known_id, offsets = self.progress.topic_ids.get(topic), self.progress.offsets
-        if (layout.id and known_id and layout.id != known_id) or len(offsets.get(topic, ())) > layout.partitions:
+        # Without ids, having fewer partitions is the only sign. With them it means a broker whose news is late.
+        has_shrunk = len(offsets.get(topic, ())) > layout.partitions
+        is_another = layout.id != known_id if layout.id and known_id else has_shrunk
+        if is_another:
             self._gap(f"The topic {topic} is not the one that the model has been counting: it was created again.")
             offsets[topic] = {partition.partition: start for partition, start in starts.items()}
             self._partitions = [partition for partition in self._partitions if partition.topic != topic]
@@ -152,11 +159,8 @@ class Follower:
         return offsets
 
     def _lost_tail(self, partition: TopicPartition, where: str, divergence: Any) -> int:
-        end = (
-            divergence.offset
-            if divergence
-            else self._life.patiently(lambda: self._consumer.end_offsets([partition]))[partition]
-        )
+        ends = self._life.patiently(lambda: self._consumer.end_offsets([partition]))
+        end = divergence.offset if divergence else ends[partition]
         if end >= self.offset(partition):
             return self.offset(partition)
         self._gap(

@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Collection, Iterable
 from typing import Any, NamedTuple
 
-from kafka import ConsumerGroupMetadata, OffsetAndMetadata, TopicPartition, errors
+from kafka import ConsumerGroupMetadata, KafkaConsumer, OffsetAndMetadata, TopicPartition, errors
 from kafka.net.compat import KafkaNetClient
 from kafka.net.manager import KafkaConnectionManager
 from kafka.net.selector import NetworkSelector
@@ -43,7 +43,11 @@ class Connections(KafkaConnectionManager):  # type: ignore[misc]
         if self.cluster.is_bootstrap(node_id):
             self.raise_refusal()  # or the client would try the same password until its time is up
         is_new = node_id not in self._conns
-        connection = super().get_connection(node_id, **options)
+        try:
+            connection = super().get_connection(node_id, **options)
+        except errors.UnknownBrokerIdError:  # the client would never fetch from that broker again
+            self.cluster.request_update()
+            raise errors.NodeNotReadyError(node_id) from None
         if is_new:
             connection.close_future.add_errback(lambda error: setattr(self, "failure", error))
         return connection
@@ -84,7 +88,7 @@ def construct(kind: Any, options: dict[str, Any]) -> Any:
         return networks[0]
 
     try:
-        return kind(**options, kafka_client=network)
+        made = kind(**options, kafka_client=network)
     except BaseException as error:
         for client in networks:
             client._net.stop()  # a constructor that fails leaves its thread running
@@ -92,6 +96,20 @@ def construct(kind: Any, options: dict[str, Any]) -> Any:
             if isinstance(error, errors.KafkaTimeoutError) and client._manager.failure:
                 raise errors.KafkaConnectionError(*client._manager.failure.args) from client._manager.failure
         raise
+    if kind is KafkaConsumer:
+        _list_every_offset_or_none(made._fetcher)
+    return made
+
+
+def _list_every_offset_or_none(fetcher: Any) -> None:
+    """The client passes over a partition that has no leader, then fails on it, or says that it holds no such time."""
+    by_leader = fetcher._group_list_offset_requests
+
+    def all_by_leader(times: dict[TopicPartition, int]) -> Any:
+        grouped = by_leader(times)
+        return grouped if sum(map(len, grouped.values())) == len(times) else {}  # with none, it waits and asks again
+
+    fetcher._group_list_offset_requests = all_by_leader
 
 
 def broker_version(client: Any) -> tuple[int, ...]:
@@ -203,10 +221,11 @@ class Membership:
                 raise joined.exception
         self._coordinator.poll_heartbeat()
         if self._coordinator.need_rejoin():
+            self._coordinator.request_rejoin()  # or a join that broke off after assigning would count as done
             self._joining = self._consumer._manager.call_soon(self._coordinator.ensure_active_group_async, None)
             self._joining.add_callback(lambda _: self._news.set())
             return None
-        if not self._coordinator._heartbeat_enabled and not self._coordinator.need_rejoin():
+        if not self._coordinator._heartbeat_enabled and self._coordinator.stable():
             raise errors.FencedInstanceIdError  # the heartbeat stops in silence
         generation = self._consumer.group_metadata()
         return generation if generation.generation_id >= 0 else None  # brokers fence no commit from generation -1

@@ -45,10 +45,9 @@ class Worker:
                 life.call(partial(warm_up, self._settings), timeout=math.inf)
                 keep_freed_buffers()
                 gc.freeze()  # or each full collection would walk the compiler's objects, for tens of milliseconds
+                new_shift = partial(Shift, self._settings, life, replica, has_run=has_run, accept_gap=self._accept_gap)
                 while restored:
-                    with Shift(
-                        self._settings, life, replica, restored, has_run=has_run, accept_gap=self._accept_gap
-                    ) as shift:
+                    with new_shift(restored) as shift:
                         self.model, self.progress = restored.model, shift.progress
                         restored = shift.work(keeper)
         log.info("Stopped")

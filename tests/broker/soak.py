@@ -6,6 +6,7 @@ python -m tests.broker.soak --seeds 1-20
 import argparse
 import random
 import shutil
+import signal
 import sys
 import tempfile
 import time
@@ -59,6 +60,7 @@ def main():
     if missing := missing_programs():
         parser.exit(1, f"Kafka needs Java 17 and Maven; install {' and '.join(missing)}.\n")
     sys.stdout.reconfigure(line_buffering=True)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the brokers and workers are ended too
 
     folder, failed = Path(tempfile.mkdtemp(prefix="streamnb-soak-")), []
     with LocalKafka(folder / "kafka", 3, settings=BROKER_SETTINGS | QUICK_FAILOVER) as kafka:

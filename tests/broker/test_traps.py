@@ -4,6 +4,7 @@ import threading
 
 import pytest
 from kafka import OffsetAndMetadata, TopicPartition, errors
+from kafka.consumer.fetcher import Fetcher
 from kafka.coordinator.consumer import ConsumerCoordinator
 from kafka.producer.sender import Sender
 from kafka.producer.transaction_manager import TxnOffsetCommitHandler
@@ -44,19 +45,16 @@ def site(deploy):
 
 
 def test_a_send_that_expired_fails_its_transaction(site, once):
-    def expire(_, sender, batches_by_node):  # the client completes the batch, and leaves the transaction healthy
-        for batch in [batch for batches in batches_by_node.values() for batch in batches]:
+    def expire_the_first_batch(make_requests, sender, batches_by_node):
+        batches = [batch for batches in batches_by_node.values() for batch in batches]
+        if not batches:
+            sprung.clear()
+            return make_requests(sender, batches_by_node)
+        for batch in batches:  # the client completes it, and leaves the transaction healthy
             batch.created -= 1000
-            sender._maybe_remove_from_inflight_batches(batch)
             sender._in_flight_batches.clear()
             sender._complete_batch_with_exception(batch, errors.KafkaTimeoutError("expired"))
         return {}
-
-    def expire_the_first_batch(original, sender, batches_by_node):
-        if not any(batches_by_node.values()):
-            sprung.clear()
-            return original(sender, batches_by_node)
-        return expire(original, sender, batches_by_node)
 
     sprung = once(Sender, "_create_produce_requests", expire_the_first_batch)
     site.ask(10)
@@ -142,5 +140,46 @@ def test_a_restart_with_a_new_topic_is_assigned_its_partitions(deploy):
     site.ask(10)
 
     site.embed()
+
+    site.finish()
+
+
+def test_a_partition_with_no_leader_is_waited_for_and_not_passed_over(deploy):
+    site = deploy(partitions=1)
+    partitions = [TopicPartition(site.events, 0), TopicPartition(site.events, 1)]
+    with clients.consumer(site.settings.kafka) as consumer:
+        assert consumer.beginning_offsets(partitions[:1]) == {partitions[0]: 0}
+        with pytest.raises(errors.KafkaTimeoutError):
+            consumer.beginning_offsets(partitions, timeout_ms=300)
+        with pytest.raises(errors.KafkaTimeoutError):
+            consumer.offsets_for_times(dict.fromkeys(partitions, 0), timeout_ms=300)
+
+
+def test_a_leader_that_the_client_has_not_heard_of_yet_is_fetched_from_later(site, once):
+    def not_yet_known(send_fetches, fetcher):
+        cluster = fetcher._manager.cluster
+        fetcher._net.run(lambda: fetcher._manager.close(node_id=next(iter(cluster._brokers))))
+        brokers, cluster._brokers = cluster._brokers, {}
+        try:
+            return send_fetches(fetcher)
+        finally:
+            cluster._brokers = brokers
+
+    site.worker.until(once(Fetcher, "send_fetches", not_yet_known).is_set)
+    site.teach(10)
+    site.ask(10)
+
+    site.finish()
+
+
+def test_a_join_that_breaks_off_after_assigning_is_made_again(site, once):
+    def connection_breaks(*_):
+        raise errors.KafkaConnectionError
+
+    broken = once(ConsumerCoordinator, "_process_sync_group_response", connection_breaks)
+    site.cluster.grow(site.events, 2)
+    site.worker.until(broken.is_set)
+    site.partitions = 2
+    site.ask(10)
 
     site.finish()
