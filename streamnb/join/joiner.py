@@ -27,7 +27,7 @@ from streamnb.kafka.transaction import Transactions
 from streamnb.settings import join, kafka
 from streamnb.settings.load import Settings
 
-TRIM_EVERY, COLLECT_EVERY = 60.0, 1.0  # seconds
+TRIM_EVERY = 60.0  # seconds
 
 log = structlog.get_logger()
 
@@ -38,7 +38,7 @@ class Joiner:
         self._join, theirs = join.required(settings), kafka.required(settings.kafka)
         self._names = topics.Names.of(theirs.group)
         self._kafka = theirs.model_copy(update={"group": self._names.group, "client": FETCHES | theirs.client})
-        self._trim_at, self._collect_at = time.monotonic() + TRIM_EVERY, 0.0
+        self._trim_at = time.monotonic() + TRIM_EVERY
 
     def run(self) -> None:
         life, kafka = self._life, self._kafka
@@ -50,7 +50,6 @@ class Joiner:
                 with self._transactions.around(self._group.poll()) as turn:
                     self._work(turn)
                 self._show_state()
-                self._collect()
                 life.rest()
         log.info("Stopped")
 
@@ -108,12 +107,6 @@ class Joiner:
                 self._life.call(partial(self._admin.delete_records, positions), timeout=10)
             except errors.KafkaError as error:
                 log.warning("A topic cannot be trimmed; grant Delete on it", topic=self._names.by_id, cause=str(error))
-
-    def _collect(self) -> None:
-        """The client leaves its buffers in cycles. They are few objects, so Python would let them pile up."""
-        if time.monotonic() >= self._collect_at:
-            self._collect_at = time.monotonic() + COLLECT_EVERY
-            gc.collect()
 
     def _matching(self) -> dict[TopicPartition, int]:
         return {

@@ -32,7 +32,8 @@ def muddled(events, chance):
         for label, made in verdicts:
             value = json.dumps({"id": event["id"], "label": label}).encode()
             record = {"value": value, "timestamp": made, "partition": chance.randrange(3)}
-            timed.append((number + chance.uniform(-0.1, 0.6) * len(events), "feedback", record))
+            delay = chance.uniform(-0.1, 0.6 if label == event["label"] else 0.2)
+            timed.append((number + delay * len(events), "feedback", record))
     return [(side, record) for _, side, record in sorted(timed, key=lambda each: each[0])]
 
 
@@ -49,12 +50,15 @@ class Storm:
         share = len(self.unsent) // (len(faults) + 1)
         for fault in faults:
             self.send(share // 2)
-            self.strike(fault)
+            self.settle()  # or the faults would run together, and most labels would meet in one backlog
             self.send(share // 4)
+            self.strike(fault)
         self.send(len(self.unsent))
         self.settle()
+        for process in self.joins:
+            process.serving().stop()
         self.deployment.settle()
-        self.worker.stop()
+        self.worker.serving().stop()
         self.deployment.check_one_answer_each()
         return self.check_against_a_clean_replay()
 
@@ -97,9 +101,6 @@ class Storm:
                 return all(committed.get(place, 0) > last for place, last in ends.items())
 
             eventually(passed, PATIENCE, self.deployment._logs)
-        for process in self.joins:
-            process.serving().stop()
-        self.worker.serving()
 
     def check_against_a_clean_replay(self):
         settings, events = self.deployment.settings, self.events
@@ -124,4 +125,4 @@ def probabilities(model, events):
 def test_muddled_labels_and_killed_processes_leave_the_counts_of_a_clean_replay(deploy):
     lessons = Storm(deploy(), tickets(4000), seed=1).run(FAULTS)
     assert lessons["first"] == 4000
-    assert lessons["correction"] > 0
+    assert lessons["correction"] > 40
