@@ -3,7 +3,7 @@
 import tempfile
 import uuid
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal
 
@@ -16,7 +16,7 @@ from benchmarks.broker.job import Job
 from benchmarks.broker.segments import write_one_record_batches
 from benchmarks.plan import Plan
 from benchmarks.streams import Stream, is_labelled, labels
-from tests.broker.cluster import Cluster
+from tests.broker.cluster import Cluster, eventually
 from tests.broker.local import LocalKafka
 
 PARTITIONS = 3
@@ -67,7 +67,13 @@ class Broker:
         options = {"group.id": job.name, "isolation.level": "read_uncommitted", "enable.auto.commit": False}
         partitions = [TopicPartition(job.events, number) for number in range(PARTITIONS)]
         with closing(Consumer(self._cluster.options | options)) as onlooker:
-            yield lambda: [max(partition.offset, 0) for partition in onlooker.committed(partitions, 60)]
+
+            def ask() -> list[int] | None:
+                with suppress(KafkaException):  # a new broker has no group coordinator for a moment
+                    return [max(partition.offset, 0) for partition in onlooker.committed(partitions, 60)]
+                return None
+
+            yield lambda: eventually(ask, what="The group's offsets cannot be read.")
 
     def audit(self, job: Job) -> float | None:
         """Fails unless each finished event without a label has exactly one prediction. Returns their accuracy."""
