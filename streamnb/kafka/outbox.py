@@ -53,7 +53,7 @@ class Outbox:
     def _send(self, topic: str, records: Records) -> None:
         # With its source's time, the answer to an old event could expire as soon as it was written.
         now = np.full(len(records), round(time.time() * 1000))
-        self._turn.send(topic, replace(records, timestamps=now))
+        self._turn.send(topic, replace(with_trace_headers_only(records), timestamps=now))
 
 
 def refusals(records: Records, problem: BadEvent, room: int) -> tuple[Records, list[BadEvent]]:

@@ -16,7 +16,7 @@ from streamnb.kafka import clients, topics
 from streamnb.kafka.group import Group, Turn
 from streamnb.kafka.internals import Wait, Writer
 from streamnb.kafka.lifetime import Lifetime
-from streamnb.kafka.packing import OVERHEAD, pack, with_trace_headers_only
+from streamnb.kafka.packing import OVERHEAD, pack
 from streamnb.kafka.refusals import passes
 from streamnb.settings.kafka import KafkaSettings
 
@@ -81,7 +81,7 @@ class Transactions:
         for topic, partition, records in turn.outputs:
             if not (partitions := self.partitions(topic)):
                 raise errors.UnknownTopicOrPartitionError(topic)
-            for packed in pack(with_trace_headers_only(records), self._limits[topic]):
+            for packed in pack(records, self._limits[topic]):
                 self._largest = max(self._largest, len(packed.buffer))
                 yield self._writer.send(TopicPartition(topic, partition % partitions), packed)
 
