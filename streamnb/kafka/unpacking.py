@@ -129,12 +129,13 @@ def _list_batches(data: Bytes, offset: int, aborted: Ints) -> tuple[Ints, Bytes,
         if data[at + AT_MAGIC] != 2 or end < at + HEADER_SIZE:
             fault = OLD_FORMAT if data[at + AT_MAGIC] < 2 else MALFORMED
             break
-        filled = copy_bytes(sealed, filled, data, at + AT_ATTRIBUTES, end) + 4
-        seal = _number(data, at + AT_CRC, 4) ^ SEAL
-        for k in range(4):
-            sealed[filled - 4 + k] = (seal >> 8 * k) & 255
-
         attributes, first = _number(data, at + AT_ATTRIBUTES, 2), _number(data, at, 8)
+        crc = _number(data, at + AT_CRC, 4)
+        if crc or not attributes & CONTROL:  # the demo's broker gives its markers no CRC
+            filled = copy_bytes(sealed, filled, data, at + AT_ATTRIBUTES, end) + 4
+            for k in range(4):
+                sealed[filled - 4 + k] = ((crc ^ SEAL) >> 8 * k) & 255
+
         last, count = first + _number(data, at + AT_LAST_DELTA, 4), _number(data, at + AT_COUNT, 4)
         wanted = not attributes & CONTROL
         if attributes & TRANSACTIONAL:

@@ -166,3 +166,12 @@ def test_a_fetch_that_decompresses_to_a_lot_is_taken_in_parts(monkeypatch):
     first = unpack("t", 0, 0, fetched)
     second = unpack("t", 0, first.next_offset, fetched)
     assert (first.records.offsets.tolist(), second.records.offsets.tolist()) == ([0, 1, 2], [3, 4])
+
+
+def test_only_a_marker_may_come_without_a_crc():
+    def without_crc(whole):
+        return whole[:17] + bytes(4) + whole[21:]
+
+    assert unpack("t", 0, 0, batch(0, [b"a"], producer=1) + without_crc(marker(1, 1, commit=True))).next_offset == 2
+    with pytest.raises(StreamNBError, match="damaged"):
+        unpack("t", 0, 0, without_crc(batch(0, [b"a"])))
