@@ -42,6 +42,7 @@ class Advice(StreamNBError):
 class Checks:
     def __init__(self, settings: Settings, *, create_topics: bool) -> None:
         self._settings, self._create_topics = settings, create_topics
+        self._feedback = settings.join.feedback if settings.join else ()
         self._restored: Restored | None = None
         self._topics: dict[str, topics.Topic] = {}
         self._created: list[str] = []
@@ -64,7 +65,7 @@ class Checks:
         yield (brokers := _result("brokers", partial(self._brokers, kafka)))
         if brokers.verdict == "FAIL":
             return
-        names = dict.fromkeys([*kafka.inputs, *kafka.outputs])
+        names = dict.fromkeys([*kafka.inputs, *self._feedback, *kafka.outputs])
         yield from (found := [_result(f"topic {name}", partial(self._topic, kafka, name)) for name in names])
         yield (group := _result(f"group {kafka.group}", partial(self._group, kafka)))
         yield _result("transactions", partial(self._transactions, kafka))
@@ -95,7 +96,7 @@ class Checks:
     def _brokers(self, kafka: KafkaSettings) -> str:
         with clients.admin(kafka) as admin:
             count = len(admin.describe_cluster()["brokers"])
-            self._topics = topics.describe(admin, names := {*kafka.inputs, *kafka.outputs})
+            self._topics = topics.describe(admin, names := {*kafka.inputs, *self._feedback, *kafka.outputs})
             if self._create_topics and (missing := names - self._topics.keys()):
                 self._create(admin, kafka, sorted(missing), copies=min(count, 3))
                 self._topics = topics.describe(admin, names)
@@ -117,7 +118,7 @@ class Checks:
     def _topic(self, kafka: KafkaSettings, name: str) -> str:
         if not (topic := self._topics.get(name)):
             raise MissingTopics([name])
-        operation = "Read" if name in kafka.inputs else "Write"
+        operation = "Read" if name in (*kafka.inputs, *self._feedback) else "Write"
         if not topic.allows(operation.upper()):
             raise StreamNBError(f"This user may not {operation.lower()} it.", f"Grant {operation} on the topic.")
         compacted = "compact" in topic.settings.get("cleanup.policy", "")

@@ -3,7 +3,6 @@ import shutil
 import threading
 import time
 from collections import Counter
-from pathlib import Path
 
 import pytest
 
@@ -11,6 +10,7 @@ from streamnb.errors import SettingsError
 from streamnb.join import joiner, matcher
 from streamnb.join.joiner import Joiner
 from streamnb.join.topics import Names
+from streamnb.kafka.checks import Checks
 from streamnb.kafka.lifetime import Lifetime
 from streamnb.kafka.refusals import Gap
 from tests.broker.cluster import eventually
@@ -85,6 +85,30 @@ def test_late_early_repeated_and_changed_labels_are_each_taught_once(joining):
     assert join.cluster.setting(join.names.changelog, "cleanup.policy") == "compact"
 
 
+def test_an_id_a_label_and_a_correction_in_headers_reach_the_worker(joining):
+    join = joining({f"event.{name}": f"@header.{name}" for name in ("id", "label", "previous_label")})
+    cluster, deployment = join.cluster, join.deployment
+    join.embed()
+    headers, then = {"traceparent": b"00-ab", "id": b"m"}, round(time.time() - 3600) * 1000
+    event = {"value": b'{"text": "hi"}', "key": b"user", "headers": headers | {"content-type": b"x"}, "timestamp": then}
+    cluster.write(deployment.events, [event])
+    for count, label in enumerate(["ham", "spam"], 1):
+        cluster.write(join.feedback, [{"value": b"{}", "headers": {"id": "m", "label": label}}])
+        deployment.answered(count, deployment.labels)
+
+    assert [(m.key(), m.timestamp()[1], dict(m.headers())) for m in cluster.read(deployment.labels)] == [
+        (b"user", then, headers | {"label": b"ham"}),
+        (b"user", then, headers | {"label": b"spam", "previous_label": b"ham"}),
+    ]
+
+
+def test_check_creates_the_feedback_topic(joining):
+    join = joining()
+    join.deployment.configure({"join.feedback": [wanted := join.feedback + "-new"]})
+    assert [result for result in Checks(join.deployment.settings, create_topics=True) if result.verdict == "FAIL"] == []
+    assert eventually(lambda: join.cluster.partitions(wanted))
+
+
 def test_bad_and_unmatched_labels_are_reported_once_and_bad_events_are_left_to_the_worker(joining):
     join = joining({"join.keep": "1s"})
     deployment, cluster = join.deployment, join.cluster
@@ -156,7 +180,7 @@ def test_the_changelog_mends_a_cache_that_is_stale_or_gone(joining, tmp_path):
     join.send(*ids)
     mishaps = {
         "a": lambda: shutil.copytree(join.cache, tmp_path / "stale"),
-        "b": lambda: (shutil.rmtree(join.cache), Path(tmp_path / "stale").rename(join.cache)),
+        "b": lambda: (shutil.rmtree(join.cache), (tmp_path / "stale").rename(join.cache)),
         "c": lambda: shutil.rmtree(join.cache),
         "d": lambda: None,
     }
