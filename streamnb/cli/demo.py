@@ -37,6 +37,7 @@ def demo(
     import structlog
     from rich.console import Console
 
+    from streamnb.demo.late_labels import play_late_labels
     from streamnb.demo.show import cards, play
     from streamnb.demo.stage import staged
     from streamnb.demo.tickets import FIELDS
@@ -53,8 +54,10 @@ def demo(
     console.print(printable(f"Fields: {fields}."))
     console.print("Each event is predicted first, and its label is sent afterwards.\n")
     tally: Counter[str] = Counter()
-    with staged(settings) as stage:
+    with staged(settings, with_join=not events) as stage:
         play(stage, cards(_pieces(events, settings), settings, tally), tally, console)
+        if not events:
+            play_late_labels(stage, console)
     if not tally["scored"]:
         raise StreamNBError(
             f'No usable event had a label in "{settings.event.label}", so there was nothing to learn.',

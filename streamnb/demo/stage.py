@@ -11,21 +11,25 @@ from typing import Any
 import orjson
 
 from streamnb.errors import StreamNBError
+from streamnb.join.joiner import Joiner
+from streamnb.join.topics import Names
 from streamnb.kafka.clients import MOCK_VERSION
 from streamnb.kafka.lifetime import Lifetime
 from streamnb.kafka.worker import Worker
+from streamnb.settings.join import JoinSettings
 from streamnb.settings.kafka import KafkaSettings
 from streamnb.settings.load import Settings
 from streamnb.settings.snapshots import SnapshotSettings
 
 LABELLED, UNLABELLED, PREDICTIONS, DEAD_LETTERS = "labels", "events", "predictions", "dead-letters"
+FEEDBACK, JOINED, PARTITIONS = "feedback", "joined", 4  # the mock gives every topic that many
 PATIENCE = 120  # seconds
 
 
 class Stage:
-    def __init__(self, producer: Any, consumer: Any, worker: Worker, running: Future[None]) -> None:
+    def __init__(self, producer: Any, consumer: Any, worker: Worker, running: list[Future[None]]) -> None:
         self._producer, self._consumer, self._worker, self._running = producer, consumer, worker, running
-        self._sent = {LABELLED: 0, UNLABELLED: 0}
+        self._sent = {LABELLED: 0, UNLABELLED: 0, FEEDBACK: 0}
 
     def ask(self, events: list[bytes]) -> list[dict[str, Any]]:
         """Each event's prediction or dead letter."""
@@ -45,6 +49,18 @@ class Stage:
         self._send(LABELLED, events)
         self._wait(lambda: self._worker.progress.offset(LABELLED, 0) >= self._sent[LABELLED])
 
+    def judge(self, verdict: bytes) -> dict[str, Any]:
+        """The labelled event that the join makes of it, once the worker has learned that."""
+        self._send(FEEDBACK, [verdict])
+        joined: list[Any] = []
+
+        def is_learned() -> bool:
+            joined.extend(each for each in self._consumer.consume(1, 0.02) if not each.error())
+            return bool(joined) and self._worker.progress.offset(JOINED, joined[0].partition()) > joined[0].offset()
+
+        self._wait(is_learned)
+        return dict(orjson.loads(joined[0].value()))
+
     def _send(self, topic: str, events: list[bytes]) -> None:
         for event in events:
             self._producer.produce(topic, event, partition=0)
@@ -54,27 +70,27 @@ class Stage:
     def _wait(self, done: Callable[[], bool]) -> None:
         deadline = time.monotonic() + PATIENCE
         while not done():
-            if self._running.done():
-                self._running.result()
+            for ended in filter(Future.done, self._running):
+                ended.result()
             if time.monotonic() > deadline:
                 raise StreamNBError("The demo's broker has stopped answering.", "Run the demo again.")
             time.sleep(0.01)
 
 
 @contextmanager
-def staged(settings: Settings) -> Iterator[Stage]:
+def staged(settings: Settings, *, with_join: bool = False) -> Iterator[Stage]:
     """The settings' own brokers and snapshots are never touched."""
     import confluent_kafka
 
     quiet = logging.Logger("librdkafka", logging.CRITICAL + 1)
     producer = confluent_kafka.Producer({"test.mock.num.brokers": 1, "message.max.bytes": 4 << 20, "logger": quiet})
-    for topic in (LABELLED, UNLABELLED, PREDICTIONS, DEAD_LETTERS):
+    for topic in (LABELLED, UNLABELLED, PREDICTIONS, DEAD_LETTERS, FEEDBACK, JOINED, *Names.of("demo")[1:]):
         (broker,) = producer.list_topics(topic).brokers.values()  # the mock makes a topic when asked about it
     address = f"{broker.host}:{broker.port}"
     kafka = KafkaSettings(
         brokers=(address,),
         group="demo",
-        labelled=(LABELLED,),
+        labelled=(LABELLED, JOINED),
         unlabelled=(UNLABELLED,),
         predictions=PREDICTIONS,
         dead_letters=DEAD_LETTERS,
@@ -85,14 +101,18 @@ def staged(settings: Settings) -> Iterator[Stage]:
     with (
         tempfile.TemporaryDirectory() as folder,
         closing(confluent_kafka.Consumer(options | {"enable.auto.commit": False})) as consumer,
-        ThreadPoolExecutor(1) as thread,
+        ThreadPoolExecutor(2) as threads,
     ):
-        consumer.assign([confluent_kafka.TopicPartition(topic, 0, 0) for topic in kafka.outputs])
-        life = Lifetime()
-        worker = Worker(
-            settings.model_copy(update={"kafka": kafka, "snapshots": SnapshotSettings(location=folder)}), life
-        )
+        watched = [(topic, 0) for topic in kafka.outputs] + [(JOINED, number) for number in range(PARTITIONS)]
+        consumer.assign([confluent_kafka.TopicPartition(*place, 0) for place in watched])
+        join = JoinSettings(feedback=(FEEDBACK,), output=JOINED, partitions=PARTITIONS, cache=f"{folder}/join")
+        snapshots = SnapshotSettings(location=f"{folder}/snapshots")
+        settings = settings.model_copy(update={"kafka": kafka, "snapshots": snapshots, "join": join})
+        life, joins_life = Lifetime(), Lifetime()
+        worker = Worker(settings, life)
+        jobs = [worker.run, Joiner(settings, joins_life).run] if with_join else [worker.run]
         try:
-            yield Stage(producer, consumer, worker, thread.submit(worker.run))
+            yield Stage(producer, consumer, worker, list(map(threads.submit, jobs)))
         finally:
             life.stop()
+            joins_life.stop()

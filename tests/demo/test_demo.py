@@ -23,6 +23,7 @@ def test_the_demo_needs_nothing_and_its_accuracy_climbs(tmp_path):
     assert accuracies[0] == 0
     assert accuracies[-1] > 85
     assert "1,030 predictions" in shown
+    assert "moved from delivery to repairs" in shown
     assert list(tmp_path.iterdir()) == []
 
 
