@@ -1,4 +1,4 @@
-# Kafka, one worker and Prometheus on one machine: docker compose -f deploy/compose.yaml up --build
+# Kafka, one worker, one join and Prometheus on one machine: docker compose -f deploy/compose.yaml up --build
 name: streamnb
 
 services:
@@ -41,6 +41,15 @@ services:
     command: ["run"]
     hostname: worker # the replica's identity, which must outlive the container
     ports: ["127.0.0.1:9464:9464"]
+    restart: unless-stopped
+    stop_grace_period: 20s
+    depends_on:
+      topics: { condition: service_completed_successfully }
+
+  join:
+    <<: *streamnb
+    command: ["join"]
+    hostname: join
     restart: unless-stopped
     stop_grace_period: 20s
     depends_on:

@@ -7,4 +7,4 @@ rule_files: [alerts.yml]
 scrape_configs:
   - job_name: streamnb
     static_configs:
-      - targets: ["worker:9464"]
+      - targets: ["worker:9464", "join:9464"]
