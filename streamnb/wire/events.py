@@ -67,8 +67,10 @@ class Reading:
 
 
 class EventReader:
-    def __init__(self, settings: EventSettings, registry: Registry, fields: list[str], *, timed: bool) -> None:
-        self._settings, self._registry = settings, registry
+    def __init__(
+        self, settings: EventSettings, registry: Registry, fields: list[str], *, timed: bool, can_retract: bool = True
+    ) -> None:
+        self._settings, self._registry, self._can_retract = settings, registry, can_retract
         self._horizon = Horizon() if timed else None
         self._root = settings.root.split(".") if settings.root else []
         paths = [*fields, settings.id, settings.label, settings.previous_label, settings.time or ""]
@@ -129,6 +131,8 @@ class EventReader:
         if source == "@header":
             return texts(header(records.headers, path))
         if source == "@value":
+            if "." in path:
+                open_strings(values, path.split(".")[:-1])
             return _pick(values, path)
         if source == "@key":
             found = keys(records, self._registry)
@@ -167,6 +171,12 @@ class EventReader:
                     'The update has no "before", so what the row taught earlier cannot be taken back.',
                     'Have the database log whole rows (REPLICA IDENTITY FULL), or set [event] updates = "add".',
                 )
+            elif label is not None and not self._can_retract:
+                problems[row] = BadEvent(
+                    Cause.REFUSED_CORRECTION,
+                    "A half-life that counts events cannot tell how much of the row's earlier state is left.",
+                    'Give half_life as a duration, such as "30d", or set [event] updates = "add".',
+                )
             elif label is not None and self._horizon and _pick([before or {}], settings.time or "")[0] is None:
                 problems[row] = BadEvent(
                     Cause.REFUSED_CORRECTION,
@@ -197,7 +207,7 @@ class EventReader:
                 problems.setdefault(int(events.rows[at]), BadEvent(Cause.WRONG_TYPE, problem, remedy))
         times = self._horizon.cap(times, records.timestamps[events.rows])
         for row in events.rows[teaching & np.isnan(times)].tolist():
-            problem = "The event has no time, which a half-life by time needs."
+            problem = "The event has no time, or one in the future, and a half-life by time needs it."
             problems.setdefault(row, BadEvent(Cause.WRONG_TYPE, problem, "Give it one, where [event] time says."))
         return np.nan_to_num(times)
 

@@ -154,6 +154,15 @@ def test_a_time_in_any_usual_form(value):
     assert seconds(value) == MAY
 
 
+@pytest.mark.parametrize("digits", ["20240501", "202405010000", "20240501000000"])
+def test_the_digits_of_a_date_are_that_date_as_text_or_as_a_number(digits):
+    assert seconds(digits) == seconds(int(digits)) == seconds("2024-05-01")
+
+
+def test_a_count_of_eight_digits_is_the_same_as_text():
+    assert seconds("10020304") == seconds(10020304) == 10020304
+
+
 @pytest.mark.parametrize("value", ["01/05/2024", "yesterday", True, [MAY], "1e999"])
 def test_what_is_not_clearly_a_time_is_refused(value):
     with pytest.raises(ValueError, match=r"time|isoformat"):
@@ -196,3 +205,25 @@ def test_an_update_retracts_what_is_left_of_the_earlier_state():
         taught([*others, *inserts([new])], settings),
     )
     assert knowledge(edited) == knowledge(clean)
+
+
+def test_an_update_refused_under_a_half_life_by_events_teaches_nothing():
+    settings = DEBEZIUM + "[model]\nhalf_life = 100"
+    engine = taught(inserts(LESSONS), settings)
+    learned = engine.learn(make_records([change(LESSONS[0], {**LESSONS[0], "label": "ham"})]), mixed=False)
+    assert [problem.cause for problem in learned.answers.problems] == [Cause.REFUSED_CORRECTION]
+    assert knowledge(engine) == knowledge(taught(inserts(LESSONS), settings))
+
+
+def test_a_file_that_opens_with_a_future_time_keeps_the_weight_of_its_history():
+    settings = FIELDS + '[event]\ntime = "at"\n[model]\nhalf_life = "1d"'
+    history, engine = [{**row, "at": MAY} for row in LESSONS], make_engine(settings)
+    learned = engine.learn(make_records([{**LESSONS[0], "at": "2999-01-01"}, *history]), mixed=False)
+    assert learned.answers.dead_letters.offsets.tolist() == [100]
+    assert knowledge(engine) == knowledge(taught(history, settings))
+
+
+def test_a_place_outside_the_root_goes_through_a_string_of_json():
+    wrapped = [{"data": {"text": row["text"]}, "review": json.dumps({"verdict": row["label"]})} for row in LESSONS]
+    engine = taught(wrapped, FIELDS + '[event]\nroot = "data"\nlabel = "@value.review.verdict"')
+    assert knowledge(engine) == knowledge(taught())
