@@ -38,6 +38,12 @@ class EventSettings(Section):
     time: Place | None = None
     updates: Literal["replace", "add"] = "replace"  # what a Debezium update does to the row's earlier state
 
+    @model_validator(mode="after")
+    def _labels_differ(self) -> Self:
+        if self.label == self.previous_label:
+            raise ValueError("label and previous_label name one place, so each event would take itself back")
+        return self
+
 
 class OutputSettings(Section):
     top: Annotated[int, Field(ge=0)] = 5  # 0 lists every class

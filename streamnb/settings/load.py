@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -173,7 +174,7 @@ def _keys(steps: list[str]) -> list[str]:
 
 def _explain(steps: list[str], error: ErrorDetails) -> str:
     kind = steps.pop(2) if steps[:1] == ["fields"] and steps[2:] and steps[2] in KINDS else None
-    steps = [step for step in steps if not step.isdigit() and "[" not in step]  # positions, and a union's branches
+    steps = [step for step in steps if not re.search(r"^\d+$|\[|^constrained-", step)]  # positions, unions' branches
     where = f"[{steps[0]}] {'.'.join(steps[1:])}".strip() if steps else ""
     if variable := _variable(steps):
         where += f" (from {variable})"
@@ -183,6 +184,10 @@ def _explain(steps: list[str], error: ErrorDetails) -> str:
             return f"{where} is not a setting. {_suggestion(steps[-1], known)}"
         case "missing" | "too_short" if steps == ["fields"]:
             return '[fields] is missing or empty. Name what to learn from, as in text = "text".'
+        case "too_short" | "string_too_short" if error["ctx"]["min_length"] == 1:
+            return f"{where} should not be empty, or hold an empty value."
+        case "too_short":
+            return f"{where} should list at least {error['ctx']['min_length']} values."
         case "missing":
             return f"{where} is missing."
         case "union_tag_invalid" | "union_tag_not_found" | "model_attributes_type" if steps[0] == "fields":

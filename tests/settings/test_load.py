@@ -131,3 +131,16 @@ def test_with_no_file_the_remedy_is_init(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with pytest.raises(SettingsError, match="streamnb init"):
         load_settings(None)
+
+
+@pytest.mark.parametrize(
+    ("text", "fault"),
+    [
+        ("[model]\nhalf_life = 0", "[model] half_life should be greater than or equal to 1."),
+        ('[model]\nlabels = ["a"]', "[model] labels should list at least 2 values."),
+        ('size = { kind = "number", edges = [] }', "[fields] size.edges should not be empty"),
+        ('[event]\nprevious_label = "label"', "label and previous_label name one place"),
+    ],
+)
+def test_a_fault_is_told_in_the_words_of_the_settings(refusal, text, fault):
+    assert fault in refusal(FIELDS + text)
