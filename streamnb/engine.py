@@ -46,6 +46,8 @@ class Replayed(NamedTuple):
     taught: int
     predicted: int
     skipped: int
+    events: list[Event]
+    classes: list[str]
 
 
 class Engine:
@@ -55,8 +57,10 @@ class Engine:
         self.model = model
         self.max_record_bytes = MAX_RECORD_BYTES
         self._settings = settings
-        timed = isinstance(settings.model.half_life, timedelta)
-        self._reader = EventReader(settings.event, Registry(settings.registry), list(settings.fields), timed=timed)
+        timed, counted = (isinstance(settings.model.half_life, kind) for kind in (timedelta, float))
+        self._reader = EventReader(
+            settings.event, Registry(settings.registry), list(settings.fields), timed=timed, can_retract=not counted
+        )
         self._writer = PredictionWriter()
 
     def learn(self, records: Records, *, mixed: bool) -> Learned:
@@ -94,7 +98,8 @@ class Engine:
             outcome = self._process(reading, learn=True, ask=ask, top=0 if evaluate else None)
             lines = self._write(chunk, reading.events, outcome).data
             problems = {int(chunk.offsets[row]): problem for row, problem in sorted(reading.problems.items())}
-            yield Replayed(lines, problems, outcome.taught, len(outcome.rows), reading.skipped)
+            counts = outcome.taught, len(outcome.rows), reading.skipped
+            yield Replayed(lines, problems, *counts, reading.events.objects, outcome.labels)
 
     def _read(
         self, records: Records, *, labels: bool, objects: list[Event] | None = None
@@ -161,7 +166,6 @@ def _by_record(reading: Reading, outcome: Outcome) -> dict[int, BadEvent]:
         int(events.rows[at]): problem
         for at, problem in outcome.problems.items()
         if not (events.rows[at] in updates and events.previous and events.previous[at] is not None)
-        or problem.cause == Cause.REFUSED_CORRECTION
     }
 
 

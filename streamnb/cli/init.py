@@ -70,6 +70,8 @@ def init(
         why = f" {sample.first_problem}" if sample.first_problem else ""
         raise StreamNBError(printable(f"Found no events in {name}.{why}"), "Give init some labelled events.")
 
+    if sample.first_problem:
+        print(printable(f"Some of {name} was passed over. {sample.first_problem}"), file=sys.stderr)
     places = find_places(sample, label)
     sections = {"kafka": _kafka_section(kafka)} if kafka else {}
     if schemas.url:

@@ -3,7 +3,7 @@
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -14,10 +14,13 @@ from streamnb.cli.options import Config, Decimal, Delimiter, prepare, table_opti
 from streamnb.errors import SettingsError, StreamNBError
 
 if TYPE_CHECKING:
+    from streamnb.cli.unmet import Unmet
     from streamnb.engine import Engine
     from streamnb.files.lines import Source
     from streamnb.files.tables import TableOptions
     from streamnb.settings.load import Settings
+
+EARLIEST_UNTIL = 1e8  # 1973. A smaller count of seconds is a year or a month, such as 2024 or 202405
 
 
 def replay(
@@ -51,6 +54,7 @@ def replay(
         problem = "A half-life by time needs each event's time, and a file has no record timestamps."
         raise SettingsError(problem, "Set [event] time to the field that holds it.")
 
+    from streamnb.cli.unmet import Unmet
     from streamnb.engine import Engine
     from streamnb.model.model import Model
 
@@ -65,10 +69,10 @@ def replay(
         model.watch_quality()
 
     tally: Counter[str] = Counter()
-    engine = Engine(settings, model)
+    engine, unmet = Engine(settings, model), Unmet(settings)
     for path in files:
-        tally.update(_replay_file(path, engine, settings, options, evaluate))
-    _say(_summary(tally))
+        tally.update(_replay_file(path, engine, settings, options, evaluate, unmet))
+    _say("\n".join([_summary(tally), *(unmet.warnings() if tally["learned"] else ())]))
     if evaluate:
         from rich.console import Console
 
@@ -88,7 +92,7 @@ def replay(
 
 
 def _replay_file(
-    path: Path, engine: "Engine", settings: "Settings", options: "TableOptions", evaluate: bool
+    path: Path, engine: "Engine", settings: "Settings", options: "TableOptions", evaluate: bool, unmet: "Unmet"
 ) -> Counter[str]:
     from streamnb.files.formats import read_pieces
     from streamnb.files.lines import open_source, printable
@@ -99,6 +103,7 @@ def _replay_file(
             for replayed in engine.replay(records, evaluate=evaluate, objects=objects):
                 _print(replayed.lines.data)
                 problems.update(replayed.problems)
+                unmet.see(replayed)
                 tally.update(learned=replayed.taught, predicted=replayed.predicted, skipped=replayed.skipped)
             if problems:
                 reports = (f"{source.name}:{line}: {bad.cause}: {bad}" for line, bad in sorted(problems.items()))
@@ -130,10 +135,12 @@ def _summary(tally: Counter[str]) -> str:
 def _moment(until: str | None) -> float | None:
     from streamnb.wire.times import seconds
 
-    try:
-        return seconds(until) if until else None
-    except (ValueError, OverflowError):
-        raise SettingsError(f"--until {until} is not a time.", "Write it as 2024-05-31T14:00:00Z.") from None
+    if not until:
+        return None
+    with suppress(ValueError, OverflowError):
+        if (moment := seconds(until)) > EARLIEST_UNTIL:
+            return moment
+    raise SettingsError(f"--until {until} is not a time.", "Write it as 2024-05-31T14:00:00Z.")
 
 
 @contextmanager

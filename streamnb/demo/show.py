@@ -37,7 +37,7 @@ def cards(pieces: Iterable[Piece], settings: Settings, tally: Counter[str]) -> I
         tally["unusable"] += len(problems) + len(reading.problems)
         events = reading.events
         for row, at in {row: at for at, row in enumerate(events.rows.tolist())}.items():  # an update's new half
-            value, label = (records.values[row] or b"") if objects is None else orjson.dumps(objects[row]), None
+            value, label = (records.values[row] or b"") if objects is None else _sent(objects[row], settings), None
             with suppress(ValueError):
                 label = spell(events.labels[at]) if events.labels else None
             if len(value) > ROUND_BYTES:
@@ -45,6 +45,13 @@ def cards(pieces: Iterable[Piece], settings: Settings, tally: Counter[str]) -> I
                 continue
             shown = (field(events.objects[at]) for field in fields[:4])
             yield Card(value, label, " · ".join(str(part)[:100] for part in shown if part is not None))
+
+
+def _sent(row: object, settings: Settings) -> bytes:
+    """A table's row has no envelope, but the worker will look for one if the settings name a root."""
+    for name in reversed(settings.event.root.split(".") if settings.event.root else []):
+        row = {name: row}
+    return orjson.dumps(row)
 
 
 def play(stage: Stage, stream: Iterable[Card], tally: Counter[str], console: Console) -> None:

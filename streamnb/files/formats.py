@@ -20,6 +20,7 @@ UNREADABLE = [
     (rb"\s*\{\s*\n\s+\"", "JSON spread over many lines", "Put each event on a line of its own: jq -c . FILE"),
     (rb"\xff\xfe|\xfe\xff", "UTF-16 text", "Save it as UTF-8."),
     (rb"PK\x03\x04|\xd0\xcf\x11\xe0", "a workbook or a zip archive", "Save the events as CSV UTF-8, or unpack them."),
+    (rb"\x28\xb5\x2f\xfd|BZh[1-9]1AY|\xfd7zXZ", "compressed with zstd, bzip2 or xz", "Unpack it, or use gzip."),
     (rb"PAR1[\x00-\x1f]|Obj\x01", "a Parquet or Avro file", "Export the events as CSV or JSON Lines."),
 ]
 

@@ -10,7 +10,8 @@ from streamnb.errors import StreamNBError
 
 Mark = Literal[".", ","]
 
-MISSING = {"na", "n/a", "nan", "null", "none", "?", "-"}  # what R, pandas, databases and people write for no number
+# What R, pandas, Excel, databases and people write for no number.
+MISSING = {"na", "n/a", "#n/a", "<na>", "nan", "null", "\\n", "none", "?", "-"}
 WRITTEN: dict[Mark, re.Pattern[str]] = {
     ".": re.compile(r"[+-]?(?:[1-9]\d{0,2}(?:[,'’\s]\d{3})+|[1-9]\d?(?:,\d\d)+,\d{3}|\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?"),
     ",": re.compile(r"[+-]?(?:[1-9]\d{0,2}(?:[.'’\s]\d{3})+|\d*)(?:,\d+)?(?:[eE][+-]?\d+)?"),

@@ -10,6 +10,7 @@ from streamnb.errors import BadEvent, Cause
 from streamnb.wire.values import MAX_EVENT_BYTES
 
 DELIMITERS = [",", ";", "\t", "|"]
+MARK = "\N{BYTE ORDER MARK}"
 SAMPLE_LINES = 100
 SAMPLE_LENGTH = 32 << 10
 
@@ -48,7 +49,8 @@ def read_rows(blocks: Iterable[bytes], dialect: dict[str, Any]) -> Iterator[Rows
     lines: list[str] = []
     first, doubtful_until, undecoded = 1, 0, False
     for block in chain(blocks, [b""]):
-        text = block.decode(errors="surrogateescape")
+        # Files that were joined end to end each bring their byte order mark.
+        text = block.decode(errors="surrogateescape").removeprefix(MARK).replace("\n" + MARK, "\n")
         undecoded = (undecoded and bool(lines)) or (not text.isascii() and _is_undecoded(text))
         lines += [line + "\n" for line in text.split("\n")[:-1]]
         rows, done = Rows([], [], {}), 0

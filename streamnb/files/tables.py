@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import timedelta
 from itertools import chain, repeat
 from operator import itemgetter
 from typing import Any, NamedTuple
 
+import orjson
 import structlog
 
 from streamnb.errors import BadEvent, Cause, StreamNBError
@@ -48,6 +50,9 @@ def read_table(
             break
     if at is None:
         raise _no_header(source, top)
+    if not settings and _is_data(top.cells[at], top.cells[at + 1 :]):
+        problem = f"{source.name}:{top.lines[at]} holds values, and no row above it has a name for every column."
+        raise StreamNBError(problem, "Add a first row that names the columns.")
     table = _Table(source, top.cells[at], settings, Numbers(source.name, dialect["delimiter"], options.decimal))
     below = {line: problem for line, problem in top.problems.items() if line > top.lines[at]}
     yield from map(table.read, chain([Rows(top.cells[at + 1 :], top.lines[at + 1 :], below)], batches))
@@ -67,13 +72,14 @@ class _Table:
         )
         self._number_names: list[str] = []
         self._value_names: list[str] = []
+        self._list_names: list[str] = []
         self._time = None
         if settings:
             kinds = {name: spec.kind for name, spec in settings.fields.items() if name in self._columns}
             self._number_names = [name for name, kind in kinds.items() if kind == "number"]
             values = [settings.event.id, settings.event.label, settings.event.previous_label]
-            values += [name for name, kind in kinds.items() if kind == "category"]
-            self._value_names = [name for name in values if name in self._columns]
+            self._list_names = [name for name, kind in kinds.items() if kind == "category"]
+            self._value_names = [name for name in (*values, *self._list_names) if name in self._columns]
             self._time = settings.event.time if isinstance(settings.model.half_life, timedelta) else None
             if absent := [name for name in settings.fields if not {name, name.split(".")[0]} & set(self._columns)]:
                 message = f"{source.name} has no column for these fields, which will give no evidence"
@@ -88,6 +94,9 @@ class _Table:
             columns[name] = self._numbers.read(name, columns[name], lines)
         for name in self._value_names:
             columns[name] = _whole_numbers(columns[name])
+        for name in self._list_names:
+            if "[" in "".join(columns[name]):
+                columns[name] = list(map(_as_list, columns[name]))
         if self._time in columns:
             self._refuse_serial_dates(columns[self._time], lines)
         objects: list[Event] = list(map(dict, map(zip, repeat(list(columns)), zip(*columns.values(), strict=True))))
@@ -169,6 +178,18 @@ def _likely_header(rows: list[list[str]]) -> int | None:
     return next((at for at, columns in enumerate(filled) if columns and columns >= (used - {0} or used)), None)
 
 
+def _is_data(header: list[str], rows: list[list[str]]) -> bool:
+    """Whether most of a supposed header's cells are like those below them. pandas names columns 0, 1, 2."""
+    columns = list(zip(*(row for row in rows if len(row) == len(header) and row != header), strict=True))
+    named = [(cell, below) for cell, below in zip(header, columns, strict=False) if cell.strip()]
+    if all(cell == str(at) for at, (cell, _) in enumerate(named)):
+        return False
+    # Years and a survey's questions do name columns, so whole numbers and sentences alone prove nothing.
+    sure = [cell in below or (bool(marks(cell)) and not cell.isdecimal()) for cell, below in named]
+    likely = [cell.isdecimal() or len(cell.split()) > 3 for cell, _ in named]
+    return any(sure) and sum(map(max, sure, likely)) > 0.6 * len(named)
+
+
 def _no_header(source: Source, top: Rows) -> StreamNBError:
     if top.problems and (line := min(top.problems)) < min(top.lines, default=line + 1):
         return StreamNBError(f"{source.name}:{line}: {top.problems[line].problem}", top.problems[line].remedy)
@@ -185,3 +206,11 @@ def _whole_numbers(cells: list[str]) -> list[str]:
     if ".0" not in "".join(cells):
         return cells
     return [match[1] if (match := WHOLE_WITH_POINT.fullmatch(cell)) else cell for cell in cells]
+
+
+def _as_list(cell: str) -> object:
+    """A JSON list of texts, as databases export one. [0,5] is more likely the name of a range."""
+    if cell.startswith(('["', "[]")):
+        with suppress(orjson.JSONDecodeError):
+            return orjson.loads(cell)
+    return cell

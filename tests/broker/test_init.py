@@ -1,10 +1,8 @@
-# ruff: noqa: F811
 import json
 import tomllib
 from pathlib import Path
 
 from streamnb.settings.load import load_settings
-from tests.cli.running import streamnb  # noqa: F401
 from tests.cli.test_init import FIELDS, orders
 
 

@@ -1,6 +1,7 @@
-# ruff: noqa: F811
+import bz2
 import csv
 import json
+import lzma
 import random
 import tomllib
 from pathlib import Path
@@ -8,12 +9,13 @@ from pathlib import Path
 import pytest
 
 from streamnb.files.inference import sample
-from streamnb.files.inference.fields import infer_fields
+from streamnb.files.inference.columns import columns_of
+from streamnb.files.inference.fields import choose_fields
 from streamnb.files.inference.places import HEADERS, find_places
 from streamnb.files.lines import Piece
 from streamnb.settings.events import RegistrySettings
 from streamnb.wire.registry import Registry
-from tests.cli.running import streamnb, write_events  # noqa: F401
+from tests.cli.running import write_events
 from tests.wire.making import make_records
 
 FIELDS = {"subject": "text", "total": "number", "country": "category", "zip": "category", "new": "category"}
@@ -39,6 +41,18 @@ def orders(count=200):
             "chargeback": rng.randrange(1, 500) if fraud else None,
             "verdict": "fraud" if fraud else "fine",
         }
+
+
+def infer_fields(events):
+    columns = columns_of(events)
+    labels = columns.pop("label").texts if "label" in columns else {}
+    return {name: kind for name, kind, _ in choose_fields(columns.values(), labels, range(len(events))) if kind}
+
+
+def write_table(rows):
+    with Path("events.csv").open("w", newline="") as file:
+        csv.writer(file).writerows(rows)
+    return "events.csv"
 
 
 def initialised(streamnb, name, *arguments):
@@ -163,3 +177,65 @@ def test_kinds_follow_the_values():
 def test_what_cannot_be_inferred_is_explained(streamnb, events, arguments, status, words):
     done = streamnb("init", write_events(events), *arguments)
     assert (done.status, done.out, words in done.err) == (status, "", True)
+
+
+@pytest.mark.parametrize("names", [["verdict", "subject"], ["order_id", "total", "zip", "country", "verdict"]])
+def test_a_table_with_no_header_is_refused_and_its_first_event_not_taken_for_one(streamnb, names):
+    done = streamnb("init", write_table([order[name] for name in names] for order in orders()))
+    assert (done.status, done.out) == (1, "")
+    assert "Add a first row that names the columns." in done.err
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        ["0", "1", "2"],
+        ["note", "2024", "label"],
+        ["note", "total", "fraud"],
+        ["What did you buy?", "What did you pay?", "Was it a fraud?"],
+    ],
+)
+def test_numbers_questions_and_a_class_may_name_columns(streamnb, header):
+    rows = [[order["subject"], order["total"], order["verdict"]] for order in orders()]
+    assert list(initialised(streamnb, write_table([header, *rows]))["fields"]) == header[:2]
+
+
+def test_a_column_of_json_is_reached_by_dots_since_a_table_has_no_envelope(streamnb):
+    rows = [[order["order_id"], json.dumps(order)] for order in orders()]
+    settings = initialised(streamnb, write_table([["id", "payload"], *rows]))
+    assert settings["event"]["label"] == "payload.verdict"
+    assert settings["fields"] == {f"payload.{name}": kind for name, kind in FIELDS.items()}
+
+
+def test_numbers_as_spreadsheets_write_them_are_proposed_only_for_a_table(streamnb):
+    names = ["subject", "grouped", "gappy", "verdict"]
+    rows = [
+        [
+            order["subject"],
+            f"{order['total'] * 99:,.2f}",
+            ["NA", "#N/A", "\\N", order["total"]][at % 4],
+            order["verdict"],
+        ]
+        for at, order in enumerate(orders())
+    ]
+    assert list(initialised(streamnb, write_table([names, *rows]))["fields"]) == names[:3]
+    events = write_events(dict(zip(names, row, strict=True)) for row in rows)
+    assert list(initialised(streamnb, events)["fields"]) == names[:1]
+
+
+def test_a_list_of_sentences_is_text_and_an_embedding_is_left_out():
+    events = [{"posts": [each["subject"]], "vector": [each["total"], 0.5], "zips": [each["zip"]]} for each in orders()]
+    assert infer_fields(events) == {"posts": "text", "zips": "category"}
+
+
+def test_init_says_when_it_could_not_read_every_row(streamnb):
+    rows = "".join(f"{order['subject']} {'£' * order['new']},{order['verdict']}\n" for order in orders())
+    Path("events.csv").write_text("text,label\n" + rows, encoding="cp1252")
+    done = streamnb("init", "events.csv")
+    assert (done.status, "passed over. The row is not UTF-8" in done.err) == (0, True)
+
+
+@pytest.mark.parametrize("compress", [bz2.compress, lzma.compress])
+def test_another_compression_than_gzip_is_named(streamnb, compress):
+    Path("events").write_bytes(compress(Path(write_events(orders())).read_bytes()))
+    assert "compressed with zstd, bzip2 or xz" in streamnb("init", "events").err

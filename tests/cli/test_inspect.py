@@ -1,4 +1,3 @@
-# ruff: noqa: F811
 import json
 from pathlib import Path
 
@@ -6,7 +5,6 @@ import pytest
 
 from streamnb.model.model import Model
 from streamnb.snapshots import history
-from tests.cli.running import streamnb  # noqa: F401
 from tests.cli.stored import SETTINGS, stored_at
 from tests.snapshots.replica import HAM, SPAM, files_of, teach, truncate
 

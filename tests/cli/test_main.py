@@ -5,7 +5,6 @@ from pathlib import Path
 import pytest
 
 from streamnb.cli import COMMANDS
-from tests.cli.running import streamnb  # noqa: F401
 
 
 def imports(folder, *arguments):
@@ -30,7 +29,7 @@ def test_a_settings_error_comes_before_numba_is_imported(tmp_path):
 @pytest.mark.parametrize(
     "arguments", [["relpay"], ["replay"], ["replay", "absent.csv"], ["replay", "-", "-c", "absent"]]
 )
-def test_wrong_usage_exits_with_2(streamnb, arguments):  # noqa: F811
+def test_wrong_usage_exits_with_2(streamnb, arguments):
     Path("streamnb.toml").write_text('[fields]\ntext = "text"')
     assert streamnb(*arguments)[:2] == (2, "")
 

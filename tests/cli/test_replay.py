@@ -1,4 +1,3 @@
-# ruff: noqa: F811
 import gzip
 import json
 import os
@@ -12,7 +11,7 @@ import pytest
 
 from streamnb.settings.load import load_settings
 from streamnb.snapshots import history
-from tests.cli.running import streamnb, write_events  # noqa: F401
+from tests.cli.running import write_events
 from tests.wire.making import FIELDS, LESSONS
 
 ASKED = {"id": "q", "text": "a prize"}
@@ -130,3 +129,20 @@ def test_a_terminal_shows_progress():
         assert json.loads(process.stdout.read())["label"] == "spam"
     os.close(screen)
     assert (b"[bold].jsonl" in shown, b"5 events" in shown) == (True, True)
+
+
+def test_a_misspelt_field_or_threshold_is_pointed_out(streamnb):
+    fields = '[fields]\ntext = "text"\ncontry = "category"\nuser.age = "number"\n'
+    Path("streamnb.toml").write_text(fields + "[model]\nthresholds = { spma = 0.2, HAM = 0.9 }")
+    done = streamnb("replay", write_events([*LESSONS, ASKED | {"country": "de", "user": {"age": 0}}]))
+    assert done.status == 0
+    assert done.err.splitlines()[1:] == [
+        'No event had a value for "contry". Check its name in [fields].',
+        'No event had the label "spma". Check its name in [model] thresholds.',
+    ]
+
+
+@pytest.mark.parametrize("until", ["2024", "202405"])
+def test_a_bare_year_or_month_is_not_taken_for_seconds_into_1970(streamnb, until):
+    done = streamnb("replay", write_events(LESSONS), "--save", "--until", until)
+    assert (done.status, Path("snapshots").exists()) == (2, False)

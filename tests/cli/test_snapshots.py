@@ -1,9 +1,7 @@
-# ruff: noqa: F811
 import json
 
 import pytest
 
-from tests.cli.running import streamnb  # noqa: F401
 from tests.cli.stored import stored_at
 from tests.snapshots.replica import Replica, files_of
 

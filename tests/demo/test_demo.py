@@ -43,3 +43,10 @@ def test_without_its_extra_the_demo_says_what_to_install(monkeypatch, capsys):
     with pytest.raises(SystemExit, match="1"):
         main(["demo"])
     assert "demo extra" in capsys.readouterr().err
+
+
+def test_the_demo_plays_a_table_under_settings_that_name_an_envelope(tmp_path):
+    (tmp_path / "streamnb.toml").write_text('[fields]\ntext = "text"\n[event]\nroot = "payload.after"')
+    (tmp_path / "events.csv").write_text("text,label\n" + "free prize,spam\nlunch at noon,ham\n" * 8)
+
+    assert "16 predictions, 50.0% right" in demo(tmp_path, "--events", "events.csv")

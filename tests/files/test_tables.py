@@ -186,3 +186,15 @@ def test_a_spreadsheets_serial_dates_are_not_taken_for_seconds():
     settings = {"fields": {"text": "text"}, "event": {"time": "at"}, "model": {"half_life": "1d"}}
     with pytest.raises(StreamNBError, match="count of days"):
         read("text,at\nhello,45365.5\n", settings)
+
+
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+def test_exports_joined_end_to_end_teach_no_header(quoting):
+    events, problems = read(table(quoting=quoting).encode("utf-8-sig") * 2)
+    assert (list(events.values()), problems) == (EVENTS * 2, {})
+
+
+def test_a_category_cell_may_hold_a_json_list_of_texts():
+    cells = ['["new", "mobile"]', "[]", "[0,5]", '["open']
+    events, _ = read(table([[cell, "x"] for cell in cells], ["tags", "label"]), {"fields": {"tags": "category"}})
+    assert [event["tags"] for event in events.values()] == [["new", "mobile"], [], *cells[2:]]

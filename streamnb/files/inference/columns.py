@@ -28,6 +28,7 @@ class Sampled:
 
     name: str
     values: dict[int, Any] = field(default_factory=dict)
+    is_cells: bool = False  # a table's cells may group digits or say NA, which JSON's numbers may not
 
     @cached_property
     def words(self) -> list[str]:

@@ -6,14 +6,14 @@ from collections.abc import Collection, Hashable, Mapping
 from itertools import pairwise
 from typing import NamedTuple
 
-from streamnb.files.inference.columns import MOSTLY, Sampled, columns_of
+from streamnb.files.inference.columns import MOSTLY, Sampled
 from streamnb.files.numbers import MISSING, marks
 from streamnb.model.spec import MAX_FIELDS
-from streamnb.wire.values import Event
 
 ID_WORDS = {"id", "uuid", "guid", "key", "ref", "hash", "token", "offset", "index", "idx"}
 CODE_WORDS = {"zip", "zipcode", "postcode", "code", "mcc", "sku", "port"}
 UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]{2}")  # about a word each
+PLAIN_NUMBER = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?")
 AMOUNT = re.compile(r"[-(]?[$€£¥]?\s?-?\d[\d.,\s]*(?:[$€£¥%)-]|\s[a-z]{1,3})?")
 
 ENOUGH = 20  # events, before their sameness or their difference means anything
@@ -24,13 +24,6 @@ class Choice(NamedTuple):
     name: str
     kind: str | None  # None for a field that is left out
     reason: str
-
-
-def infer_fields(events: list[Event], label: str = "label") -> dict[str, str]:
-    """The [fields] settings for these events: each useful name and its kind."""
-    columns = columns_of(events)
-    labels = columns.pop(label, Sampled(label))
-    return {name: kind for name, kind, _ in choose_fields(columns.values(), labels.texts, range(len(events))) if kind}
 
 
 def choose_fields(columns: Collection[Sampled], labels: Mapping[int, str], rows: Collection[int]) -> list[Choice]:
@@ -58,7 +51,7 @@ def _kind(column: Sampled) -> tuple[str | None, str]:
     if any(isinstance(value, dict) or any(isinstance(item, list | dict) for item in value) for value in nested):
         return None, "holds objects, which need a custom extractor"
     if nested:
-        return "category", "a list of values"
+        return _list_kind([item for items in nested for item in items])
     if column.is_time:
         return None, "a timestamp"
     if distinct == 1 and count >= ENOUGH:
@@ -85,6 +78,14 @@ def _kind(column: Sampled) -> tuple[str | None, str]:
     return "category", f"{distinct:,} distinct value{'s' * (distinct > 1)}"
 
 
+def _list_kind(items: list[object]) -> tuple[str | None, str]:
+    if sum(isinstance(item, float) and not item.is_integer() for item in items) > len(items) / 2:
+        return None, "a list of measurements; each would need a field of its own"
+    if sum(len(str(item).split()) for item in items) >= 4 * len(items):
+        return "text", "a list of texts"
+    return "category", "a list of values"
+
+
 def _numeric_kind(column: Sampled) -> tuple[str | None, str]:
     numbers = column.numbers
     if set(numbers) <= {"0", "1"}:
@@ -95,7 +96,11 @@ def _numeric_kind(column: Sampled) -> tuple[str | None, str]:
             return None, "a counter: it rises from event to event"
         if column.distinct > MOSTLY * len(numbers) and min(map(len, numbers)) == max(map(len, numbers)) >= 9:
             return None, "an identifier: long numbers that do not repeat"
-    odd = sum(text not in MISSING for text in column.texts.values()) - len(numbers)
+    texts = column.texts.values()
+    odd = sum(text not in MISSING for text in texts) - len(numbers)
+    if not column.is_cells and (odd := sum(not PLAIN_NUMBER.fullmatch(text) for text in texts)) > 1 + len(texts) / 100:
+        example = next(text for text in texts if not PLAIN_NUMBER.fullmatch(text))
+        return None, f'numbers, but "{example[:20]}" would be refused; written as 1234.5 or null, they could be used'
     return "number", "numbers" + (f", but for {odd:,} in the sample, which will be refused" if odd else "")
 
 

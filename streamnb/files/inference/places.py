@@ -7,6 +7,7 @@ from typing import NamedTuple
 from streamnb.errors import BadEvent, SettingsError
 from streamnb.files.inference.columns import MOSTLY, Sampled, columns_of
 from streamnb.files.inference.sample import Sample
+from streamnb.files.numbers import MISSING
 from streamnb.files.tables import plain_name
 from streamnb.model.limits import MAX_CLASSES, MAX_LABEL_LENGTH
 from streamnb.model.values import fold, spell
@@ -31,7 +32,7 @@ LABEL_NAMES = [
 LABEL_NAMES += ["fraud", "intent", "sentiment", "category", "topic", "tag", "result"]
 HEADERS = ["label", "Label", "x-label", "X-Label", "verdict", "class", "id", "ce_id", "ce_time"]
 WRAPPERS = ["payload", "data", "body", "message", "Message", "event", "detail", "value", "record"]
-PLACEHOLDERS = {"unassigned", "unlabelled", "unlabeled", "pending", "tbd", "n/a", "na", "nan", "null", "?", "-"}
+PLACEHOLDERS = {"unassigned", "unlabelled", "unlabeled", "pending", "tbd", *MISSING} - {"none"}
 SERIAL_DAYS = 100_000  # a smaller time is a count of days, not of seconds
 
 
@@ -49,10 +50,12 @@ class Places(NamedTuple):
 
 
 def find_places(sample: Sample, label: str | None) -> Places:
-    root, kinds = _root(sample.values)
+    root, kinds = ([], []) if sample.is_table else _root(sample.values)
     settings = [Setting("root", ".".join(root), " inside ".join(reversed(kinds)))] if root else []
     opened = {row: found for row, value in enumerate(sample.values) if (found := _opened(value, root))}
     columns = columns_of([opened[row][0] if row in opened else {} for row in range(len(sample.values))])
+    for name in columns.keys() & (sample.values[0] if sample.is_table else ()):
+        columns[name].is_cells = True
     outer = [{"@value": value} if root else {} for value in sample.values]
     beside = columns_of(
         [

@@ -21,6 +21,7 @@ class Sample:
     values: list[Event] = field(default_factory=list)
     beside: list[Event] = field(default_factory=list)  # for each value: "@key", and "@header.NAME" for those asked for
     first_problem: BadEvent | None = None
+    is_table: bool = False
 
 
 def take_sample(pieces: Iterable[Piece], registry: Registry, headers: list[str]) -> Sample:
@@ -39,6 +40,7 @@ def take_sample(pieces: Iterable[Piece], registry: Registry, headers: list[str])
         for at in sorted(set(range(len(rows))) - {*refused, *skipped}):
             size = len(repr(values[at]) if objects else chosen.values[at] or b"")
             kept.append((_lot(read + rows[at]), size, values[at], {name: found[at] for name, found in beside.items()}))
+        sample.is_table = objects is not None
         sample.first_problem = sample.first_problem or next(iter((refused or problems).values()), None)
         while len(kept) > MOST_KEPT or sum(size for _, size, _, _ in kept) > MOST_BYTES_KEPT:
             stride *= 2
