@@ -2,10 +2,8 @@
 
 import os
 import shutil
-import socket
 import subprocess
-import time
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 
 import pytest
 
@@ -32,22 +30,3 @@ def running(name, *arguments, log):
     finally:
         process.kill()
         process.wait()
-
-
-def free_ports(count):
-    with ExitStack() as held:
-        return [held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
-
-
-def eventually(check, within=60, ignoring=()):
-    """The first true result of `check`."""
-    deadline = time.monotonic() + within
-    while True:
-        try:
-            if result := check():
-                return result
-            assert time.monotonic() < deadline, f"still {result!r} after {within} s"
-        except ignoring:
-            if time.monotonic() > deadline:
-                raise
-        time.sleep(0.02)

@@ -9,17 +9,10 @@ import confluent_kafka
 from confluent_kafka import ConsumerGroupTopicPartitions, KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource, NewPartitions, NewTopic
 
+from tests.waiting import eventually
+
 QUIET = logging.getLogger("tests.librdkafka")
 QUIET.disabled = True
-
-
-def eventually(condition, timeout=60, what=""):
-    """The condition's first true value."""
-    deadline = time.monotonic() + timeout
-    while not (value := condition()):
-        assert time.monotonic() < deadline, f"Still not true after {timeout} s. {what() if callable(what) else what}"
-        time.sleep(0.1)
-    return value
 
 
 class Cluster:

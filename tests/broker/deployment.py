@@ -18,7 +18,7 @@ from streamnb.model.batch import Batch
 from streamnb.model.model import Model
 from streamnb.settings.load import load_settings
 from streamnb.snapshots.catalog import Catalog
-from tests.broker.cluster import eventually
+from tests.waiting import eventually
 
 ROOT = Path(__file__).parents[2]
 BAD = b"{not json"

@@ -16,6 +16,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from tests.ports import free_ports
+
 VERSION = "4.4.0"
 CLUSTER_ID = "bG9jYWwtc3RyZWFtbmItMA"
 LIBRARIES = [("org.apache.kafka", "kafka_2.13", VERSION), ("org.slf4j", "slf4j-simple", "1.7.36")]
@@ -44,14 +46,6 @@ def fetch_jars():
             maven = ["mvn", "--quiet", "--batch-mode", "dependency:copy-dependencies", "-DoutputDirectory=jars"]
             subprocess.run(maven, cwd=project, check=True)
             Path(project, "jars").rename(JARS)
-
-
-def free_ports(count):
-    sockets = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
-    ports = [taken.getsockname()[1] for taken in sockets]
-    for taken in sockets:
-        taken.close()
-    return ports
 
 
 class LocalKafka:

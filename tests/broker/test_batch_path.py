@@ -15,8 +15,8 @@ from streamnb.kafka.packing import pack
 from streamnb.kafka.sampling import sample_topic
 from streamnb.kafka.unpacking import unpack
 from streamnb.settings.kafka import KafkaSettings
-from tests.broker.cluster import eventually
 from tests.kafka.batches import batch, rows
+from tests.waiting import eventually
 
 CODECS = ["none", "gzip", "snappy", "lz4", "zstd"]
 

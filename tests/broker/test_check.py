@@ -1,7 +1,7 @@
 import pytest
 
 from streamnb.cli import main
-from tests.broker.local import free_ports
+from tests.ports import free_ports
 
 
 @pytest.fixture

@@ -6,8 +6,9 @@ import time
 import psutil
 import pytest
 
-from tests.broker.cluster import Cluster, eventually
+from tests.broker.cluster import Cluster
 from tests.broker.faults import BROKER_SETTINGS, SETTINGS, Storm
+from tests.waiting import eventually
 
 
 @pytest.fixture(scope="module")

@@ -1,8 +1,8 @@
 """The fault suite's short form, second half: replicas that come, go, freeze and doubt."""
 
 from streamnb.kafka import identity
-from tests.broker.cluster import eventually
 from tests.broker.faults import SETTINGS, Storm
+from tests.waiting import eventually
 
 
 def test_replicas_from_identical_settings_scale_out_and_in_under_load(deploy):

@@ -11,7 +11,8 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from streamnb.errors import StreamNBError
 from streamnb.kafka.checks import Checks
-from tests.broker.cluster import Cluster, eventually
+from tests.broker.cluster import Cluster
+from tests.waiting import eventually
 
 PASSWORD = "correct-horse"
 LISTENERS = {"TLS": "SSL", "MUTUAL": "SSL", "SASL": "SASL_PLAINTEXT", "SASLTLS": "SASL_SSL"}

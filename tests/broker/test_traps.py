@@ -13,7 +13,7 @@ from streamnb.engine import Engine
 from streamnb.kafka import clients
 from streamnb.kafka.group import Group
 from streamnb.kafka.internals import Membership
-from tests.broker.cluster import eventually
+from tests.waiting import eventually
 
 
 @pytest.fixture

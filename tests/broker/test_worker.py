@@ -14,8 +14,8 @@ from kafka import KafkaProducer
 from streamnb.engine import Engine
 from streamnb.errors import StreamNBError
 from streamnb.wire.registry import RegistryUnavailable
-from tests.broker.cluster import eventually
 from tests.broker.deployment import BAD, labelled, unlabelled
+from tests.waiting import eventually
 
 
 @pytest.fixture

@@ -18,7 +18,8 @@ from tests.broker.cluster import Cluster
 from tests.broker.local import LocalKafka
 from tests.monitoring.tickets import tickets
 from tests.monitoring.visitors import chromium, get
-from tests.programs import eventually, free_ports
+from tests.ports import free_ports
+from tests.waiting import eventually
 
 PICTURE = Path(__file__).parents[2] / "docs/status-page.png"
 BAD = {200: '{"text": "my parcel', 700: '{"text": "refund", "amount": "a lot"}'}  # by turn
@@ -51,7 +52,7 @@ def send(producer, done):
 
 
 def photograph(cluster, url):
-    eventually(lambda: get(f"{url}/readyz")[0] == 200, within=300, ignoring=OSError)
+    eventually(lambda: get(f"{url}/readyz")[0] == 200, timeout=300, ignoring=OSError)
     sender = Thread(target=send, args=(cluster.producer(), done := Event()), daemon=True)
     sender.start()
     time.sleep(75)

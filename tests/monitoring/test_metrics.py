@@ -10,7 +10,9 @@ from streamnb.monitoring.server import serving
 from streamnb.vitals import Vitals
 from tests.monitoring.tickets import teach, tickets, watched_model
 from tests.monitoring.visitors import ANY_PORT, get, scrape
-from tests.programs import eventually, free_ports, output_of, running
+from tests.ports import free_ports
+from tests.programs import output_of, running
+from tests.waiting import eventually
 
 ROOT = Path(__file__).parents[2]
 AWKWARD = 'a"} 1\nforged_metric{b="\\ 垃圾'

@@ -13,7 +13,7 @@ from streamnb.monitoring.server import serving
 from streamnb.vitals import RecentDeadLetter, Vitals
 from tests.monitoring.tickets import teach, tickets, watched_model
 from tests.monitoring.visitors import ANY_PORT, chromium, get
-from tests.programs import eventually
+from tests.waiting import eventually
 
 MARKUP = "<img src=x onerror=alert(1)>"
 

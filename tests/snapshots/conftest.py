@@ -7,7 +7,9 @@ import pytest
 
 from streamnb.settings.snapshots import SnapshotSettings
 from streamnb.snapshots.stores import StoreUnavailable, open_store
-from tests.programs import eventually, free_ports, running
+from tests.ports import free_ports
+from tests.programs import running
+from tests.waiting import eventually
 
 KEYS = {"access_key_id": "tester", "secret_access_key": "not-a-real-secret"}
 

@@ -11,7 +11,7 @@ from streamnb.snapshots.catalog import Catalog
 from streamnb.snapshots.keeper import Keeper
 from streamnb.snapshots.progress import Progress
 from streamnb.vitals import Vitals
-from tests.programs import eventually
+from tests.waiting import eventually
 
 KAFKA = {"brokers": ["127.0.0.1:1"], "group": "filter", "labelled": ["labels"], "predictions": "predictions"}
 FIELDS = {"text": "text", "total": {"kind": "number", "edges": [10, 100]}}

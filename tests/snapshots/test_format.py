@@ -12,8 +12,8 @@ from streamnb.model.model import Model
 from streamnb.model.state import State
 from streamnb.snapshots import format
 from streamnb.snapshots.format import Damaged, Snapshot, TooNew
-from tests.programs import eventually
 from tests.snapshots import golden
+from tests.waiting import eventually
 
 ARRAYS = {
     "counts": np.arange(6.0).reshape(2, 3),
