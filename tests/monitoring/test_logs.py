@@ -8,7 +8,7 @@ import structlog
 from streamnb.monitoring import logs
 from streamnb.settings.monitoring import MonitoringSettings
 
-client = logging.getLogger("kafka.net.connection")
+library = logging.getLogger("a.library")
 
 
 @pytest.fixture
@@ -27,34 +27,26 @@ def logged(capsys, monkeypatch):
     structlog.configure(**config)
 
 
-def test_off_a_terminal_our_logs_and_the_clients_are_json_lines(logged):
+def test_off_a_terminal_our_logs_and_a_librarys_are_json_lines(logged):
     lines = logged()
     structlog.get_logger().info("Stored", label="two\nlines")
-    client.warning("Lost node %d", 3)
+    library.warning("Lost node %d", 3)
     ours, theirs = map(json.loads, lines())
     assert ours == {"event": "Stored", "label": "two\nlines", "level": "info", "timestamp": ours["timestamp"]}
-    assert (theirs["event"], theirs["level"], theirs["logger"]) == ("Lost node 3", "warning", "kafka.net.connection")
+    assert (theirs["event"], theirs["level"], theirs["logger"]) == ("Lost node 3", "warning", "a.library")
 
 
 @pytest.mark.parametrize(
     ("level", "shown"),
-    [("debug", ["our debug", "our info", "their info"]), ("info", ["our info"]), ("error", [])],
+    [("debug", ["our debug", "our info", "their warning"]), ("info", ["our info", "their warning"]), ("error", [])],
 )
-def test_the_client_is_one_level_quieter_and_never_shows_its_requests(logged, level, shown):
+def test_a_library_is_heard_only_from_warnings_up(logged, level, shown):
     lines = logged(log_level=level)
     structlog.get_logger().debug("our debug")
     structlog.get_logger().info("our info")
-    client.debug("their debug")
-    client.info("their info")
+    library.info("their info")
+    library.warning("their warning")
     assert [json.loads(line)["event"] for line in lines()] == shown
-
-
-def test_a_client_that_repeats_itself_is_heard_once_and_then_with_a_count(logged, monkeypatch):
-    lines = logged()
-    for now in [0, 1, 2, 3, 31]:
-        monkeypatch.setattr(logs, "monotonic", lambda now=now: now)
-        client.error("Connection refused at %d", now)
-    assert [json.loads(line).get("repeats") for line in lines()] == [None, 3]
 
 
 @pytest.mark.parametrize("log_format", ["json", "text"])

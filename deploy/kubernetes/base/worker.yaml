@@ -1,4 +1,4 @@
-# A StatefulSet, for its names: a pod that returns under its old name takes its partitions back without a rebalance.
+# A StatefulSet, for its names: a pod that returns under its old name need not wait for its old session to end.
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
