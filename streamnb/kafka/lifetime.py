@@ -1,5 +1,6 @@
 """Every wait of a running process goes through here, so that it stays alive to monitoring and stops when told."""
 
+import os
 import signal
 import threading
 import time
@@ -16,6 +17,7 @@ from streamnb.vitals import Vitals
 
 TICK = 0.25  # seconds; the longest that anything sleeps
 GRACE = 3.0  # how long work under way may still take once a stop was asked for
+LAST_CALL = 13  # seconds after a signal at which the process ends, whatever it is doing
 
 Result = TypeVar("Result")
 log = structlog.get_logger()
@@ -41,8 +43,14 @@ class Lifetime:
         self._stop_asked = self._stop_asked or time.monotonic()
 
     def stop_on_signals(self) -> None:
+        def asked(*_: object) -> None:
+            if not self.stopping:
+                signal.alarm(LAST_CALL)
+            self.stop()
+
+        signal.signal(signal.SIGALRM, _give_up)
         for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, lambda *_: self.stop())
+            signal.signal(number, asked)
 
     def rest(self) -> None:
         """Sleep until there is news, or for a tick."""
@@ -106,3 +114,11 @@ class Lifetime:
         self.vitals.beat = time.monotonic()
         if self._stop_asked and time.monotonic() > self._stop_asked + GRACE:
             raise Stopped
+
+
+def _give_up(*_: object) -> None:
+    """End as in a crash, which loses nothing. An exception could unwind into storing a half-taught model."""
+    try:
+        log.error("Stopping in the middle of a turn, held up by something like an extractor or the schema registry")
+    finally:
+        os._exit(1)

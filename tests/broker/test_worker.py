@@ -233,6 +233,26 @@ def test_a_registry_outage_pauses_the_worker_and_makes_no_dead_letter(deploy, mo
     site.finish()
 
 
+def test_a_stop_between_two_partitions_of_a_fetch_stores_just_what_was_learned(deploy, monkeypatch):
+    site, learn, taught = deploy(), Engine.learn, []
+    site.teach(10)
+
+    def learn_only_once(*arguments, **flags):
+        if taught:
+            raise RegistryUnavailable("It is down.", "Wait.")
+        taught.append(learn(*arguments, **flags))
+        return taught[0]
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Engine, "learn", learn_only_once)
+        worker = site.embed()
+        worker.until(lambda: worker.vitals.waiting_for == "the schema registry").stop()
+
+    assert 0 < site.snapshots()[0][0].learned == taught[0].taught < 10
+    site.embed()
+    site.finish()
+
+
 def test_a_missing_topic_ends_the_worker_with_the_remedy(deploy):
     site = deploy()
     worker = site.embed().serving()

@@ -1,0 +1,23 @@
+import subprocess
+import sys
+
+STUCK = """
+import signal, time
+from streamnb.kafka import lifetime
+lifetime.LAST_CALL = 1
+lifetime.Lifetime().stop_on_signals()
+try:
+    while True:
+        signal.raise_signal(signal.SIGTERM)
+        time.sleep(0.2)
+finally:
+    print("unwound")
+"""
+
+
+def test_a_turn_that_never_ends_cannot_outlast_sigterm_however_often_it_is_sent():
+    ended = subprocess.run([sys.executable, "-uc", STUCK], capture_output=True, text=True, timeout=60)
+
+    assert "Stopping in the middle of a turn" in ended.stdout
+    assert "unwound" not in ended.stdout
+    assert ended.returncode == 1
