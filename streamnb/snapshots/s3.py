@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, gettempdir
 from typing import Any
 
 from obstore.exceptions import BaseError
@@ -15,7 +15,9 @@ from obstore.store import S3Store
 from streamnb.settings.snapshots import SnapshotSettings
 from streamnb.snapshots import format
 from streamnb.snapshots.format import Snapshot
-from streamnb.snapshots.stores import StoreUnavailable, Vanished
+from streamnb.snapshots.stores import StoreUnavailable, Vanished, sweep
+
+PASSING = "streamnb-snapshot-"
 
 
 class Bucket:
@@ -47,7 +49,7 @@ class Bucket:
         return {each["path"].removeprefix(self._prefix): each["size"] for each in listed}
 
     def read(self, name: str) -> Snapshot:
-        with self._explained("read"), TemporaryDirectory(prefix="streamnb-") as folder:
+        with self._explained("read"), _passage() as folder:
             try:
                 download = self._store.get(self._prefix + name)
             except FileNotFoundError:
@@ -57,7 +59,7 @@ class Bucket:
             return format.read(path, f"Snapshot {name}")
 
     def write(self, name: str, snapshot: Snapshot) -> None:
-        with self._explained("write"), TemporaryDirectory(prefix="streamnb-") as folder:
+        with self._explained("write"), _passage() as folder:
             format.write(path := Path(folder, name), snapshot)
             self._store.put(self._prefix + name, path, max_concurrency=4)
 
@@ -75,6 +77,11 @@ class Bucket:
                 "Check that the bucket exists, that the endpoint, region and keys under [snapshots] are right, "
                 "and that the temporary folder has free space.",
             ) from None
+
+
+def _passage() -> TemporaryDirectory[str]:
+    sweep(Path(gettempdir()), PASSING)
+    return TemporaryDirectory(prefix=PASSING)
 
 
 def _gist(error: Exception) -> str:

@@ -52,6 +52,14 @@ def open_store(settings: SnapshotSettings, group: str | None) -> Store:
     return Folder(Path(settings.location, folder))
 
 
+def sweep(folder: Path, prefix: str) -> None:
+    """Remove the temporary folders that killed processes left behind."""
+    for partial in folder.glob(f"{prefix}*"):
+        with suppress(FileNotFoundError):
+            if partial.stat().st_mtime < time.time() - ABANDONED_AFTER:
+                shutil.rmtree(partial, ignore_errors=True)
+
+
 class Folder:
     def __init__(self, path: Path) -> None:
         self.location = str(path)
@@ -75,19 +83,12 @@ class Folder:
     def write(self, name: str, snapshot: Snapshot) -> None:
         with self._explained("write"):
             self._path.mkdir(0o700, parents=True, exist_ok=True)
-            self._sweep()
+            sweep(self._path, format.PARTIAL)
             format.write(self._path / name, snapshot)
 
     def delete(self, name: str) -> None:
         with self._explained("delete"):
             (self._path / name).unlink(missing_ok=True)
-
-    def _sweep(self) -> None:
-        """Remove what killed writers left behind."""
-        for partial in self._path.glob(f"{format.PARTIAL}*"):
-            with suppress(FileNotFoundError):
-                if partial.stat().st_mtime < time.time() - ABANDONED_AFTER:
-                    shutil.rmtree(partial, ignore_errors=True)
 
     @contextmanager
     def _explained(self, verb: str) -> Iterator[None]:

@@ -1,5 +1,6 @@
 import os
 import socket
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 from streamnb.model.state import State
 from streamnb.settings.snapshots import SnapshotSettings
 from streamnb.snapshots.format import PARTIAL, Snapshot
+from streamnb.snapshots.s3 import PASSING
 from streamnb.snapshots.stores import StoreUnavailable, Vanished, open_store
 
 SNAPSHOT = Snapshot(State({"learned": 3}, {"counts": np.arange(3.0)}))
@@ -55,6 +57,17 @@ def test_abandoned_partial_files_are_removed_and_fresh_ones_left(folder):
     os.utime(abandoned, (0, 0))
     store.write("a", SNAPSHOT)
     assert (abandoned.exists(), fresh.exists()) == (False, True)
+
+
+def test_what_a_killed_upload_left_in_the_temporary_folder_is_removed(bucket, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    abandoned, fresh, foreign = (tmp_path / name for name in (PASSING + "abandoned", PASSING + "fresh", "streamnb-x"))
+    for each in (abandoned, fresh, foreign):
+        each.mkdir()
+    for old in (abandoned, foreign):
+        os.utime(old, (0, 0))
+    store_of(bucket).write("a", SNAPSHOT)
+    assert set(tmp_path.iterdir()) == {fresh, foreign}
 
 
 def test_a_server_that_is_down_is_not_an_empty_store(bucket):
