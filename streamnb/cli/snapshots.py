@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from streamnb.cli.options import Config, prepare
-from streamnb.errors import SettingsError
+from streamnb.errors import SettingsError, StreamNBError
 
 if TYPE_CHECKING:
+    from streamnb.settings.load import Settings
     from streamnb.snapshots.progress import Skip
+    from streamnb.snapshots.rollback import Rollback
 
 snapshots = typer.Typer(help="Look after the stored models.", no_args_is_help=True)
 
@@ -61,6 +63,9 @@ def rollback(
     forget_skips: Annotated[
         bool, typer.Option("--forget-skips", help="Learn again what earlier rollbacks skipped.")
     ] = False,
+    accept_gap: Annotated[
+        bool, typer.Option("--accept-gap", help="Do not check that the labelled topics can teach the rest again.")
+    ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would happen, and change nothing.")] = False,
     config: Config = None,
 ) -> None:
@@ -77,13 +82,34 @@ def rollback(
     from streamnb.snapshots.rollback import plan_rollback, roll_back
 
     plan = plan_rollback(settings, to, [_parse_skip(text) for text in skip or ()], forget_skips=forget_skips)
-    base = f"snapshot {plan.base.id}, with {plan.base.learned:,} events learned" if plan.base else "an empty model"
+    if not accept_gap:
+        _refuse_gaps(settings, plan)
     if dry_run:
-        print(f"Would roll back to {base}.")
+        print(f"Would roll back to {plan.origin}.")
     else:
-        print(f"Rolled back to {base}. It is now snapshot {roll_back(settings, plan).id}.")
+        print(f"Rolled back to {plan.origin}. It is now snapshot {roll_back(settings, plan).id}.")
     skipped = ", ".join(map(str, plan.snapshot.generation.skipped))
     print(f"Workers learn the later labels again, {f'except {skipped}' if skipped else 'and skip none'}.")
+
+
+def _refuse_gaps(settings: "Settings", plan: "Rollback") -> None:
+    """Every running worker would follow the rollback, meet the gap, and stop."""
+    from streamnb.kafka.checks import require_history
+    from streamnb.kafka.refusals import Gap
+
+    if plan.drops_files:
+        raise StreamNBError(
+            "The model holds events from `streamnb replay --save`, which this rollback would lose.",
+            "Run `streamnb replay --save` again instead, or add --accept-gap to go on without them.",
+        )
+    if settings.kafka and settings.kafka.labelled:
+        try:
+            require_history(settings.kafka, plan.snapshot.progress, plan.snapshot.generation)
+        except Gap as gap:
+            raise Gap(
+                f"Workers could not go on from {plan.origin}. {gap.problem}",
+                "Choose a later snapshot, or add --accept-gap both here and to `streamnb run`.",
+            ) from None
 
 
 def _parse_skip(text: str) -> "Skip":

@@ -20,6 +20,7 @@ from streamnb.settings.kafka import KafkaSettings
 from streamnb.settings.load import Settings
 from streamnb.snapshots.catalog import Catalog
 from streamnb.snapshots.format import Snapshot
+from streamnb.snapshots.progress import Generation, Progress
 from streamnb.snapshots.recovery import Restored, recover
 from streamnb.wire.registry import Registry
 
@@ -163,16 +164,26 @@ class Checks:
         return f"allowed for ids that start with {transactional_id(kafka, '')}"
 
     def _history(self, kafka: KafkaSettings, restored: Restored) -> str:
-        def place(life: Lifetime) -> None:
-            whole = needs_whole_history(restored, self._has_committed)
-            with closing(Follower(kafka, life, restored.progress, whole_history=whole, accept_gap=False)) as follower:
-                while not follower.place():
-                    if life.stopping:
-                        raise Stopped
-                    life.rest()
-
-        _impatiently(place, None)
+        first_start = restored.first_start and not self._has_committed
+        require_history(kafka, restored.progress, restored.generation, first_start=first_start)
         return "no gap between the model and the topics"
+
+
+def require_history(
+    kafka: KafkaSettings, progress: Progress, generation: Generation, *, first_start: bool = False
+) -> None:
+    """Raises the Gap that would stop a worker which went on from here."""
+    whole = needs_whole_history(progress, generation, first_start=first_start)
+
+    def place(life: Lifetime) -> None:
+        with closing(Follower(kafka, life, progress, whole_history=whole, accept_gap=False)) as follower:
+            while not follower.place():
+                if life.stopping:
+                    raise Stopped
+                life.rest()
+
+    with explaining():
+        _impatiently(place, None)
 
 
 def _result(subject: str, check: Callable[[], str]) -> Result:

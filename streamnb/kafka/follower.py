@@ -14,16 +14,14 @@ from streamnb.kafka.lifetime import Lifetime
 from streamnb.kafka.refusals import Gap, passes
 from streamnb.kafka.unpacking import Fetched
 from streamnb.settings.kafka import KafkaSettings
-from streamnb.snapshots.progress import Progress
-from streamnb.snapshots.recovery import Restored
+from streamnb.snapshots.progress import Generation, Progress
 
 log = structlog.get_logger()
 
 
-def needs_whole_history(restored: Restored, group_has_run: bool) -> bool:
+def needs_whole_history(progress: Progress, generation: Generation, *, first_start: bool = False) -> bool:
     """Only a first start, or a model whose history came from files, may begin with whatever the topics retain."""
-    is_first = restored.first_start and not group_has_run
-    return not (is_first or restored.progress.offsets or restored.generation.replayed)
+    return not (first_start or progress.offsets or generation.replayed)
 
 
 class Follower:

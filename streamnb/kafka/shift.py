@@ -37,7 +37,8 @@ class Shift(ExitStack):
         self._labelled_only = set(kafka.labelled) - set(kafka.unlabelled)
         self._engine = Engine(settings, restored.model)
         restored.model.watch_quality()
-        whole_history = needs_whole_history(restored, has_run)
+        first_start = restored.first_start and not has_run
+        whole_history = needs_whole_history(restored.progress, restored.generation, first_start=first_start)
         latest = kafka.unlabelled if kafka.start == "latest" else ()
         with ExitStack() as opened:
             self._follower = Follower(

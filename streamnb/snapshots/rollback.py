@@ -20,6 +20,11 @@ START = "start"  # as a target: the empty model
 class Rollback(NamedTuple):
     base: Entry | None  # None for the empty model
     snapshot: Snapshot
+    drops_files: bool  # whether events from `replay --save` go, though no snapshot without them was named
+
+    @property
+    def origin(self) -> str:
+        return f"snapshot {self.base.id}, with {self.base.learned:,} events learned" if self.base else "an empty model"
 
 
 def plan_rollback(settings: Settings, to: str | None, skips: Sequence[Skip], *, forget_skips: bool = False) -> Rollback:
@@ -35,7 +40,7 @@ def plan_rollback(settings: Settings, to: str | None, skips: Sequence[Skip], *, 
 
     if to == START:
         empty = Model(settings.fields, settings.model).state()
-        return Rollback(None, Snapshot(empty, generation=generation))
+        return Rollback(None, Snapshot(empty, generation=generation), replaced.replayed)
     for entry, snapshot in catalog.readable(catalog.find(to) if to else entries):
         # A range that the snapshot treated otherwise than the new generation will must still lie ahead of it.
         disputed = set(skipped).symmetric_difference(snapshot.generation.skipped)
@@ -48,7 +53,8 @@ def plan_rollback(settings: Settings, to: str | None, skips: Sequence[Skip], *, 
             )
         if not passed and _fits(entry, snapshot, settings, insist=bool(to)):
             generation = replace(generation, replayed=snapshot.generation.replayed)
-            return Rollback(entry, replace(snapshot, generation=generation))
+            drops_files = replaced.replayed and not generation.replayed and not to
+            return Rollback(entry, replace(snapshot, generation=generation), drops_files)
     if to:
         raise StreamNBError(f"Snapshot {to} is damaged.", "Choose another from `streamnb snapshots list`.")
     raise StreamNBError(

@@ -166,6 +166,22 @@ def test_running_replicas_follow_a_rollback_and_skip_its_labels_across_restarts(
     site.embed(rebuild=True).serving().has_learned(40)
 
 
+def test_a_rollback_to_before_labels_that_have_expired_is_refused(site, capsys):
+    site.teach(10)
+    site.embed().has_learned(30).stop()
+    site.cluster.expire(site.labels, 0, before=23)
+    stored = len(site.snapshots())
+
+    for target, gone in (("0-20", "Offsets 20 to 22"), ("start", "Offsets 0 to 22")):
+        with pytest.raises(SystemExit, match="1"):
+            main(["snapshots", "rollback", "--to", target, "-c", str(site.file)])
+        assert gone in capsys.readouterr().err
+
+    assert len(site.snapshots()) == stored
+    command(site, "snapshots", "rollback", "--to", "0-20", "--accept-gap")
+    site.embed(accept_gap=True).has_learned(27)
+
+
 def test_the_worker_goes_on_from_a_replayed_file_at_the_time_it_ends(deploy):
     site, until = deploy(), round(time.time()) - 100
     history = labelled(30)

@@ -2,8 +2,11 @@ import json
 
 import pytest
 
+from streamnb.snapshots.history import resume, save
 from tests.cli.stored import stored_at
 from tests.snapshots.replica import Replica, files_of
+
+OFFLINE = "snapshots", "rollback", "--accept-gap"  # it asks no broker
 
 
 @pytest.fixture
@@ -28,7 +31,7 @@ def test_an_empty_list_says_where_it_looked(streamnb):
 
 
 def test_rollback_takes_the_bad_labels_out_and_says_what_it_did(streamnb, settings):
-    printed = streamnb("snapshots", "rollback", "--skip", "labels:0:20-28", "--skip", "labels:0:29").out
+    printed = streamnb(*OFFLINE, "--skip", "labels:0:20-28", "--skip", "labels:0:29").out
     assert "Rolled back to snapshot 0-20, with 20 events learned. It is now snapshot 1-20." in printed
     assert "except labels:0:20-28, labels:0:29-29" in printed
     assert Replica(settings).read_to(50).stop().classes == {"ham": 20, "spam": 20}
@@ -36,8 +39,18 @@ def test_rollback_takes_the_bad_labels_out_and_says_what_it_did(streamnb, settin
 
 def test_a_dry_run_changes_nothing(streamnb, settings):
     before = files_of(settings)
-    assert "Would roll back to snapshot 0-10" in streamnb("snapshots", "rollback", "--to", "0-10", "--dry-run").out
+    assert "Would roll back to snapshot 0-10" in streamnb(*OFFLINE, "--to", "0-10", "--dry-run").out
     assert files_of(settings) == before
+
+
+@pytest.mark.parametrize("target", [["--to", "start"], ["--skip", "labels:0:30-35"]])
+def test_a_rollback_drops_events_from_files_only_when_told_to(streamnb, settings, target):
+    save(settings, (resumed := resume(settings)).model, resumed=resumed)
+    before = files_of(settings)
+    done = streamnb("snapshots", "rollback", *target)
+    assert "replay --save`, which this rollback would lose" in done.err
+    assert (done.status, files_of(settings)) == (1, before)
+    assert streamnb(*OFFLINE, *target).status == 0
 
 
 @pytest.mark.parametrize(
