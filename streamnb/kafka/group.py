@@ -55,9 +55,7 @@ class Group:
         self.positions: dict[TopicPartition, int] = {}
         self._uncommitted: dict[TopicPartition, int] = {}
         self._layouts: dict[str, Layout] = {}
-        self._tails: dict[
-            tuple[TopicPartition, int], int
-        ] = {}  # where to read instead of a committed offset that is lost
+        self._tails: dict[tuple[TopicPartition, int], int] = {}  # where to read instead of a lost committed offset
         self._kafka, self._life, self._replica = kafka, life, replica
         self._latest, self._lossless, self._joined = set(latest), lossless, False
         self._consumer = life.patiently(
@@ -148,8 +146,9 @@ class Group:
     def _take_up(self, member: ConsumerGroupMetadata) -> bool:
         owned = sorted(self._consumer.assignment())
         offsets = self._committed(owned)
-        for topic in {p.topic for p in owned if p not in offsets} & self._latest:
+        for topic in sorted({p.topic for p in owned if p not in offsets} & self._latest):
             if not self._begin_at_the_end(topic, owned):
+                self.rewind()  # an earlier topic's ends cannot be committed without a generation
                 return False
             offsets = self._committed(owned) | self._uncommitted
         starts = self._life.call(lambda: self._consumer.beginning_offsets(owned)) if owned else {}

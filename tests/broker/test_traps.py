@@ -1,6 +1,7 @@
 """The ways in which kafka-python could lose or double output, each sprung on purpose."""
 
 import threading
+from contextlib import closing
 
 import pytest
 from kafka import OffsetAndMetadata, TopicPartition, errors
@@ -13,6 +14,7 @@ from streamnb.engine import Engine
 from streamnb.kafka import clients
 from streamnb.kafka.group import Group
 from streamnb.kafka.internals import Membership
+from streamnb.kafka.lifetime import Lifetime
 from tests.waiting import eventually
 
 
@@ -183,3 +185,19 @@ def test_a_join_that_breaks_off_after_assigning_is_made_again(site, once):
     site.ask(10)
 
     site.finish()
+
+
+def test_a_member_that_waits_for_a_siblings_start_has_nothing_to_commit(deploy):
+    site = deploy()
+    kafka, (own, shared) = site.settings.kafka, sorted([site.events, site.labels])
+    with (
+        closing(Group(kafka, Lifetime(), "a", [shared])) as sibling,
+        closing(Group(kafka, Lifetime(), "b", [own, shared], latest=[own, shared])) as waiting,
+    ):
+        eventually(lambda: sibling.poll() and sibling.member)
+        eventually(lambda: sibling.poll() and waiting.poll() and len(sibling.positions) == 1)
+        eventually(lambda: waiting.poll() and waiting._membership.poll())
+        waiting.poll()
+
+        assert list(sibling.positions) == [TopicPartition(shared, 0)]
+        assert (waiting.member, waiting.uncommitted) == (None, {})
