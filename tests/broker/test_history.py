@@ -167,18 +167,19 @@ def test_running_replicas_follow_a_rollback_and_skip_its_labels_across_restarts(
 
 
 def test_a_rollback_to_before_labels_that_have_expired_is_refused(site, capsys):
+    earlier = site.snapshots()[0][0].id
     site.teach(10)
     site.embed().has_learned(30).stop()
     site.cluster.expire(site.labels, 0, before=23)
     stored = len(site.snapshots())
 
-    for target, gone in (("0-20", "Offsets 20 to 22"), ("start", "Offsets 0 to 22")):
+    for target, gone in ((earlier, "Offsets 20 to 22"), ("start", "Offsets 0 to 22")):
         with pytest.raises(SystemExit, match="1"):
             main(["snapshots", "rollback", "--to", target, "-c", str(site.file)])
         assert gone in capsys.readouterr().err
 
     assert len(site.snapshots()) == stored
-    command(site, "snapshots", "rollback", "--to", "0-20", "--accept-gap")
+    command(site, "snapshots", "rollback", "--to", earlier, "--accept-gap")
     site.embed(accept_gap=True).has_learned(27)
 
 

@@ -237,11 +237,13 @@ def test_a_stop_between_two_partitions_of_a_fetch_stores_just_what_was_learned(d
     site, learn, taught = deploy(), Engine.learn, []
     site.teach(10)
 
-    def learn_only_once(*arguments, **flags):
+    def learn_only_once(engine, records, **flags):
         if taught:
             raise RegistryUnavailable("It is down.", "Wait.")
-        taught.append(learn(*arguments, **flags))
-        return taught[0]
+        learned = learn(engine, records, **flags)
+        if records.topic == site.labels:  # and not the warm-up's
+            taught.append(learned)
+        return learned
 
     with monkeypatch.context() as patch:
         patch.setattr(Engine, "learn", learn_only_once)
