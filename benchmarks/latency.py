@@ -17,7 +17,7 @@ from benchmarks.report import Table, at_most
 from benchmarks.streams import is_labelled
 
 RATE = 1_000
-EVENTS = 7_500
+EVENTS = 45_000  # long enough to take in several refits
 LABEL_EVERY = 10
 TARGET = 50  # milliseconds
 METHOD = """\

@@ -33,7 +33,7 @@ def explanation(reader: Reader, store: Store, event: Mapping[str, Any], features
 
     def value(field: int) -> str:
         if fields["kind"][field] == WORDS:
-            return f"{points[field]:.0f} words"
+            return f"length {points[field]:.0f}"
         return f"{picker(reader.names[field])(event)}"[:60]
 
     # A stem is credited to its word, since both point at the same letters.

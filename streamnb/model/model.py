@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from streamnb.errors import BadEvent, Cause
-from streamnb.kernels import Ints, Structs
+from streamnb.kernels import Ints, Keys, Structs
 from streamnb.model import loop, state, upkeep
 from streamnb.model.batch import Ask, Batch, Because, Outcome
 from streamnb.model.counting.packing import cost
@@ -24,6 +24,7 @@ from streamnb.model.summary import Summary, summarise
 from streamnb.model.values import fold
 
 PROBES = 32  # labelled events of a batch that are scored for live quality
+BUSY, PROBE_EVERY = 256, 8192  # large batches mean a backlog, and then only one in several is sampled
 NO_CLASSES = np.full(1, -1)
 
 
@@ -36,7 +37,7 @@ class Model:
         self._labels = Labels(spec)
         self._store = upkeep.Store(self._reader, spec)
         self._scoreboard = Scoreboard()
-        self._watching = False
+        self._watching, self._unprobed = False, PROBE_EVERY
         self._lock = threading.RLock()
         if load_extractors:
             _ = self._reader.extractors  # a wrong name should fail now, and not at the first event
@@ -100,6 +101,10 @@ class Model:
             return outcome
 
     def _probe(self, batch: Batch) -> None:
+        self._unprobed += len(batch.events)
+        if len(batch.events) > BUSY and self._unprobed < PROBE_EVERY:
+            return
+        self._unprobed = 0
         labelled = [row for row, label in enumerate(batch.labels or ()) if label is not None]
         if (rows := labelled[:: len(labelled) // PROBES + 1]) and len(self._labels.names) > 1 and batch.labels:
             probe = Batch([batch.events[row] for row in rows], [batch.labels[row] for row in rows])
@@ -139,7 +144,7 @@ class Model:
             for row in np.flatnonzero(lessons["status"] > 0).tolist():
                 problems[row] = self._reader.problem(batch.events[row], *lessons[["status", "culprit"]][row].item())
         if taught:
-            self._tally_spellings(lessons[lessons["status"] == loop.TAUGHT], list(spellings), classes)
+            self._tally_spellings(lessons, list(spellings), classes)
         facts, figures, ranked, chances = results
         if predicted < len(ranked):
             facts, figures, ranked, chances = (
@@ -188,16 +193,20 @@ class Model:
                 self._store.add_class(fold(spelling), self._labels.threshold(spelling))
             classes[code] = self._labels.number(spellings[code])
 
-    def _tally_spellings(self, taught: Structs, spellings: list[str], classes: Ints) -> None:
-        changes = np.bincount(taught["label"], minlength=len(classes)) - np.bincount(
-            taught["previous"], minlength=len(classes)
-        )
+    def _tally_spellings(self, lessons: Structs, spellings: list[str], classes: Ints) -> None:
+        taught = lessons["status"] == loop.TAUGHT
+        gains, losses = (np.bincount(lessons[key][taught], minlength=len(classes)) for key in ("label", "previous"))
+        changes = gains - losses
         for spelling, number, change in zip(spellings, classes.tolist(), changes.tolist(), strict=True):
             if number >= 0 and change:
                 self._labels.tally(number, spelling, change)
 
 
-def _digests(ids: Sequence[Any]) -> Any:
+def _digests(ids: Sequence[Any]) -> Keys:
     out = np.empty(len(ids), np.uint64)
-    digests(terminated([id if type(id) is str else "" if id is None else str(id) for id in ids]), out)
+    try:
+        text = terminated(ids)
+    except TypeError:
+        text = terminated(["" if id is None else str(id) for id in ids])
+    digests(text, out)
     return out

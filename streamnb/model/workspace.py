@@ -34,7 +34,7 @@ class Workspace(NamedTuple):
     by_view: Floats  # [view, class]
     by_number: Floats  # [field, :, class]
     pooled: Floats  # [field, :]: a number's mean and variance over all classes, and the ends of its usual range
-    known: Floats  # [view]
+    known: Floats  # [2, view]: how many known features the event has in each, and the share that one of them gets
     cache: Singles  # [place, class]
     found: Ints  # [2, :]: the slots of an event's known features, and which features they are
     shares: Singles
@@ -51,7 +51,7 @@ class Workspace(NamedTuple):
             np.zeros((views, classes)),
             np.zeros((fields, 6, classes)),
             np.zeros((fields, 4)),
-            np.zeros(views),
+            np.zeros((2, views)),
             aligned(CACHE_BYTES // 4 // padded(classes) * padded(classes), np.float32).reshape(-1, padded(classes)),
             np.empty((2, features), np.int64),
             np.empty(features, np.float32),

@@ -56,7 +56,8 @@ class Reader:
         if self._pickers:
             picks = self._pickers.items()
             found = [{name: value for name, pick in picks if (value := pick(event)) is not ABSENT} for event in events]
-        texts = [event.get(name, "") for event in found for name in self._texts]
+        names = _own_keys(found, self._texts)
+        texts = [event.get(name, "") for event in found for name in names]
         # The first field is usually there, which is much the quicker thing to check.
         if (not texts or "" in texts[:: len(self._texts)]) and any(map(self._declared.isdisjoint, found)):
             problems |= {
@@ -89,8 +90,9 @@ class Reader:
             return terminated(cells)
 
     def _number_cells(self, events: Events, problems: Problems) -> Floats:
-        if not (names := self._numbers):
+        if not self._numbers:
             return NO_NUMBERS
+        names = _own_keys(events, self._numbers)
         cells = [event.get(name) for event in events for name in names]
         try:
             if PLAIN_NUMBERS.issuperset(map(type, cells)):
@@ -115,7 +117,15 @@ class Reader:
         return BadEvent(Cause.NO_FIELDS, problem, "Check the names in [fields], or set [event] root for an envelope.")
 
 
-def terminated(cells: list[str]) -> Letters:
+def _own_keys(events: Events, names: list[str]) -> list[str]:
+    """The names as the very objects that the events use. Parsers share those, and a dict finds them by address."""
+    if len(events) < 32:
+        return names
+    keys = {key: key for key in events[0]}
+    return [keys.get(name, name) for name in names]
+
+
+def terminated(cells: Sequence[str]) -> Letters:
     """The strings end to end, each ended by a NUL. A NUL within one becomes a space."""
     codes = code_points("\0".join([*cells, ""]))
     if len(codes) - np.count_nonzero(codes) > len(cells):

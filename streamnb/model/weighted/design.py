@@ -17,6 +17,7 @@ from streamnb.model.weighted.evidence import (
     bucket_evidence,
     feature_evidence,
     leave_number_out,
+    length_evidence,
     look_up,
     moment_evidence,
     prepare,
@@ -82,9 +83,10 @@ def _describe(
     table[:] = 0.0
     for k in range(look_up(vocabulary, totals, features, own, space)):
         row = vocabulary.rows[space.found[0, k]]
-        feature_evidence(vocabulary, totals, space, space.found[0, k], label, own, ones, table[row.view_id], 1)
+        share = space.known[1, row.view_id]
+        feature_evidence(vocabulary, totals, space, space.found[0, k], label, own, share, ones, table[row.view_id], 1)
         if row.total * scale > COMMON:
-            shares[member.start + space.found[1, k]] = space.known[row.view_id]
+            shares[member.start + space.found[1, k]] = share
     for view in range(len(layout.views)):
         field = layout.views[view].field
         number = sample.points[index, field]
@@ -95,9 +97,8 @@ def _describe(
             leave_number_out(space, field, number, label, own * scale)
             moment_evidence(space, field, number, ones, table[view], 1)
             leave_number_out(space, field, number, label, 0.0)
-        for kind in range(KINDS):
-            for c in range(len(space.prior)):
-                table[view, kind, c] *= space.known[view]
+        elif layout.views[view].many:
+            length_evidence(space, view, ones, table[view], 1)
     # The prior keeps the event. Left out, it would always lean a hair away from the truth, and the fit would use that.
     for c in range(len(space.prior)):
         table[-1, PRIOR, c] = log(space.prior[c])

@@ -71,7 +71,7 @@ def prepare(layout: Layout, totals: Totals, space: Workspace) -> None:
 
 @step
 def look_up(vocabulary: Vocabulary, totals: Totals, features: Structs, own: float, space: Workspace) -> int:
-    """List an event's distinct, known features, and put in `known` the share that each gets in its view."""
+    """List an event's distinct, known features, and fill in `known`."""
     rows, visit, count = vocabulary.rows, np.uint32(next_visit(vocabulary)), 0
     least = own + FAINT / totals.clock[0].scale
     anticipate(rows, features)
@@ -81,19 +81,20 @@ def look_up(vocabulary: Vocabulary, totals: Totals, features: Structs, own: floa
         space.found[0, np.uint64(count)], space.found[1, np.uint64(count)] = slot, k
         count += (row.total > least) & (row.visit != visit)
         row.visit = visit
-    for view in range(len(space.known)):
-        space.known[view] = 0.0
+    counts, shares = space.known[0], space.known[1]
+    for view in range(len(counts)):
+        counts[view] = 0.0
     for k in range(count):
-        space.known[rows[np.uint64(space.found[0, k])].view_id] += 1
-    for view in range(len(space.known)):
-        space.known[view] = 1 / math.sqrt(space.known[view]) if space.known[view] > 1 else 1.0
+        counts[rows[np.uint64(space.found[0, k])].view_id] += 1
+    for view in range(len(counts)):
+        shares[view] = 1 / math.sqrt(counts[view]) if counts[view] > 1 else 1.0
     return count
 
 
 @step
 def feature_evidence(
     vocabulary: Vocabulary, totals: Totals, space: Workspace, slot: int, label: int, own: float,
-    weights: Floats, out: Singles, apart: int,
+    share: float, weights: Floats, out: Singles, apart: int,
 ) -> None:  # fmt: skip
     row, scale, prior = vocabulary.rows[slot], totals.clock[0].scale, space.prior
     entries, total = vocabulary.entries[row.start : row.start + row.size], max(row.total - own, 0.0) * scale
@@ -109,13 +110,18 @@ def feature_evidence(
     for k in range(len(entries)):
         c = np.uint64(entries[k].label)
         ratio = max(entries[k].count - (own if entries[k].label == label else 0.0), 0.0) * scale / prior[c]
-        soft = log(1 + ratio / 2)
+        soft = share * log(1 + ratio / 2)
         out[SOFT * apart, c] += weights[SOFT] * soft
-        out[SHARP * apart, c] += weights[SHARP] * log(1 + 4 * ratio)
+        out[SHARP * apart, c] += weights[SHARP] * share * log(1 + 4 * ratio)
         out[PURE * apart, c] += weights[PURE] * soft * purity
-    lengths, target, weight = space.by_view[row.view_id], out[LENGTH * apart], weights[LENGTH]
-    for k in range(len(prior)):
-        target[k] += weight * lengths[k]
+
+
+@step
+def length_evidence(space: Workspace, view: int, weights: Floats, out: Singles, apart: int) -> None:
+    """It is the same for each of a view's known features, so it is added once for them all."""
+    lengths, target, weight = space.by_view[view], out[LENGTH * apart], weights[LENGTH] * space.known[0, view]
+    for c in range(len(lengths)):
+        target[c] += weight * space.known[1, view] * lengths[c]
 
 
 @step

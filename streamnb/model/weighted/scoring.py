@@ -18,6 +18,7 @@ from streamnb.model.weighted.nudges import place_of
 from streamnb.model.workspace import Workspace, credit
 
 NOBODY = -1  # the class to leave out
+SPARSE = 100  # a feature that under one class in so many has seen is quicker to work out than to fetch as a whole row
 
 
 @step
@@ -43,15 +44,21 @@ def score(
     count = evidence.look_up(vocabulary, totals, features, 0.0, space)
     stride = 1 if memo.leader >= 0 else len(space.cache)
     for start in range(0, count, stride):
-        end = min(start + stride, count)
+        end, listed = min(start + stride, count), start
         _make_room(space, end - start)
         for k in range(start, end):
-            at = np.uint64(k)
-            row = rows[np.uint64(space.found[0, at])]
+            slot = space.found[0, np.uint64(k)]
+            row = rows[np.uint64(slot)]
+            share = space.known[1, row.view_id]
             if row.ticket < memo.first_ticket:
-                _cache_feature(vocabulary, totals, fit, space, space.found[0, at])
-            space.found[0, at], space.shares[at] = row.ticket - memo.first_ticket, space.known[row.view_id]
-        add_rows(sums, space.cache, space.found[0, start:end], space.shares[start:end])
+                sparse = row.size * SPARSE < len(sums)
+                out = space.sums[0:] if sparse else space.cache[_new_place(vocabulary, space, slot) :]
+                _add_feature(vocabulary, totals, fit, space, slot, share if sparse else 1.0, out)
+                if sparse:
+                    continue
+            space.found[0, np.uint64(listed)], space.shares[np.uint64(listed)] = row.ticket - memo.first_ticket, share
+            listed += 1
+        add_rows(sums, space.cache, space.found[0, start:listed], space.shares[start:listed])
         credit(space, sums, space.found[1, start])
 
     for index in range(len(points)):
@@ -60,7 +67,10 @@ def score(
             weights = fit.weights[field.view_id]
             _add_buckets(vocabulary, totals, space, layout.views[field.view_id].seed, points[index], weights)
             evidence.moment_evidence(space, index, points[index], weights, space.sums, 0)
-            credit(space, sums, len(features) + index)
+        for view in range(field.view_id, field.view_id + field.views):
+            if layout.views[view].many and space.known[0, view]:
+                evidence.length_evidence(space, view, fit.weights[view], space.sums, 0)
+        credit(space, sums, len(features) + index)
 
     for index in range(len(fit.grids)):
         grid = fit.grids[index]
@@ -80,14 +90,14 @@ def _add(sums: Singles, row: Singles, share: float) -> None:
 
 
 @step
-def _cache_feature(vocabulary: Vocabulary, totals: Totals, fit: Fit, space: Workspace, slot: int) -> None:
-    row, place = vocabulary.rows[slot], _new_place(vocabulary, space, slot)
-    evidence.feature_evidence(
-        vocabulary, totals, space, slot, NOBODY, 0.0, fit.weights[row.view_id], space.cache[place:], 0
-    )
+def _add_feature(
+    vocabulary: Vocabulary, totals: Totals, fit: Fit, space: Workspace, slot: int, share: float, out: Singles
+) -> None:
+    row = vocabulary.rows[slot]
+    evidence.feature_evidence(vocabulary, totals, space, slot, NOBODY, 0.0, share, fit.weights[row.view_id], out, 0)
     nudged = place_of(fit.nudged, row.key)
     if nudged >= 0:
-        _add(space.cache[place], fit.nudges[nudged], fit.weights[-1, NUDGES])
+        _add(out[0], fit.nudges[nudged], share * fit.weights[-1, NUDGES])
 
 
 @step
