@@ -27,7 +27,7 @@ def exercise(method: str) -> None:
     settings = Settings.model_validate({"fields": FIELDS, "model": spec, "output": {"explain": 3}})
     warm_up(settings)
     model, numbers = Model(settings.fields, settings.model), range(3000)
-    texts = [" ".join(f"w{n % 2 if k < 5 else n}x{k}" for k in range(60)) for n in numbers]
+    texts = [" ".join(f"w{n % 2 if k < 70 else n}x{k}" for k in range(90)) for n in numbers]
     events = [{"text": texts[n], "size": "sl"[n % 2], "total": n % 7, "weight": n % 11} for n in numbers]
     for day in (0, 1000):
         model.process(Batch(events, [n % 2 for n in numbers], times=np.full(len(events), day * DAY)))

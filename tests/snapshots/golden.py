@@ -31,6 +31,7 @@ EVENTS = [
 def taught_model():
     model = Model(SETTINGS.fields, SETTINGS.model)
     model.process(Batch(EVENTS, LABELS))
+    model.process(Batch(EVENTS[:1]))  # so that it holds fitted weights
     return model
 
 
