@@ -7,7 +7,7 @@ import typer
 
 from streamnb.cli.options import Config, prepare
 
-ACCEPT_GAP = "Go on although events or labels have expired unread, or an internal topic was deleted."
+ACCEPT_GAP = "Go on although events or labels have expired unread, or an internal topic or the offsets are gone."
 
 
 def join(

@@ -118,9 +118,7 @@ class Changelog:
         self._consumer.assign(places)
         for place in places:
             store, goal, offset = self.stores[place.partition], goals[place.partition], starts[place]
-            known = store.checkpoint
-            fits = known and known.changelog == goal.changelog and offset <= known.offset <= goal.offset
-            if known and fits and known.time > goal.time - self._trusted_for:
+            if (known := store.checkpoint) and known.leads_to(goal, offset, self._trusted_for):
                 offset = known.offset
             else:
                 store.clear()

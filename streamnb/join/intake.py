@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import repeat
 from typing import Any
 
@@ -10,7 +11,7 @@ import orjson
 
 from streamnb.errors import BadEvent, Cause
 from streamnb.join.labelling import Labeller, with_header
-from streamnb.join.messages import Event, Parts, Rank, Verdict, encode
+from streamnb.join.messages import FINAL, Event, Parts, Verdict, encode
 from streamnb.kafka.packing import with_trace_headers_only
 from streamnb.kernels import Ints
 from streamnb.model.labels import Labels
@@ -27,7 +28,6 @@ from streamnb.wire.times import SKEW
 from streamnb.wire.values import as_object, decode, keys
 
 LABEL_ROOM = 2 * 6 * MAX_LABEL_LENGTH + 1024  # two labels with every character escaped, their names, and a rank
-LOWEST: Rank = (-1, 0, "", 0, 0)
 NOT_FOUND = (Cause.NO_FIELDS, Cause.NO_LABEL, Cause.UNMATCHED_LABEL)  # no root, no label, no id
 
 
@@ -63,11 +63,12 @@ class Intake:
         )
         self._events = EventReader(places, self._registry, list(settings.fields), timed=False)
         self._verdicts = EventReader(places, self._registry, [], timed=bool(places.time))
+        self._spell_text = lru_cache(256)(self._spell_label)
         bare = _bare(places)
         self._bare_verdicts = None if bare == places else EventReader(bare, self._registry, [], timed=bool(bare.time))
 
     def events(self, records: Records, now: int, room: int, *, mixed: bool) -> Taken:
-        """On a mixed topic the worker learns a labelled event by itself, so here it only rules out the default."""
+        """On a mixed topic the worker learns a labelled event by itself, so here it withdraws any other label."""
         reading = self._events.read(records, labels=mixed)
         events, taken = reading.events, Taken(problems=reading.problems, skipped=reading.skipped)
         sources = records.take(events.rows)
@@ -78,7 +79,7 @@ class Intake:
         )
         for row, id, event, labelled, offset, time, key, headers, carried in zip(*columns, strict=False):
             if labelled:
-                taken.add(row, id, Verdict(now, LOWEST, None, None), room)
+                taken.add(row, id, Verdict(now, FINAL, None, None), room)
                 continue
             try:
                 parts = Parts(key, self._labeller.wrap(event, carried), headers)
@@ -125,7 +126,8 @@ class Intake:
             try:
                 if not teaches:
                     raise self._no_label(verdict)
-                taken.add(row, id, Verdict(now, rank, self._spell_label(label), original), room)
+                spelling = self._spell_text(label) if type(label) is str else self._spell_label(label)
+                taken.add(row, id, Verdict(now, rank, spelling, original), room)
             except BadEvent as problem:
                 taken.problems[row] = problem.with_traceback(None)
         return taken

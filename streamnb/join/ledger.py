@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from streamnb.join.messages import Entry, Event, Verdict
+from streamnb.join.messages import FINAL, Entry, Event, Verdict
 from streamnb.model.values import fold
 
 UNKNOWN = Entry()
@@ -36,6 +36,7 @@ class Ledger:
         self.changes: dict[bytes, Entry | None] = {}
         self.lessons: list[Lesson] = []
         self.unmatched: list[Verdict] = []
+        self.overruled: list[Verdict] = []  # by a label that the event itself came with
         self._rules = rules
 
     def add_event(self, id: bytes, event: Event) -> None:
@@ -54,8 +55,12 @@ class Ledger:
 
     def add_verdict(self, id: bytes, verdict: Verdict) -> None:
         entry = self._entry(id)
-        if entry.verdict and verdict.rank <= entry.verdict.rank:
-            return
+        if known := entry.verdict:
+            loser, winner = (verdict, known) if verdict.rank <= known.rank else (known, verdict)
+            if winner.rank == FINAL and loser.original:
+                self.overruled.append(loser)
+            if winner is known:
+                return
         if entry.event:
             self._settle(id, entry.event, verdict, entry.taught)
         else:
@@ -78,8 +83,11 @@ class Ledger:
 
     def _settle(self, id: bytes, event: Event, verdict: Verdict | None, taught: str | None) -> None:
         if verdict:
-            if fold(verdict.label or "") != fold(taught or ""):
-                self.lessons.append(Lesson(event, verdict.label, taught))
-                taught = verdict.label
-            verdict = Verdict(verdict.arrived, verdict.rank, verdict.label, None)
+            label = verdict.label
+            changed = fold(label) != fold(taught) if label and taught else label != taught
+            if changed:
+                self.lessons.append(Lesson(event, label, taught))
+                if label or self._rules.retractable:  # else the worker refuses it, and the next label is no first one
+                    taught = label
+            verdict = Verdict(verdict.arrived, verdict.rank, label, None)
         self.changes[id] = Entry(event, verdict, taught)

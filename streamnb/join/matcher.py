@@ -32,6 +32,11 @@ UNMATCHED = BadEvent(
     "No usable event with this id came within [join] keep of its label.",
     "Check that the event was sent with the same id, or raise keep.",
 )
+OVERRULED = BadEvent(
+    Cause.REFUSED_CORRECTION,
+    "The event with this id came with a label of its own, which the worker has learned.",
+    "To change that, send the whole event again with label and previous_label.",
+)
 
 
 class Matcher:
@@ -65,8 +70,9 @@ class Matcher:
             changes = [encode(entry) if entry else None for entry in ledger.changes.values()]
             turn.send(self._changelog.topic, internal_records(list(ledger.changes), changes), partition)
             turn.send(self._output, labelled_records(ledger.lessons, self._labeller), partition)
-            for originals in _originals(ledger.unmatched):
-                outbox.refuse(originals, UNMATCHED)
+            for verdicts, problem in ((ledger.unmatched, UNMATCHED), (ledger.overruled, OVERRULED)):
+                for originals in _originals(verdicts):
+                    outbox.refuse(originals, problem)
             turn.after_commit.append(partial(self._committed, store, ledger, checkpoints.get(partition)))
 
     def _enter(self, records: Records, ledger: Ledger, store: Store, horizon: Horizon) -> None:

@@ -6,6 +6,7 @@ Each is written as a MessagePack array, and is read for as long as `keep`: add f
 from msgspec import Struct, msgpack
 
 Rank = tuple[int, int, str, int, int]  # stated time, record's time, topic, partition, offset: the highest is the latest
+FINAL: Rank = (1 << 62, 0, "", 0, 0)  # the worker has learned the event under a label of its own
 
 
 class Parts(Struct, array_like=True, frozen=True, gc=False):

@@ -63,8 +63,11 @@ class Router:
             elif taken.problems:
                 self._pass_over(records, taken.problems)
             self._life.vitals.skipped += taken.skipped
-        for unreadable, problem in fetched.unreadable if is_feedback else ():
-            outbox.refuse(unreadable, problem)
+        for unreadable, problem in fetched.unreadable:
+            if is_feedback:
+                outbox.refuse(unreadable, problem)
+            elif len(unreadable):
+                self._pass_over(unreadable, dict.fromkeys(range(len(unreadable)), problem))
 
     def mark(self, positions: dict[TopicPartition, int], turn: Turn) -> None:
         """Call this after routing, so that a mark follows the records it vouches for."""

@@ -46,6 +46,14 @@ class Checkpoint(NamedTuple):
     offset: int
     time: float  # when that was the changelog's end
 
+    def leads_to(self, end: "Checkpoint", start: int, trusted_for: float) -> bool:
+        """Whether a changelog that runs from `start` to `end` still has all that this cache lacks."""
+        return (
+            self.changelog == end.changelog
+            and start <= self.offset <= end.offset
+            and end.time - self.time < trusted_for
+        )
+
 
 class Store:
     def __init__(self, folder: Path, rules: Rules, partitions: int = 1) -> None:

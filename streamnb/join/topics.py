@@ -50,6 +50,7 @@ def prepare(admin: Any, settings: Settings, *, accept_gap: bool) -> timedelta:
             f'The topic "{lost[0]}" is gone, and with it events that were waiting for their labels.',
             "Start again with --accept-gap to go on without them.",
         )
+    may_have_run = not has_run and names.changelog in found
     shared = {"max.message.bytes": str(output.max_bytes), "segment.ms": str(milliseconds(timedelta(days=1)))}
     if copies := output.settings.get("min.insync.replicas"):
         shared["min.insync.replicas"] = copies
@@ -70,6 +71,8 @@ def prepare(admin: Any, settings: Settings, *, accept_gap: bool) -> timedelta:
     found = topics.require(admin, read=internal, write=internal)
     for name, topic in found.items():
         _check_internal(topic, ours.partitions, policies[name]["cleanup.policy"])
+    if may_have_run and not accept_gap:
+        _check_unused(admin, names, found)
     tombstones = found[names.changelog].settings.get("delete.retention.ms")
     return timedelta(milliseconds=min(int(tombstones), 1 << 40)) if tombstones else timedelta(days=1)
 
@@ -90,6 +93,20 @@ def partition_counts(admin: Any, names: Collection[str]) -> dict[str, int]:
 
 def milliseconds(duration: timedelta) -> int:
     return round(duration.total_seconds() * 1000)
+
+
+def _check_unused(admin: Any, names: Names, found: dict[str, topics.Topic]) -> None:
+    """Kafka drops an empty group's offsets after a week. Starting over would hide a gap, and teach forgotten ids twice.
+
+    The changelog is asked first, because a sibling commits offsets before it writes there.
+    """
+    changelog = [TopicPartition(names.changelog, number) for number in range(found[names.changelog].partitions)]
+    if any(ends(admin, changelog).values()) and not topics.has_committed(admin, names.group, [found[names.by_id]]):
+        raise Gap(
+            f'The join has run before, but the offsets of its group "{names.group}" have expired or were deleted.',
+            "Start again with --accept-gap to read the inputs from their start. "
+            "An event that the join read more than [join] keep ago is then learned again.",
+        )
 
 
 def _check_output(output: topics.Topic, settings: Settings) -> None:

@@ -43,7 +43,7 @@ def required(settings: "Settings") -> JoinSettings:
         raise SettingsError("The join has no events to label.", "Name their topics in [kafka] unlabelled.")
     roles = {
         "[kafka] unlabelled": topics.unlabelled,
-        "[kafka] dead_letters": (topics.dead_letters,),
+        "[kafka] predictions or dead_letters": topics.outputs,
         "[join] feedback": join.feedback,
         "[join] output": (join.output,),
     }
@@ -52,6 +52,8 @@ def required(settings: "Settings") -> JoinSettings:
         for name in names:
             if seen.setdefault(name, role) != role:
                 raise SettingsError(f'"{name}" is in both {seen[name]} and {role}.', "Give each a topic of its own.")
+    if topics.labelled and join.output not in topics.labelled:
+        raise SettingsError(f'No worker would learn from [join] output "{join.output}".', "Add it to [kafka] labelled.")
     if join.default_label:
         _check_default(settings, join.default_label)
     return join

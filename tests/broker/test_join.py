@@ -3,18 +3,23 @@ import shutil
 import threading
 import time
 from collections import Counter
+from contextlib import closing
 
 import pytest
 
 from streamnb.errors import SettingsError
 from streamnb.join import joiner, matcher
 from streamnb.join.joiner import Joiner
+from streamnb.join.ledger import Rules
+from streamnb.join.messages import Entry
+from streamnb.join.store import Store
 from streamnb.join.topics import Names
 from streamnb.kafka.checks import Checks
 from streamnb.kafka.lifetime import Lifetime
 from streamnb.kafka.refusals import Gap
 from tests.broker.cluster import eventually
 from tests.broker.deployment import BAD, Embedded, spread
+from tests.join.messages import event as stored_event
 
 DEFAULT = {"join.default_label": "ham", "join.default_after": "1s"}
 
@@ -147,7 +152,7 @@ def test_defaults_fire_with_an_idle_feedback_topic_and_a_report_corrects_one(joi
 
 def test_no_default_fires_while_any_replica_has_feedback_that_it_cannot_read_yet(joining):
     join, ids = joining(DEFAULT), list(map(str, range(20)))
-    slow = join.cluster.producer(transactional_id=join.deployment.group + "-moderator")
+    slow = join.cluster.producer(transactional_id=join.deployment.group + "-moderator", transaction_timeout_ms=600_000)
     slow.begin_transaction()
     join.judge("spam", "0", producer=slow)  # holds up one partition, and so one of the two replicas
     join.send(*ids)
@@ -193,6 +198,25 @@ def test_the_changelog_mends_a_cache_that_is_stale_or_gone(joining, tmp_path):
     assert previous == taught(ids, (None, "a"), ("a", "b"), ("b", "c"), ("c", "d"))
 
 
+@pytest.mark.parametrize(("days", "labelled"), [(3, ["kept", "deleted"]), (4, ["kept"])])
+def test_a_cache_is_rebuilt_once_it_may_have_missed_a_deletion(joining, days, labelled):
+    join = joining({"join.partitions": 1})
+    running = join.embed()
+    join.send("kept")
+    join.stored(1)
+    running.stop()
+
+    [folder], now = join.cache.glob("*/*/0"), time.time()
+    entry = Entry(stored_event(round(now * 1000), '{"id": "deleted"}'))  # of which the changelog has no trace
+    with closing(Store(folder, Rules(keep=1))) as store:
+        store.apply({b"deleted": entry}, {b"deleted": None}, store.checkpoint._replace(time=now - days * 86_400))
+
+    join.embed()
+    join.judge("ham", "kept", "deleted")
+    join.stored(3)
+    assert join.lessons(len(labelled)) == taught(labelled, (None, "ham"))
+
+
 def test_matched_messages_are_trimmed_from_the_by_id_topic(joining, monkeypatch):
     monkeypatch.setattr(joiner, "TRIM_EVERY", 0)
     join = joining()
@@ -221,3 +245,20 @@ def test_a_lost_changelog_or_another_number_of_partitions_is_refused(joining):
     join.judge("ham", "a", "b")
     join.send("b")
     assert join.lessons(1) == taught(["b"], (None, "ham"))  # what the old cache knew of "a" is not believed
+
+
+def test_a_join_whose_offsets_are_gone_does_not_start_over_unless_told_to(joining):
+    join = joining()
+    running = join.embed()
+    join.send("a")
+    join.judge("ham", "a")
+    join.lessons(1)
+    running.stop()
+    group = join.names.group
+    eventually(lambda: join.cluster.admin.delete_consumer_groups([group])[group].exception(60) is None)
+    eventually(lambda: not join.cluster.committed(group))
+    assert isinstance(join.embed().failure(), Gap)
+
+    join.embed(accept_gap=True)
+    join.judge("spam", "a")
+    assert join.lessons(2) == taught(["a"], (None, "ham"), ("ham", "spam"))

@@ -1,10 +1,11 @@
 import random
 from collections import Counter, defaultdict
+from itertools import permutations
 
 import pytest
 
 from streamnb.join.ledger import Ledger, Rules
-from streamnb.join.messages import Event, decode_entry, encode
+from streamnb.join.messages import FINAL, Event, Verdict, decode_entry, encode
 from tests.join.messages import event, verdict
 
 PLAIN, WITH_DEFAULT = Rules(keep=100), Rules(keep=100, default_label="ham", default_after=10)
@@ -59,6 +60,20 @@ def test_an_edited_event_takes_the_place_of_the_one_that_was_taught():
 def test_an_edit_is_not_taught_to_a_model_that_cannot_forget_the_original():
     steps = event(1, "old"), verdict("ham", 2), event(3, "new")
     assert lessons(*steps, rules=PLAIN._replace(retractable=False)) == [(None, "ham")]
+
+
+def test_a_label_after_a_refused_retraction_is_not_a_second_first_label():
+    steps = event(), verdict("ham", 1), verdict(None, 2), verdict("spam", 3)
+    assert lessons(*steps, rules=PLAIN._replace(retractable=False)) == [(None, "ham"), ("ham", None), ("ham", "spam")]
+
+
+@pytest.mark.parametrize("steps", list(permutations([event(), verdict("spam", 1), Verdict(0, FINAL, None, None)])))
+def test_feedback_for_an_event_that_came_with_its_own_label_is_taken_back_or_reported(steps):
+    ledger = play(*steps, Verdict(1, FINAL, None, None), 1000, rules=WITH_DEFAULT)
+    outcome = [(lesson.previous, lesson.label) for lesson in ledger.lessons], ledger.overruled
+    was_taught = steps[-1].rank == FINAL
+    assert outcome == (([(None, "spam"), ("spam", None)], []) if was_taught else ([], [verdict("spam", 1)]))
+    assert ledger.unmatched == []
 
 
 def test_the_default_is_taught_once_when_it_is_due_and_a_report_corrects_it():

@@ -65,6 +65,21 @@ def test_a_cache_that_was_indexed_without_a_default_is_not_trusted_with_one(tmp_
         assert store.checkpoint is None
 
 
+@pytest.mark.parametrize(
+    ("start", "end", "trusted"),
+    [
+        (0, Checkpoint("topic-id", 9, 11.0), True),
+        (7, CHECKPOINT, True),
+        (0, Checkpoint("topic-id", 9, 11.5), False),
+        (0, Checkpoint("another-id", 9, 2.0), False),
+        (0, Checkpoint("topic-id", 6, 2.0), False),
+        (8, Checkpoint("topic-id", 9, 2.0), False),
+    ],
+)
+def test_a_cache_is_trusted_only_while_its_changelog_has_all_that_it_missed(start, end, trusted):
+    assert CHECKPOINT.leads_to(end, start, trusted_for=10) == trusted
+
+
 def test_a_damaged_cache_starts_empty(store, tmp_path):
     change(store, CHECKPOINT, a=Entry(event()))
     store.close()
