@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, Self, overload
 import numpy as np
 
 from streamnb.errors import BadEvent, Cause, SettingsError
+from streamnb.kernels import Floats
 from streamnb.model.batch import REASONS, Ask, Batch, Because, Outcome
 from streamnb.model.model import Model
 from streamnb.model.spec import Custom, Fields, ModelSpec, Section
@@ -19,9 +20,10 @@ from streamnb.model.summary import Summary
 from streamnb.model.values import is_missing
 from streamnb.settings.load import validate
 from streamnb.snapshots import format as snapshots
+from streamnb.wire.times import seconds
 
 Event = Mapping[str, Any]
-Time = datetime | float
+Time = datetime | np.datetime64 | float | str
 
 CHUNK = 1024  # events handled at a time, few enough to stay in the CPU's cache
 
@@ -102,7 +104,7 @@ class Classifier:
         """Learn an event, or raise BadEvent and learn nothing. With `previous_label`, correct or retract one.
 
         With neither label given, the event's own "label" and "previous_label" are used. `time` matters only with a
-        half-life by time, and defaults to now.
+        half-life by time. It defaults to now, but a correction must give the original's.
         """
         given = label is not None or previous_label is not None
         labels, previous = ([label], [previous_label]) if given else (None, None)
@@ -167,8 +169,12 @@ class Classifier:
         ids = [event.get("id") for event in _checked(events)]
         if labels is None:
             labels, previous = ([event.get(key) for event in events] for key in ("label", "previous_label"))
-        seconds = _seconds(times, len(events)) if isinstance(self._model.spec.half_life, timedelta) else None
-        outcome = self._model.process(Batch(events, labels, previous, ids, seconds), ask=Ask.NONE)
+        timed = isinstance(self._model.spec.half_life, timedelta)
+        if timed and times is None and not all(map(is_missing, previous or ())):
+            problem = "With a half-life by time, a correction must say when the corrected event was learned."
+            raise BadEvent(Cause.REFUSED_CORRECTION, problem, "Pass that as its time.")
+        batch = Batch(events, labels, previous, ids, _seconds(times, len(events)) if timed else None)
+        outcome = self._model.process(batch, ask=Ask.NONE)
         if outcome.taught + len(outcome.problems) == len(events):
             return outcome.problems
         unlabelled = BadEvent(Cause.NO_LABEL, "The event has no label.", 'Pass one, or put it in the event as "label".')
@@ -192,6 +198,8 @@ def _prediction(outcome: Outcome, i: int) -> Prediction:
 def _chunks(events: Iterable[Event], *others: Iterable[Any] | None) -> Iterator[tuple[Any, ...]]:
     """The events a chunk at a time, each with as many items of the other iterables."""
     iterables: list[Any] = [events, *others]
+    if any(isinstance(items, str | Mapping) for items in iterables):
+        raise TypeError("Pass a list of events, and a list with a label for each.")
     sizes = {len(items) for items in iterables if isinstance(items, Sized)}
     iterators = [None if items is None else iter(items) for items in iterables]
     while True:
@@ -210,8 +218,12 @@ def _checked(events: list[Event]) -> list[Event]:
     return events
 
 
-def _seconds(times: list[Time] | None, count: int) -> np.ndarray:
+def _seconds(times: list[Time] | None, count: int) -> Floats:
     """A time from the future counts as now, or it would make every other event ancient."""
-    stated = [time.timestamp() if isinstance(time, datetime) else time for time in times or [now()] * count]
-    seconds: np.ndarray = np.minimum(np.array(stated, np.float64), now())
-    return seconds
+    if times is None:
+        return np.full(count, now())
+    try:
+        stated = [time.timestamp() if isinstance(time, datetime) else seconds(str(time)) for time in times]
+    except ValueError:
+        raise ValueError("A time is a datetime, ISO 8601 text, or seconds or milliseconds since 1970.") from None
+    return np.array(stated).clip(max=now())

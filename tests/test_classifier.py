@@ -2,6 +2,7 @@ import pickle
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
+import numpy as np
 import pytest
 
 from streamnb import BadEvent, BadEvents, Classifier, SettingsError, StreamNBError
@@ -45,15 +46,42 @@ def test_mistakes_in_a_call_are_named():
         classifier.learn_many(messages(2000), ["a"] * 1999)
     with pytest.raises(BadEvent, match="no label"):
         classifier.learn({"text": "hello"})
+    with pytest.raises(TypeError, match="a label for each"):
+        classifier.learn_many(messages(3), "ham")
+    with pytest.raises(ValueError, match="negative"):
+        classifier.predict({"text": "hello"}, top=-1)
+    with pytest.raises(SettingsError, match="months"):
+        Classifier(TEXT, half_life="1M")
     assert classifier.learned == 0
 
 
-def test_a_time_is_a_datetime_or_seconds():
-    by_date, by_seconds = Classifier(TEXT, half_life="1d"), Classifier(TEXT, half_life="1d")
-    for day, event in enumerate(messages(5), 1):
-        by_date.learn(event, time=datetime(2024, 1, day, tzinfo=UTC))
-        by_seconds.learn(event, time=1704067200 + 86400 * (day - 1))
-    assert counts(by_date) == counts(by_seconds)
+def test_a_correction_under_a_half_life_must_give_the_original_time():
+    classifier = taught(TEXT, messages(5), half_life="1d")
+    with pytest.raises(BadEvent, match="when the corrected event was learned"):
+        classifier.learn(messages(1)[0], previous_label="c1")
+    assert classifier.learned == 5
+
+
+def test_a_data_frame_s_values_are_read_like_plain_ones():
+    framed = {
+        "text": np.str_("hi"),
+        "colour": np.array(["red", "blue"]),
+        "amount": np.float32("nan"),
+        "label": np.int8(1),
+    }
+    assert counts(taught(MIXED, [framed])) == counts(
+        taught(MIXED, [{"text": "hi", "colour": ["red", "blue"], "label": 1}])
+    )
+
+
+@pytest.mark.parametrize(
+    "time",
+    [datetime(2024, 1, 1, tzinfo=UTC), np.datetime64("2024-01-01"), "2024-01-01T00:00Z", 1704067200, 1704067200000],
+)
+def test_a_time_may_be_written_in_any_usual_way(time):
+    classifier = Classifier(TEXT, half_life="1d")
+    classifier.learn_many([{"text": "x"}] * 2, ["old", "new"], times=[time, 1704067200.0 + 86400])
+    assert counts(classifier)["weight", "old"] == pytest.approx(0.5)
 
 
 def test_a_file_that_is_not_a_model_is_refused(tmp_path):

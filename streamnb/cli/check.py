@@ -17,11 +17,14 @@ def check(
     settings = prepare(config)
 
     from streamnb.files.lines import printable
+    from streamnb.join.settings import join_settings
     from streamnb.kafka.checks import Checks
     from streamnb.kafka.clients import client_options
 
     if settings.kafka:
         client_options(settings.kafka)
+    if settings.join:
+        join_settings(settings)
     failed = False
     for verdict, subject, found, remedy in Checks(settings, create_topics=create_topics):
         failed |= verdict == "FAIL"

@@ -16,9 +16,9 @@ def join(
     """Match late labels to their events by id, until SIGTERM or SIGINT."""
     settings = prepare(config)
 
-    from streamnb.settings.join import required
+    from streamnb.join.settings import join_settings
 
-    section = required(settings)
+    section = join_settings(settings)
     cache = (config.parent if config else Path()) / Path(section.cache).expanduser()
     settings = settings.model_copy(update={"join": section.model_copy(update={"cache": str(cache)})})
 

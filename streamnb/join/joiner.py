@@ -16,6 +16,7 @@ from streamnb.join.changelog import FETCHES, Changelog
 from streamnb.join.ledger import Rules
 from streamnb.join.matcher import Matcher
 from streamnb.join.router import Router, warm_up
+from streamnb.join.settings import join_settings
 from streamnb.kafka import clients
 from streamnb.kafka.group import Group, Turn
 from streamnb.kafka.identity import replica_name
@@ -24,7 +25,7 @@ from streamnb.kafka.outbox import Outbox
 from streamnb.kafka.preflight import first_contact
 from streamnb.kafka.refusals import explaining
 from streamnb.kafka.transaction import Transactions
-from streamnb.settings import join, kafka
+from streamnb.settings import kafka
 from streamnb.settings.load import Settings
 
 TRIM_EVERY = 60.0  # seconds
@@ -35,7 +36,7 @@ log = structlog.get_logger()
 class Joiner:
     def __init__(self, settings: Settings, life: Lifetime, *, accept_gap: bool = False) -> None:
         self._settings, self._life, self._accept_gap = settings, life, accept_gap
-        self._join, theirs = join.required(settings), kafka.required(settings.kafka)
+        self._join, theirs = join_settings(settings), kafka.required(settings.kafka)
         self._names = topics.Names.of(theirs.group)
         self._kafka = theirs.model_copy(update={"group": self._names.group, "client": FETCHES | theirs.client})
         self._trim_at = time.monotonic() + TRIM_EVERY
@@ -129,7 +130,7 @@ class Joiner:
 
 
 def _rules(settings: Settings) -> Rules:
-    ours = join.required(settings)
+    ours = join_settings(settings)
     default_after = topics.milliseconds(ours.default_after) if ours.default_after else 0
     retractable = not isinstance(settings.model.half_life, float)
     return Rules(topics.milliseconds(ours.keep), ours.default_label, default_after, retractable)

@@ -92,6 +92,8 @@ class Model:
         With `learn=False` nothing changes, but every problem that learning would meet is still found. `top=0` lists
         every class.
         """
+        if top < 0 or explain < 0:
+            raise ValueError("top and explain cannot be negative.")
         with self._lock:
             if self._watching and learn and ask != Ask.ALL and batch.labels is not None:
                 self._probe(batch)

@@ -23,6 +23,8 @@ class Section(BaseModel):
 def _duration(value: object) -> timedelta:
     if isinstance(value, timedelta):
         return value
+    if str(value).strip().endswith("M"):
+        raise ValueError('should say "m" for minutes, or give months in days, such as "30d"')
     if match := re.fullmatch(r"\s*(\d{1,9}(?:\.\d+)?)\s*(ms|[smhdw])\s*", str(value).lower()):
         return timedelta(seconds=min(float(match[1]) * SECONDS[match[2]], 1e12))
     raise ValueError('should be a duration such as "90s", "15m", "12h" or "30d"')

@@ -5,7 +5,6 @@ import reprlib
 import unicodedata
 from collections.abc import Callable, Mapping
 from decimal import Decimal
-from math import isnan
 from numbers import Integral, Real
 from typing import Any
 
@@ -25,7 +24,9 @@ def spell(value: object) -> str:
 
 def is_missing(value: object) -> bool:
     """Null, blank text, or the NaN that data frames put in a gap."""
-    return not value.strip() if isinstance(value, str) else value is None or (isinstance(value, float) and isnan(value))
+    if isinstance(value, str):
+        return not value.strip()
+    return value is None or (not isinstance(value, int) and isinstance(value, Real) and value != value)
 
 
 def fold(text: str) -> str:
@@ -42,7 +43,7 @@ def picker(path: str, default: object = None) -> Callable[[Mapping[str, Any]], A
             return event[path]
         value: Any = event
         for key in steps:
-            if not isinstance(value, dict) or key not in value:
+            if not isinstance(value, dict | Mapping) or key not in value:
                 return default
             value = value[key]
         return value

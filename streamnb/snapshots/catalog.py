@@ -13,7 +13,7 @@ from streamnb.errors import SettingsError
 from streamnb.settings.load import Settings
 from streamnb.settings.snapshots import SnapshotSettings
 from streamnb.snapshots.format import Damaged, Snapshot
-from streamnb.snapshots.stores import open_store
+from streamnb.snapshots.location import open_store
 
 NAME = re.compile(r"(\d{6,})-(\d{12,})-(\d{8}T\d{6}Z)-(\d+)-([\w.-]+)\.safetensors", re.ASCII)
 

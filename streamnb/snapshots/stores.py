@@ -6,10 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Protocol
-from urllib.parse import quote
 
 from streamnb.errors import StreamNBError
-from streamnb.settings.snapshots import SnapshotSettings
 from streamnb.snapshots import format
 from streamnb.snapshots.format import Snapshot
 
@@ -38,18 +36,6 @@ class Store(Protocol):
     def write(self, name: str, snapshot: Snapshot) -> None: ...
 
     def delete(self, name: str) -> None: ...
-
-
-def open_store(settings: SnapshotSettings, group: str | None) -> Store:
-    """Each group has a folder of its own. Snapshots made with no group lie beside those folders."""
-    folder = quote(group or "", safe="")
-    if folder.startswith("."):
-        folder = "%2E" + folder[1:]
-    if settings.in_s3:
-        from streamnb.snapshots.s3 import Bucket
-
-        return Bucket(settings, folder)
-    return Folder(Path(settings.location, folder))
 
 
 def sweep(folder: Path, prefix: str) -> None:

@@ -58,7 +58,11 @@ class Cluster:
         return {(partition.topic, partition.partition): partition.offset for partition in found.topic_partitions}
 
     def members(self, group):
-        return self.admin.describe_consumer_groups([group])[group].result(60).members
+        try:
+            return self.admin.describe_consumer_groups([group], request_timeout=10)[group].result(60).members
+        except KafkaException:
+            self.admin = AdminClient(self.options)  # after a failover, the old one may never find the coordinator
+            raise
 
     def producer(self, **options):
         options = {name.replace("_", "."): value for name, value in options.items()}

@@ -47,3 +47,9 @@ for module in "elsewhere", "streamnb.one", "streamnb.two":
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert ["Compiling" in line for line in done.stderr.splitlines()] == [False, True, False, False]
+
+
+def test_check_refuses_join_settings_that_the_join_would(streamnb):
+    Path("streamnb.toml").write_text('[fields]\ntext = "text"\n[join]\nfeedback = ["verdicts"]\noutput = "labels"\n')
+    done = streamnb("check")
+    assert (done.status, "[kafka]" in done.err) == (2, True)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import yaml
 
-from streamnb.settings.join import required
+from streamnb.join.settings import join_settings
 from streamnb.settings.load import load_settings
 from tests.programs import output_of
 
@@ -31,7 +31,7 @@ def test_the_overlay_in_the_docs_runs_the_join_with_its_settings_and_its_cache_o
     [container] = pod["containers"]
     for variable in container["env"]:
         monkeypatch.setenv(variable["name"], variable["value"])
-    cache = Path(required(load_settings(mine / "streamnb.toml")).cache)
+    cache = Path(join_settings(load_settings(mine / "streamnb.toml")).cache)
 
     assert {"name": "settings", "configMap": {"name": settings}} in pod["volumes"]
     claim = join["volumeClaimTemplates"][0]["metadata"]["name"]
@@ -41,5 +41,5 @@ def test_the_overlay_in_the_docs_runs_the_join_with_its_settings_and_its_cache_o
 def test_composes_join_writes_to_the_workers_topic_and_caches_on_the_volume():
     settings = load_settings(ROOT / "deploy/streamnb.toml")
     service = yaml.safe_load((ROOT / "deploy/compose.yaml").read_text())["services"]["join"]
-    assert required(settings).output in settings.kafka.labelled
+    assert join_settings(settings).output in settings.kafka.labelled
     assert f"state:{Path(settings.join.cache).parent}" in service["volumes"]

@@ -1,8 +1,8 @@
 import pytest
 
 from streamnb.errors import SettingsError
+from streamnb.join.settings import join_settings
 from streamnb.join.topics import Names
-from streamnb.settings.join import required
 from streamnb.settings.load import Settings, validate
 
 KAFKA = {"brokers": "localhost:9092", "group": "g", "unlabelled": ["events"], "predictions": "predictions"}
@@ -31,7 +31,7 @@ DEFAULT = JOIN | {"default_label": "ham", "default_after": "7d"}
 )
 def test_settings_that_could_not_work_are_refused(sections, complaint):
     with pytest.raises(SettingsError, match=complaint):
-        required(validate(Settings, {"fields": {"text": "text"}, "kafka": KAFKA} | sections, None))
+        join_settings(validate(Settings, {"fields": {"text": "text"}, "kafka": KAFKA} | sections, None))
 
 
 def test_any_group_gets_legal_topic_names_of_its_own():

@@ -9,8 +9,9 @@ import pytest
 from streamnb.model.state import State
 from streamnb.settings.snapshots import SnapshotSettings
 from streamnb.snapshots.format import PARTIAL, Snapshot
+from streamnb.snapshots.location import open_store
 from streamnb.snapshots.s3 import PASSING
-from streamnb.snapshots.stores import StoreUnavailable, Vanished, open_store
+from streamnb.snapshots.stores import StoreUnavailable, Vanished
 
 SNAPSHOT = Snapshot(State({"learned": 3}, {"counts": np.arange(3.0)}))
 

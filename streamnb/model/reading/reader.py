@@ -5,7 +5,9 @@ import pkgutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from decimal import Decimal
 from functools import cached_property
+from itertools import repeat
 from numbers import Real
+from operator import is_
 from typing import Any
 
 import numpy as np
@@ -22,7 +24,7 @@ from streamnb.model.values import is_missing, picker, quoted, spell
 Problems = dict[int, BadEvent]
 Events = Sequence[Mapping[str, Any]]
 
-ABSENT = object()
+ABSENT, NOTHING = object(), ""
 PLAIN_NUMBERS = frozenset({int, float, type(None)})
 NO_NUMBERS = np.empty(0)
 
@@ -57,9 +59,11 @@ class Reader:
             picks = self._pickers.items()
             found = [{name: value for name, pick in picks if (value := pick(event)) is not ABSENT} for event in events]
         names = _own_keys(found, self._texts)
-        texts = [event.get(name, "") for event in found for name in names]
+        texts = [event.get(name, NOTHING) for event in found for name in names]
         # The first field is usually there, which is much the quicker thing to check.
-        if (not texts or "" in texts[:: len(self._texts)]) and any(map(self._declared.isdisjoint, found)):
+        if (not texts or any(map(is_, texts[:: len(names)], repeat(NOTHING)))) and any(
+            map(self._declared.isdisjoint, found)
+        ):
             problems |= {
                 row: self._no_fields(events[row]) for row, e in enumerate(found) if self._declared.isdisjoint(e)
             }
@@ -143,10 +147,10 @@ def _checked(problems: Problems, row: int, blank: Any, convert: Callable[..., An
 
 def _as_text(name: str, value: object) -> str:
     try:
-        if isinstance(value, list | tuple | set | frozenset):
+        if isinstance(value, list | tuple | set | frozenset | np.ndarray):
             return chr(ITEM_END).join(spell(item) for item in value if not is_missing(item))
         return "" if is_missing(value) else spell(value)
-    except ValueError:
+    except (ValueError, TypeError):
         problem = f'Field "{name}" holds {quoted(value)}, which is neither a plain value nor a list of them.'
         raise BadEvent(Cause.WRONG_TYPE, problem, f'Reach into an object with dots, as in "{name}.key".') from None
 
