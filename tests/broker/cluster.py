@@ -54,15 +54,14 @@ class Cluster:
         return self.admin.list_topics(topic, timeout=60).topics[topic].partitions
 
     def committed(self, group):
-        found = self.admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(group)])[group].result(60)
+        asked = [ConsumerGroupTopicPartitions(group)]
+        found = self._ask_coordinator(lambda: self.admin.list_consumer_group_offsets(asked, request_timeout=5)[group])
         return {(partition.topic, partition.partition): partition.offset for partition in found.topic_partitions}
 
     def members(self, group):
-        try:
-            return self.admin.describe_consumer_groups([group], request_timeout=10)[group].result(60).members
-        except KafkaException:
-            self.admin = AdminClient(self.options)  # after a failover, the old one may never find the coordinator
-            raise
+        return self._ask_coordinator(
+            lambda: self.admin.describe_consumer_groups([group], request_timeout=5)[group]
+        ).members
 
     def producer(self, **options):
         options = {name.replace("_", "."): value for name, value in options.items()}
@@ -99,6 +98,18 @@ class Cluster:
                     elif message.error().fatal():
                         raise KafkaException(message.error())
         return messages
+
+    def _ask_coordinator(self, ask):
+        """After a failover, a client may go on asking the old coordinator for ever. A new one finds the right one."""
+
+        def attempt():
+            try:
+                return ask().result(60)
+            except KafkaException:
+                self.admin = AdminClient(self.options)
+                raise
+
+        return eventually(attempt, ignoring=KafkaException)
 
     def _wait_for_leaders(self, topic, count):
         eventually(lambda: sum(partition.leader >= 0 for partition in self.partitions(topic).values()) == count)
