@@ -23,7 +23,7 @@ def test_a_wheel_and_a_git_url_each_give_replay_and_the_demo(tmp_path):
     run(sys.executable, "-m", "venv", "venv")
     [wheel], pip, streamnb = tmp_path.glob("dist/*.whl"), tmp_path / "venv/bin/pip", tmp_path / "venv/bin/streamnb"
     (tmp_path / "text.toml").write_text('[fields]\ntext = "text"\n')
-    for source in (wheel.as_uri(), f"git+{ROOT.as_uri()}"):
+    for source in (wheel.as_uri(), f"git+file://localhost{ROOT}"):
         run(pip, "install", "--no-compile", "--constraint", ROOT / "constraints.txt", f"streamnb[demo] @ {source}")
         answer = run(streamnb, "replay", "-", "-c", "text.toml", stdin="\n".join(map(json.dumps, EVENTS)))
         assert json.loads(answer)["label"] == "spam"

@@ -21,7 +21,8 @@ def features(value, field="text", **settings):
 def words(text, **settings):
     """The words and pairs of a text, as an explanation names them."""
     classifier = taught(TEXT, [{"text": text, "label": "a"}, {"text": "qqq", "label": "b"}], **settings)
-    return {because.feature for because in classifier.predict({"text": text}, explain=1000).because if because.field}
+    named = {because.feature for because in classifier.predict({"text": text}, explain=1000).because}
+    return {name for name in named if not name.startswith(("prior", "length "))}
 
 
 @pytest.mark.parametrize(
