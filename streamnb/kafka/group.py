@@ -4,6 +4,7 @@ A position is trusted only while every turn since the assignment has been commit
 transaction, every partition goes back to its committed offset.
 """
 
+import time
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any
@@ -19,6 +20,12 @@ from streamnb.kafka.refusals import Gap, passes
 from streamnb.kafka.unpacking import Fetched
 from streamnb.records import Records
 from streamnb.settings.kafka import KafkaSettings
+
+HANGING_AFTER = 30  # seconds
+HANGING = (
+    "A transaction still holds the group's offsets, and going on could answer events twice. "
+    "If this lasts, the broker has left it hanging: see docs/failures.md."
+)
 
 log = structlog.get_logger()
 
@@ -57,6 +64,7 @@ class Group:
         self._layouts: dict[str, Layout] = {}
         self._tails: dict[tuple[TopicPartition, int], int] = {}  # where to read instead of a lost committed offset
         self._kafka, self._life, self._replica = kafka, life, replica
+        self._settled_at = time.monotonic()
         self._latest, self._lossless, self._joined = set(latest), lossless, False
         self._consumer = life.patiently(
             lambda: clients.consumer(kafka, group_id=kafka.group, group_instance_id=replica)
@@ -83,16 +91,21 @@ class Group:
     def poll(self) -> Turn:
         """Never waits for records. The first call begins to join the group."""
         try:
-            return self._poll()
+            turn = self._poll()
         except errors.KafkaError as error:
             if not passes(error):
                 raise
             self.rewind()
             if isinstance(error, errors.OffsetOutOfRangeError | errors.LogTruncationError):
                 self._check_tails(error)
-            elif not isinstance(error, errors.UnstableOffsetCommitError):  # the last owner's transaction is still open
+            elif not isinstance(error, errors.UnstableOffsetCommitError):
                 self._life.hold_up("the group", error)
+            elif time.monotonic() > self._settled_at + HANGING_AFTER:  # sooner, the last owner may just be finishing
+                self._life.hold_up("the group's offsets", HANGING)
             return Turn()
+        if self.member:
+            self._settled_at = time.monotonic()
+        return turn
 
     def pass_over(self, partition: TopicPartition, offset: int) -> None:
         """Stop fetching a partition, and count it as read up to `offset`."""

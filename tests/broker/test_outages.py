@@ -7,15 +7,13 @@ import psutil
 import pytest
 
 from tests.broker.cluster import Cluster
-from tests.broker.faults import BROKER_SETTINGS, SETTINGS, Storm
+from tests.broker.faults import SETTINGS, Storm
 from tests.waiting import eventually
 
 
 @pytest.fixture(scope="module")
 def kafka(local_kafka):
-    with local_kafka(
-        settings=BROKER_SETTINGS | {"broker.session.timeout.ms": 3000, "broker.heartbeat.interval.ms": 500}
-    ) as kafka:
+    with local_kafka(settings={"broker.session.timeout.ms": 3000, "broker.heartbeat.interval.ms": 500}) as kafka:
         yield kafka
 
 

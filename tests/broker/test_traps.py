@@ -3,12 +3,14 @@
 import threading
 from contextlib import closing
 
+import confluent_kafka
 import pytest
 from kafka import OffsetAndMetadata, TopicPartition, errors
 from kafka.consumer.fetcher import Fetcher
 from kafka.coordinator.consumer import ConsumerCoordinator
 from kafka.producer.sender import Sender
 from kafka.producer.transaction_manager import TxnOffsetCommitHandler
+from structlog.testing import capture_logs
 
 from streamnb.engine import Engine
 from streamnb.kafka import clients
@@ -201,3 +203,20 @@ def test_a_member_that_waits_for_a_siblings_start_has_nothing_to_commit(deploy):
 
         assert list(sibling.positions) == [TopicPartition(shared, 0)]
         assert (waiting.member, waiting.uncommitted) == (None, {})
+
+
+def test_offsets_that_a_transaction_never_lets_go_of_are_waited_for_and_named(deploy, monkeypatch):
+    monkeypatch.setattr("streamnb.kafka.group.HANGING_AFTER", 0)
+    site = deploy()
+    site.teach(10)
+    site.ask(5)
+    holder = site.cluster.producer(transactional_id=f"{site.group}-holder")
+    with closing(confluent_kafka.Consumer(site.cluster.options | {"group.id": site.group})) as outsider:
+        holder.begin_transaction()
+        pending = [confluent_kafka.TopicPartition(site.events, 0, 1)]
+        holder.send_offsets_to_transaction(pending, outsider.consumer_group_metadata(), 60)
+    with capture_logs() as logs:
+        site.embed().until(lambda: "left it hanging" in str(logs))
+    assert site.answers() == []
+    holder.abort_transaction(60)
+    site.answered(5)
