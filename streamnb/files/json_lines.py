@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from streamnb.files.lines import Piece, Source
+from streamnb.files.lines import NEWLINE, Piece, Source
 from streamnb.records import Column
 
-NEWLINE, SPACE = b"\n "
+SPACE = ord(" ")
 
 
 def read_json_lines(source: Source, blocks: Iterable[bytes]) -> Iterator[Piece]:

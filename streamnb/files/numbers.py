@@ -6,6 +6,8 @@ from contextlib import suppress
 from itertools import islice
 from typing import Literal
 
+import msgspec
+
 from streamnb.errors import StreamNBError
 
 Mark = Literal[".", ","]
@@ -28,49 +30,61 @@ class Numbers:
     """Reads a table's number columns. The cells themselves show which decimal mark each one uses."""
 
     def __init__(self, name: str, delimiter: str, mark: Mark | None) -> None:
-        self._name, self._delimiter, self._given = name, delimiter, mark
+        self._name, self._given = name, mark
+        # Where semicolons separate cells, a point is as likely to group thousands.
+        self._presumed: Mark | None = None if delimiter == ";" else "."
         self._marks: dict[str, Mark] = {}
 
-    def study(self, column: str, cells: list[str]) -> None:
+    def study(self, column: str, cells: Sequence[str]) -> None:
         """Call this for every column before `read`, so that one column can settle another's doubt."""
-        if self._given or column in self._marks or not re.search("[.,]", "".join(cells)):
+        if self._given or column in self._marks:
             return
-        readings = map(marks, dict.fromkeys(cells))
+        text = "".join(cells)
+        readings = map(marks, dict.fromkeys(cells) if "." in text or "," in text else ())
         if telling := list(islice((found[0] for found in readings if len(found) == 1), 100)):
             self._marks[column] = max(telling, key=telling.count)
 
-    def read(self, column: str, cells: list[str], lines: list[int]) -> Sequence[float | str | None]:
+    def read(self, column: str, cells: Sequence[str], lines: list[int]) -> Sequence[float | str | None]:
         """The cells' numbers. What is no number stays as it is, for the model to refuse."""
         shown = set(self._marks.values())
         mark = self._given or self._marks.get(column) or (shown.pop() if len(shown) == 1 else None)
-        # Where semicolons separate cells, a point is as likely to group thousands.
-        point_is_decimal = mark == "." or (mark is None and self._delimiter != ";")
-        if point_is_decimal or "." not in "".join(cells):
-            with suppress(ValueError):
-                pointed = [cell.replace(",", ".") for cell in cells] if mark == "," else cells
-                return [float(cell) if cell else None for cell in pointed]
-        rewritten = {cell: _plain(cell, mark, point_is_decimal) for cell in dict.fromkeys(cells)}
-        for cell, number in rewritten.items():
-            if number is None:
+        if (mark or self._presumed) == "." or "." not in "".join(cells):
+            pointed = [cell.replace(",", ".") for cell in cells] if mark == "," else cells
+            with suppress(msgspec.ValidationError):  # several times as fast as float(), for numbers as JSON has them
+                given = pointed if all(pointed) else [cell or None for cell in pointed]
+                return msgspec.convert(given, list[float | None], strict=False)
+        numbers = {}
+        for cell in dict.fromkeys(cells):
+            try:
+                numbers[cell] = self._number(cell, mark)
+            except _Ambiguous:
                 raise StreamNBError(
                     f'{self._name}:{lines[cells.index(cell)]}: "{cell.strip()}" in column "{column}" could be '
-                    f"{_read(cell, '.')} or {_read(cell, ',')}, and no cell near it shows which.",
+                    f"{_pointed(cell, '.')} or {_pointed(cell, ',')}, and no cell near it shows which.",
                     "Name the decimal mark with --decimal . or --decimal ,",
-                )
-        return [rewritten[cell] for cell in cells]
+                ) from None
+        return list(map(numbers.__getitem__, cells))
+
+    def _number(self, cell: str, mark: Mark | None) -> float | str | None:
+        if not cell or cell.strip().lower() in MISSING:
+            return None
+        if (mark or self._presumed) == "." or "." not in cell:
+            try:
+                return float(cell.replace(",", ".") if mark == "," else cell)
+            except ValueError:
+                pass
+        possible = marks(cell)
+        if not possible or (mark and mark not in possible):
+            return cell
+        if not mark and len(possible) > 1 and ("," in cell or ("." in cell and not self._presumed)):
+            raise _Ambiguous
+        return float(_pointed(cell, mark or possible[0]))
 
 
-def _plain(cell: str, mark: Mark | None, point_is_decimal: bool) -> str | None:
-    """None if the cell is ambiguous."""
-    possible = marks(cell)
-    if not possible:
-        return "" if cell.strip().lower() in MISSING else cell
-    if mark in possible:
-        return _read(cell, mark)
-    if len(possible) == 1:
-        return cell if mark else _read(cell, possible[0])
-    return None if "," in cell or ("." in cell and not point_is_decimal) else _read(cell, ".")
+class _Ambiguous(Exception):
+    """The cell is one number under either mark, and another under the other."""
 
 
-def _read(cell: str, mark: Mark) -> str:
+def _pointed(cell: str, mark: Mark) -> str:
+    """The number as Python writes it."""
     return re.sub(rf"[^\deE+{mark}-]", "", cell.replace("\N{MINUS SIGN}", "-")).replace(mark, ".")

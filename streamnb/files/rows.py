@@ -1,6 +1,7 @@
 """Cuts CSV or TSV into rows of cells. CleverCSV finds the dialect, and the standard library reads it."""
 
 import csv
+import io
 import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
@@ -11,6 +12,7 @@ from streamnb.wire.values import MAX_EVENT_BYTES
 
 DELIMITERS = [",", ";", "\t", "|"]
 MARK = "\N{BYTE ORDER MARK}"
+UNDECODED = re.compile("[\udc80-\udcff]")  # what stands for a byte that is not UTF-8
 SAMPLE_LINES = 100
 SAMPLE_LENGTH = 32 << 10
 
@@ -49,10 +51,9 @@ def read_rows(blocks: Iterable[bytes], dialect: dict[str, Any]) -> Iterator[Rows
     lines: list[str] = []
     first, doubtful_until, undecoded = 1, 0, False
     for block in chain(blocks, [b""]):
-        # Files that were joined end to end each bring their byte order mark.
-        text = block.decode(errors="surrogateescape").removeprefix(MARK).replace("\n" + MARK, "\n")
-        undecoded = (undecoded and bool(lines)) or (not text.isascii() and _is_undecoded(text))
-        lines += [line + "\n" for line in text.split("\n")[:-1]]
+        text, is_utf8 = _decode(block)
+        undecoded = not is_utf8 or (undecoded and bool(lines))
+        lines += io.StringIO(text)
         rows, done = Rows([], [], {}), 0
         while done < len(lines):
             reader, skipped = csv.reader(map(lines.__getitem__, range(done, len(lines))), **dialect), done
@@ -104,12 +105,15 @@ def _is_quoted(lines: list[str], dialect: dict[str, Any]) -> bool:
     return True
 
 
-def _is_undecoded(text: str) -> bool:
+def _decode(block: bytes) -> tuple[str, bool]:
+    """The text, and whether all of it was UTF-8."""
     try:
-        text.encode()
-    except UnicodeEncodeError:
-        return True
-    return False
+        text, is_utf8 = block.decode(), True
+    except UnicodeDecodeError:
+        text, is_utf8 = block.decode(errors="surrogateescape"), False
+    if MARK in text:  # files that were joined end to end each bring one
+        text = text.removeprefix(MARK).replace("\n" + MARK, "\n")
+    return text, is_utf8
 
 
 def _broken(lines: int, *, too_large: bool) -> BadEvent:
@@ -127,7 +131,7 @@ def _without_unreadable(rows: Rows) -> Rows:
         text = ",".join(cells)
         if len(text.encode(errors="surrogateescape")) > MAX_EVENT_BYTES:
             kept.problems[line] = _broken(1, too_large=True)
-        elif _is_undecoded(text):
+        elif UNDECODED.search(text):
             kept.problems[line] = BadEvent(Cause.MALFORMED, "The row is not UTF-8 text.", "Save the file as CSV UTF-8.")
         else:
             kept.cells.append(cells)

@@ -1,11 +1,12 @@
 """CSV and TSV as events: finds the header, matches its columns to the settings, and makes each row an object."""
 
 import re
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import timedelta
-from itertools import chain, repeat
-from operator import itemgetter
+from itertools import chain, compress, repeat
+from operator import setitem
 from typing import Any, NamedTuple
 
 import orjson
@@ -79,7 +80,7 @@ class _Table:
             self._number_names = [name for name, kind in kinds.items() if kind == "number"]
             values = [settings.event.id, settings.event.label, settings.event.previous_label]
             self._list_names = [name for name, kind in kinds.items() if kind == "category"]
-            self._value_names = [name for name in (*values, *self._list_names) if name in self._columns]
+            self._value_names = [name for name in self._columns if name in values or name in self._list_names]
             self._time = settings.event.time if isinstance(settings.model.half_life, timedelta) else None
             if absent := [name for name in settings.fields if not {name, name.split(".")[0]} & set(self._columns)]:
                 message = f"{source.name} has no column for these fields, which will give no evidence"
@@ -87,20 +88,21 @@ class _Table:
 
     def read(self, rows: Rows) -> Piece:
         cells, lines, problems = self._regular(rows)
-        columns: dict[str, Any] = {name: list(map(itemgetter(at), cells)) for name, at in self._columns.items()}
+        by_place = list(zip(*cells, strict=False)) or [()] * self._width
+        columns: dict[str, Any] = {name: by_place[at] for name, at in self._columns.items()}
         for name in self._number_names:
             self._numbers.study(name, columns[name])
         for name in self._number_names:
             columns[name] = self._numbers.read(name, columns[name], lines)
         for name in self._value_names:
-            columns[name] = _whole_numbers(columns[name])
-        for name in self._list_names:
-            if "[" in "".join(columns[name]):
+            text = "".join(columns[name])
+            if "." in text and ".0" in text:  # one character is found much faster than two
+                columns[name] = list(map(_without_point, columns[name]))
+            if "[" in text and name in self._list_names:
                 columns[name] = list(map(_as_list, columns[name]))
         if self._time in columns:
             self._refuse_serial_dates(columns[self._time], lines)
-        objects: list[Event] = list(map(dict, map(zip, repeat(list(columns)), zip(*columns.values(), strict=True))))
-        return Piece(self._source.records(lines), objects, problems)
+        return Piece(self._source.records(lines), _objects(columns, len(lines)), problems)
 
     def _match(self, names: list[str]) -> dict[str, int]:
         """The column of each name that has one. The very same spelling wins over a like one."""
@@ -122,18 +124,17 @@ class _Table:
 
     def _regular(self, rows: Rows) -> Rows:
         """The rows that are events: not empty, not a repeated header or a total, and of the header's width."""
-        header, width = self._header, self._width
-        kept, suspect = Rows([], [], rows.problems), {"", header[0].lower(), *TOTALS}
-        for cells, line in zip(rows.cells, rows.lines, strict=True):
-            if len(cells) != width or cells[0].lower() in suspect:
-                if cells == header or not "".join(cells).strip():
-                    continue
-                if problem := self._irregularity(cells):
-                    kept.problems[line] = problem
-                    continue
-            kept.cells.append(cells)
-            kept.lines.append(line)
-        return kept
+        width, suspect = self._width, {"", self._header[0].lower(), *TOTALS}
+        odd = [at for at, cells in enumerate(rows.cells) if len(cells) != width or cells[0].lower() in suspect]
+        if not odd:
+            return rows
+        kept = [True] * len(rows.cells)
+        for at in odd:
+            if (cells := rows.cells[at]) == self._header or not "".join(cells).strip():
+                kept[at] = False
+            elif problem := self._irregularity(cells):
+                kept[at], rows.problems[rows.lines[at]] = False, problem
+        return Rows(list(compress(rows.cells, kept)), list(compress(rows.lines, kept)), rows.problems)
 
     def _irregularity(self, cells: list[str]) -> BadEvent | None:
         if len(cells) < self._width or any(cells[self._width :]):
@@ -144,7 +145,7 @@ class _Table:
             return BadEvent(Cause.MALFORMED, "The row is a total, not an event.", "Delete it.")
         return None
 
-    def _refuse_serial_dates(self, cells: list[str], lines: list[int]) -> None:
+    def _refuse_serial_dates(self, cells: Sequence[str], lines: list[int]) -> None:
         if cells and all(map(SERIAL_DATE.fullmatch, cells)):
             raise StreamNBError(
                 f'{self._source.name}:{lines[0]}: "{cells[0]}" in column "{self._time}" could be a spreadsheet\'s '
@@ -201,11 +202,17 @@ def _no_header(source: Source, top: Rows) -> StreamNBError:
     )
 
 
-def _whole_numbers(cells: list[str]) -> list[str]:
+def _objects(columns: dict[str, Sequence[object]], count: int) -> list[Event]:
+    """Filling in copies of one blank event takes far less than growing each event key by key."""
+    objects = list(map(dict.copy, repeat(dict.fromkeys(columns), count)))
+    for name, cells in columns.items():
+        deque(map(setitem, objects, repeat(name), cells), maxlen=0)
+    return objects
+
+
+def _without_point(cell: str) -> str:
     """pandas writes 1 as 1.0 once a column has a gap. In JSON the two are one value, so they are here too."""
-    if ".0" not in "".join(cells):
-        return cells
-    return [match[1] if (match := WHOLE_WITH_POINT.fullmatch(cell)) else cell for cell in cells]
+    return match[1] if (match := WHOLE_WITH_POINT.fullmatch(cell)) else cell
 
 
 def _as_list(cell: str) -> object:

@@ -44,7 +44,7 @@ def read(content, settings=SETTINGS, name="events.csv", **options):
 
 def prices(*cells, delimiter=";", **options):
     events, _ = read(table([["1", "a", cell, "x"] for cell in cells], delimiter=delimiter), **options)
-    return [float(price) if (price := event["unit_price"]) else None for event in events.values()]
+    return [event["unit_price"] for event in events.values()]
 
 
 SAVED = {
@@ -142,10 +142,18 @@ def test_a_column_shows_its_own_decimal_mark(cells):
     assert prices(*cells, "NA", "") == [1234.5, -0.25, 1500, None, None]
 
 
+@pytest.mark.parametrize(
+    ("cell", "number"),
+    [(".5", 0.5), ("+3", 3), ("007", 7), ("2 ", 2), ("1e3", 1000), ("0", 0), ("null", None), ("true", "true")],
+)
+def test_a_number_does_not_depend_on_how_its_neighbours_are_written(cell, number):
+    assert [prices(cell, other, delimiter=",")[0] for other in ("1", "", "NA", "1,234.5")] == [number] * 4
+
+
 def test_one_column_settles_anothers_decimal_mark():
     settings = {"fields": {"a": "number", "b": "number"}}
     [event] = read("a;b\n1.500;2,5\n", settings)[0].values()
-    assert (float(event["a"]), event["b"]) == (1500, 2.5)
+    assert (event["a"], event["b"]) == (1500, 2.5)
 
 
 @pytest.mark.parametrize(("cell", "delimiter"), [("1.500", ";"), ("1,500", ";"), ("1,500", ",")])
