@@ -4,7 +4,8 @@ import os
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Sized
 from datetime import datetime, timedelta
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice, repeat
+from operator import countOf
 from pathlib import Path
 from time import time as now
 from typing import Any, NamedTuple, Self, overload
@@ -13,8 +14,9 @@ import numpy as np
 
 from streamnb.errors import BadEvent, Cause, SettingsError
 from streamnb.kernels import Floats
-from streamnb.model.batch import REASONS, Ask, Batch, Because, Outcome
+from streamnb.model.batch import CONFIDENCE, LEARNED, RANKS, REASON, REASONS, WINNER, Ask, Batch, Because, Outcome
 from streamnb.model.model import Model
+from streamnb.model.reading.paths import column
 from streamnb.model.spec import Custom, Fields, ModelSpec, Section
 from streamnb.model.summary import Summary
 from streamnb.model.values import is_missing
@@ -60,10 +62,11 @@ class Predictions(Sequence[Prediction]):
         if isinstance(places, range):
             return [self[place] for place in places]
         chunk = int(self._starts.searchsorted(places, "right")) - 1
-        return _prediction(self._outcomes[chunk], places - self._starts[chunk])
+        row = places - self._starts[chunk]
+        return next(_predictions(self._outcomes[chunk], slice(row, row + 1)))
 
     def __iter__(self) -> Iterator[Prediction]:
-        return (_prediction(outcome, i) for outcome in self._outcomes for i in range(len(outcome.rows)))
+        return chain.from_iterable(_predictions(outcome, slice(None)) for outcome in self._outcomes)
 
 
 class BadEvents(BadEvent):
@@ -125,10 +128,10 @@ class Classifier:
 
     def predict(self, event: Event, *, top: int = 5, explain: int = 0) -> Prediction:
         """Predict one event. `top` classes are listed, or all if it is 0, and the `explain` strongest features."""
-        outcome = self._model.process(Batch(_checked([event])), learn=False, top=top, explain=explain)
-        if outcome.problems:
-            raise outcome.problems[0]
-        return _prediction(outcome, 0)
+        if type(event) is not dict:
+            _checked([event])
+        names, facts, figures, because = self._model.predict(event, top, explain)
+        return _prediction(names, facts, figures, because)
 
     def predict_many(self, events: Iterable[Event], *, top: int = 5, explain: int = 0) -> Predictions:
         outcomes, problems, done = [], dict[int, BadEvent](), 0
@@ -166,9 +169,9 @@ class Classifier:
     def _learn(
         self, events: list[Event], labels: list[Any] | None, previous: list[Any] | None, times: list[Time] | None
     ) -> dict[int, BadEvent]:
-        ids = [event.get("id") for event in _checked(events)]
+        ids = column(_checked(events), "id")
         if labels is None:
-            labels, previous = ([event.get(key) for event in events] for key in ("label", "previous_label"))
+            labels, previous = column(events, "label") or [None] * len(events), column(events, "previous_label")
         timed = isinstance(self._model.spec.half_life, timedelta)
         if timed and times is None and not all(map(is_missing, previous or ())):
             problem = "With a half-life by time, a correction must say when the corrected event was learned."
@@ -182,17 +185,20 @@ class Classifier:
         return {row: unlabelled for row, pair in pairs if all(map(is_missing, pair))} | outcome.problems
 
 
-def _prediction(outcome: Outcome, i: int) -> Prediction:
-    names, winner = outcome.labels, outcome.winners.item(i)
-    ranked = zip(outcome.classes[i].tolist(), outcome.probabilities[i].tolist(), strict=False)
-    return Prediction(
-        names[winner] if winner >= 0 else None,
-        outcome.confidences.item(i),
-        {names[number]: probability for number, probability in ranked if number >= 0},
-        REASONS[outcome.reasons.item(i)],
-        outcome.learned.item(i),
-        outcome.because[i] if outcome.because else [],
-    )
+def _prediction(names: list[str], facts: list[int], figures: list[float], because: list[Because]) -> Prediction:
+    probabilities = {}
+    for rank in range(RANKS, len(facts)):
+        if facts[rank] >= 0:
+            probabilities[names[facts[rank]]] = figures[rank]
+    label = names[facts[WINNER]] if facts[WINNER] >= 0 else None
+    parts = label, figures[CONFIDENCE], probabilities, REASONS[facts[REASON]], facts[LEARNED], because
+    return tuple.__new__(Prediction, parts)  # half the time of Prediction(*parts)
+
+
+def _predictions(outcome: Outcome, rows: slice) -> Iterator[Prediction]:
+    facts, figures = outcome.facts[rows].tolist(), outcome.figures[rows].tolist()
+    because = outcome.because[rows] if outcome.because else [[] for _ in facts]
+    return map(_prediction, repeat(outcome.labels), facts, figures, because)
 
 
 def _chunks(events: Iterable[Event], *others: Iterable[Any] | None) -> Iterator[tuple[Any, ...]]:
@@ -212,8 +218,8 @@ def _chunks(events: Iterable[Event], *others: Iterable[Any] | None) -> Iterator[
 
 
 def _checked(events: list[Event]) -> list[Event]:
-    for kind in set(map(type, events)):
-        if kind is not dict and not issubclass(kind, Mapping):
+    for kind in () if countOf(map(type, events), dict) == len(events) else set(map(type, events)):
+        if not issubclass(kind, Mapping):
             raise TypeError(f'An event is a dict such as {{"text": "hello"}}, not a {kind.__name__}.')
     return events
 

@@ -25,13 +25,17 @@ Structs = NDArray[Any]  # an array with named fields
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+STEP_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It is cached on disk, runs without the GIL and may allocate arrays."""
-    compiled = numba.njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
-    # numba notices edits to a kernel's own file only, and would keep stale code for a step that changed next door.
-    compiled._cache._cache_file._source_stamp = _stamp(function.__module__.split(".")[1])
-    return cast(Function, compiled)
+    return _cached(function, nogil=True)
+
+
+def bare_kernel(*, gil: bool) -> Callable[[Function], Function]:
+    """A kernel that allocates nothing, and so is much cheaper to call. With the GIL it may use Python's objects."""
+    return lambda function: _cached(function, nogil=not gil, _nrt=False)
 
 
 def step(function: Function) -> Function:
@@ -39,8 +43,12 @@ def step(function: Function) -> Function:
 
     It counts no references, which would cost more than most steps do. So it can neither allocate nor return an array.
     """
-    options = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
-    return cast(Function, numba.njit(error_model="numpy", **options)(function))
+    return cast(Function, numba.njit(forceinline=True, **STEP_OPTIONS)(function))
+
+
+def tight_step(function: Function) -> Function:
+    """A step that is not inlined, so that its loop has the CPU's registers to itself. Each argument costs a little."""
+    return cast(Function, numba.njit(**STEP_OPTIONS)(function))
 
 
 def formula(function: Function) -> Function:
@@ -56,11 +64,18 @@ def copy_bytes(target: Bytes, at: int, source: Bytes, start: int, end: int) -> i
     return at + end - start
 
 
+def _cached(function: Function, **options: bool) -> Function:
+    compiled = numba.njit(cache=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+    # numba notices edits to a kernel's own file only, and would keep stale code for a step that changed next door.
+    compiled._cache._cache_file._source_stamp = _stamp(function.__module__.split(".")[1])
+    return cast(Function, compiled)
+
+
 @cache
 def _stamp(package: str) -> str:
     """A digest of all that a kernel may be built from: the compiled code of its own package, and this file."""
     sources = (
         path.read_bytes() for path in [Path(__file__), *sorted(Path(__file__).parent.glob(f"{package}/**/*.py"))]
     )
-    compiled = b"".join(source for source in sources if b"streamnb.kernels" in source or b"import numba" in source)
+    compiled = b"".join(source for source in sources if b"streamnb.kernels" in source or b"numba" in source)
     return hashlib.sha256(compiled).hexdigest() + str(numba.config.BOUNDSCHECK)

@@ -1,7 +1,8 @@
 """Names in the settings that a replay never met. A misspelt field or threshold would else be ignored in silence."""
 
 from streamnb.engine import Replayed
-from streamnb.model.values import fold, is_missing, picker, quoted
+from streamnb.model.reading.paths import column
+from streamnb.model.values import fold, is_missing, quoted
 from streamnb.settings.load import Settings
 
 
@@ -12,7 +13,7 @@ class Unmet:
         self._classes: list[str] = []
 
     def see(self, replayed: Replayed) -> None:
-        self._fields = [name for name in self._fields if all(map(is_missing, map(picker(name), replayed.events)))]
+        self._fields = [name for name in self._fields if all(map(is_missing, column(replayed.events, name) or ()))]
         self._classes = replayed.classes
 
     def warnings(self) -> list[str]:

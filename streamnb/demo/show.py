@@ -12,7 +12,8 @@ from rich.text import Text
 
 from streamnb.demo.stage import Stage
 from streamnb.files.lines import Piece, printable
-from streamnb.model.values import fold, picker, spell
+from streamnb.model.reading.paths import value_at
+from streamnb.model.values import fold, spell
 from streamnb.settings.load import Settings
 from streamnb.wire.events import EventReader
 from streamnb.wire.registry import Registry
@@ -31,7 +32,7 @@ class Card(NamedTuple):
 def cards(pieces: Iterable[Piece], settings: Settings, tally: Counter[str]) -> Iterator[Card]:
     """The usable events, with their labels read as the worker reads them."""
     reader = EventReader(settings.event, Registry(settings.registry), list(settings.fields), timed=False)
-    fields = [picker(name) for name in sorted(settings.fields, key=lambda name: settings.fields[name].kind != "text")]
+    fields = sorted(settings.fields, key=lambda name: settings.fields[name].kind != "text")
     for records, objects, problems in pieces:
         reading = reader.read(records, labels=True, objects=objects)
         tally["unusable"] += len(problems) + len(reading.problems)
@@ -43,7 +44,7 @@ def cards(pieces: Iterable[Piece], settings: Settings, tally: Counter[str]) -> I
             if len(value) > ROUND_BYTES:
                 tally["unusable"] += 1
                 continue
-            shown = (field(events.objects[at]) for field in fields[:4])
+            shown = (value_at(events.objects[at], field) for field in fields[:4])
             yield Card(value, label, " · ".join(str(part)[:100] for part in shown if part is not None))
 
 

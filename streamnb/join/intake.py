@@ -16,7 +16,8 @@ from streamnb.kafka.packing import with_trace_headers_only
 from streamnb.kernels import Ints
 from streamnb.model.labels import Labels
 from streamnb.model.limits import MAX_LABEL_LENGTH
-from streamnb.model.values import picker, quoted, spell
+from streamnb.model.reading.paths import value_at
+from streamnb.model.values import quoted, spell
 from streamnb.records import Column, Records
 from streamnb.settings.events import EventSettings
 from streamnb.settings.load import Settings
@@ -169,9 +170,8 @@ class Intake:
         paths = _paths("@value", self._places.id, self._places.time) if self._places.root else []
         if not paths:
             return repeat({})
-        pickers = {path: picker(path) for path in paths}
         values = decode(records, self._registry).objects
-        return ({path: pick(value) for path, pick in pickers.items()} for value in values)
+        return ({path: value_at(value, path) for path in paths} for value in values)
 
 
 def items(column: Column) -> list[Any]:

@@ -104,6 +104,8 @@ class Shift(ExitStack):
                 outbox.refuse(unreadable, problem)
             self._life.vitals.skipped += 0 if labelled else skipped  # the follower has counted the others
         self._report_findings(outbox, rooms[kafka.dead_letters])
+        if turn.outputs:
+            self._engine.model.refit_ahead()
 
     def _report_findings(self, outbox: Outbox, room: int) -> None:
         """A labelled partition is read a second time only where the follower's findings do not reach."""

@@ -11,14 +11,15 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import DTypeLike, NDArray
 
-from streamnb.kernels import Floats, Ints, Singles, step
+from streamnb.kernels import STEP_OPTIONS, Floats, Ints, Singles, step, tight_step
 
 LN2 = 0.6931471805599453
+PLACE_BITS = (1 << 13) - 1  # room for the most classes there can be
 NARROW, WIDE = 4, 16  # numbers added at once
 
 # These may add and compare in any order, which is what lets them do several at a time.
-_unordered: Callable[[Callable[[Floats], float]], Callable[[Floats], float]] = numba.njit(
-    fastmath={"reassoc", "nnan", "nsz"}, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True
+_unordered: Callable[[Callable[..., float]], Callable[..., float]] = numba.njit(
+    fastmath={"reassoc", "nnan", "nsz"}, **STEP_OPTIONS
 )
 
 
@@ -34,7 +35,7 @@ def padded(width: int) -> int:
     return NARROW if width <= NARROW else -(-width // WIDE) * WIDE
 
 
-@step
+@tight_step
 def add_rows(sums: Singles, table: Singles, rows: Ints, shares: Singles) -> None:
     """sums += shares @ table[rows], for a table of padded width."""
     if len(sums) == NARROW:
@@ -84,11 +85,45 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
     return types.void(array, index), generate
 
 
+@step
+def rank(ordered: NDArray[Any], item: Any) -> int:
+    """How many of the ordered items are less than this one. The search does not branch on what it finds."""
+    at, span = 0, len(ordered)
+    while span > 1:
+        at += span // 2 if ordered[np.uint64(at + span // 2)] < item else 0
+        span -= span // 2
+    return at + 1 if span and ordered[at] < item else at
+
+
 @_unordered
 def highest(values: Floats) -> float:
     best = -1e300
     for k in range(len(values)):
         best = values[k] if values[k] > best else best
+    return best
+
+
+@step
+def highest_places(values: Floats, places: Ints) -> None:
+    """List the places of the highest values, highest first, and then -1. Negative values are left out.
+
+    Each value's last bits are overwritten with its place. That settles ties, and lets a plain maximum find the next
+    one, where keeping a sorted list would branch unpredictably.
+    """
+    for k in range(len(values)):
+        values[k] = np.int64(np.float64(values[k]).view(np.int64) & ~PLACE_BITS | PLACE_BITS - k).view(np.float64)
+    bound = np.inf
+    for k in range(len(places)):
+        bound = _highest_below(values, bound)
+        places[k] = PLACE_BITS - (np.float64(bound).view(np.int64) & PLACE_BITS) if bound >= 0 else -1
+
+
+@_unordered
+def _highest_below(values: Floats, bound: float) -> float:
+    best = -1.0
+    for k in range(len(values)):
+        value = values[k] if values[k] < bound else -1.0
+        best = value if value > best else best
     return best
 
 
@@ -108,9 +143,10 @@ def exp(x: float) -> float:
     """For x <= 0."""
     halvings = np.int32((x if x > -700 else -700.0) * (1 / LN2) - 0.5)
     r = x - halvings * LN2
-    tail = 1 / 24 + r * (1 / 120 + r * (1 / 720 + r * (1 / 5040 + r * (1 / 40320))))
+    rr = r * r  # the series is summed in pairs, which the CPU can work on side by side
+    tail = 1 / 24 + r * (1 / 120) + rr * (1 / 720 + r * (1 / 5040) + rr * (1 / 40320))
     power = np.int64(np.int64(halvings) + 1023 << 52).view(np.float64)
-    return float((1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * tail)))) * power) if x > -700 else 0.0
+    return float((1 + r + rr * (1 / 2 + r * (1 / 6)) + rr * rr * tail) * power) if x > -700 else 0.0
 
 
 @step

@@ -1,6 +1,6 @@
 """What goes into the model and what comes out, a batch at a time. One event is a batch of one."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -9,6 +9,10 @@ from streamnb.kernels import Floats, Ints
 
 REASONS = (None, "untrained", "low_confidence", "impossible")
 ANSWERED, UNTRAINED, LOW_CONFIDENCE, IMPOSSIBLE = range(len(REASONS))
+
+# The columns of an outcome's facts and figures. From RANKS on they hold the likeliest classes and their probabilities.
+ROW, WINNER, REASON, LEARNED, ACTUAL, RANKS = range(6)
+CONFIDENCE, CHANCE_OF_ACTUAL = range(2)
 
 
 class Ask(IntEnum):
@@ -22,7 +26,7 @@ class Ask(IntEnum):
 class Batch(NamedTuple):
     """Events, and for each a label, a previous label and an id as JSON gave them. None and "" mean there is none."""
 
-    events: Sequence[Mapping[str, Any]]
+    events: list[Any]  # mappings
     labels: Sequence[Any] | None = None
     previous: Sequence[Any] | None = None
     ids: Sequence[Any] | None = None
@@ -38,18 +42,28 @@ class Because(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """A row with a problem is neither learned nor predicted. The arrays have one entry for each row predicted."""
+    """A row with a problem is neither learned nor predicted. The tables have a line for each row predicted."""
 
     problems: dict[int, BadEvent]
     taught: int  # events learned, corrections included
     labels: list[str]  # what each class number stands for
-    rows: Ints
-    winners: Ints  # -1 for an abstention
-    reasons: Ints  # indexes REASONS
-    learned: Ints
-    actual: Ints  # the class of the row's own label, or -1
-    confidences: Floats
-    chances_of_actual: Floats
-    classes: Ints  # likeliest first, padded with -1
-    probabilities: Floats
+    facts: Ints  # a class is -1 where there is none: an abstention's winner, or an unlabelled row's actual class
+    figures: Floats
     because: list[list[Because]] | None
+
+    @property
+    def rows(self) -> Ints:
+        return self.facts[:, ROW]
+
+    @property
+    def winners(self) -> Ints:
+        return self.facts[:, WINNER]
+
+    @property
+    def classes(self) -> Ints:
+        """Likeliest first, padded with -1."""
+        return self.facts[:, RANKS:]
+
+    @property
+    def probabilities(self) -> Floats:
+        return self.figures[:, RANKS:]

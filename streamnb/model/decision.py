@@ -1,73 +1,55 @@
 """From scores to an answer: probabilities, the likeliest classes, thresholds and abstention."""
 
-from typing import NamedTuple
-
-import numpy as np
-
 from streamnb.kernels import Floats, Ints, Structs, step
-from streamnb.model.arithmetic import exp, highest, total
-from streamnb.model.batch import ANSWERED, IMPOSSIBLE, LOW_CONFIDENCE, UNTRAINED
-
-ROW, WINNER, REASON, LEARNED, ACTUAL = range(5)
-CONFIDENCE, CHANCE_OF_ACTUAL = range(2)
-
-
-class Results(NamedTuple):
-    facts: Ints  # [:, prediction]
-    figures: Floats  # [:, prediction]
-    classes: Ints  # [prediction, rank]
-    probabilities: Floats
-
-
-def empty_results(count: int, top: int) -> tuple[Ints, Floats, Ints, Floats]:
-    return (
-        np.empty((5, count), np.int64),
-        np.empty((2, count)),
-        np.empty((count, top), np.int64),
-        np.empty((count, top)),
-    )
+from streamnb.model.arithmetic import exp, highest, highest_places, total
+from streamnb.model.batch import (
+    ANSWERED,
+    CHANCE_OF_ACTUAL,
+    CONFIDENCE,
+    IMPOSSIBLE,
+    LOW_CONFIDENCE,
+    RANKS,
+    REASON,
+    UNTRAINED,
+    WINNER,
+)
 
 
 @step
 def decide(
-    scores: Floats, classes: Structs, rules: Structs, known: int, actual: int, results: Results, i: int
-) -> tuple[int, int]:  # fmt: skip
-    """Fill in prediction i, turning the scores into unnormalised chances. Return the leading class and the reason."""
+    scores: Floats, marked: Floats, classes: Structs, rules: Structs, known: int, actual: int, facts: Ints,
+    figures: Floats,
+) -> int:  # fmt: skip
+    """Fill in one prediction, turning the scores into probabilities. Return the leading class."""
     best = highest(scores)
     for c in range(len(scores)):
         scores[c] = exp(scores[c] - best)
-    whole, ranked, chances = total(scores), results.classes[i], results.probabilities[i]
-    for k in range(len(ranked)):
-        ranked[k], chances[k] = -1, -1.0
+    whole, ranked, chances = total(scores), facts[RANKS:], figures[RANKS:]
+    share = 1 / whole if whole > 0 else 0.0
+    for c in range(len(scores)):
+        scores[c] *= share
 
-    least = -1.0
-    for c in range(len(scores) if whole > 0 else 0):
-        if scores[c] > least and classes[c].events > 0:
-            k = len(ranked) - 1
-            while k and scores[c] > chances[k - 1]:
-                ranked[k], chances[k], k = ranked[k - 1], chances[k - 1], k - 1
-            ranked[k], chances[k] = c, scores[c]
-            least = chances[-1]
+    for c in range(len(scores)):
+        marked[c] = scores[c]
+    for c in range(len(scores) if known < len(scores) else 0):
+        marked[c] = marked[c] if classes[c].events > 0 else -1.0
+    highest_places(marked[: len(scores) if whole > 0 else 0], ranked)
     for k in range(len(ranked)):
-        chances[k] = chances[k] / whole if ranked[k] >= 0 else 0.0
+        chances[k] = scores[ranked[k]] if ranked[k] >= 0 else 0.0
 
     leader, strongest = -1, 1.0
     for c in range(len(scores) if rules[0].thresholds and whole > 0 else 0):
-        if scores[c] / whole >= strongest * classes[c].threshold:  # of several that reach theirs, the furthest wins
-            leader, strongest = c, scores[c] / whole / classes[c].threshold
+        if scores[c] >= strongest * classes[c].threshold:  # of several that reach theirs, the furthest wins
+            leader, strongest = c, scores[c] / classes[c].threshold
 
     reason = UNTRAINED if known < 2 else IMPOSSIBLE if whole == 0 else ANSWERED
     if leader < 0:
         leader = ranked[0]
         reason = LOW_CONFIDENCE if reason == ANSWERED and chances[0] < rules[0].min_confidence else reason
-    results.facts[WINNER, i], results.facts[REASON, i], results.facts[ACTUAL, i] = (
-        -1 if reason else leader,
-        reason,
-        actual,
-    )
-    results.figures[CONFIDENCE, i] = scores[leader] / whole if whole > 0 else 0.0
-    results.figures[CHANCE_OF_ACTUAL, i] = scores[actual] / whole if whole > 0 and actual >= 0 else 0.0
-    return leader, reason
+    facts[WINNER], facts[REASON] = -1 if reason else leader, reason
+    figures[CONFIDENCE] = scores[leader] if whole > 0 else 0.0
+    figures[CHANCE_OF_ACTUAL] = scores[actual] if actual >= 0 else 0.0
+    return leader
 
 
 @step

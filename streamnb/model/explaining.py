@@ -12,10 +12,10 @@ from streamnb.model.batch import Because
 from streamnb.model.reading.alphabet import CODE
 from streamnb.model.reading.features import ITEM_END
 from streamnb.model.reading.layout import BERNOULLI, INTERVALS, WORDS
+from streamnb.model.reading.paths import value_at
 from streamnb.model.reading.reader import Reader
 from streamnb.model.spec import Number
 from streamnb.model.upkeep import Store
-from streamnb.model.values import picker
 
 DECISIVE = 1000.0  # stands for the infinite weight of a feature that rules the rival out
 
@@ -34,7 +34,7 @@ def explanation(reader: Reader, store: Store, event: Mapping[str, Any], features
     def value(field: int) -> str:
         if fields["kind"][field] == WORDS:
             return f"length {points[field]:.0f}"
-        return f"{picker(reader.names[field])(event)}"[:60]
+        return f"{value_at(event, reader.names[field])}"[:60]
 
     # A stem is credited to its word, since both point at the same letters.
     for k in np.flatnonzero(trace[:features]).tolist():

@@ -1,23 +1,22 @@
 """The model as its callers see it: batches in, outcomes out, and the upkeep between."""
 
 import threading
-from collections.abc import Mapping, Sequence
-from datetime import timedelta
+from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
 
-from streamnb.errors import BadEvent, Cause
-from streamnb.kernels import Ints, Keys, Structs
+from streamnb.errors import BadEvent
+from streamnb.kernels import Floats, Ints
 from streamnb.model import loop, state, upkeep
-from streamnb.model.batch import Ask, Batch, Because, Outcome
+from streamnb.model.batch import RANKS, ROW, Ask, Batch, Because, Outcome
 from streamnb.model.counting.packing import cost
-from streamnb.model.decision import empty_results
 from streamnb.model.explaining import explanation
 from streamnb.model.labels import Labels
+from streamnb.model.lessons import LESSON, Lessons, read_lessons
 from streamnb.model.quality import Quality, Scoreboard
-from streamnb.model.reading.features import digests
-from streamnb.model.reading.reader import Reader, terminated
+from streamnb.model.reading.reader import Reader
 from streamnb.model.spec import FieldSpec, ModelSpec
 from streamnb.model.state import State
 from streamnb.model.summary import Summary, summarise
@@ -25,7 +24,7 @@ from streamnb.model.values import fold
 
 PROBES = 32  # labelled events of a batch that are scored for live quality
 BUSY, PROBE_EVERY = 256, 8192  # large batches mean a backlog, and then only one in several is sampled
-NO_CLASSES = np.full(1, -1)
+NEGATIVE = "top and explain cannot be negative."
 
 
 class Model:
@@ -38,9 +37,12 @@ class Model:
         self._store = upkeep.Store(self._reader, spec)
         self._scoreboard = Scoreboard()
         self._watching, self._unprobed = False, PROBE_EVERY
-        self._lock = threading.RLock()
+        self._no_lessons = Lessons(self._labels, np.zeros(0, LESSON), [""])
+        self._spare_tables = lru_cache(4)(lambda listed: _tables(1, listed))
+        self._lock, self._busy = threading.RLock(), False
+        self._fitter: threading.Thread | None = None
         if load_extractors:
-            _ = self._reader.extractors  # a wrong name should fail now, and not at the first event
+            self._reader.load_extractors()  # a wrong name should fail now, and not at the first event
 
     @classmethod
     def restore(
@@ -93,7 +95,7 @@ class Model:
         every class.
         """
         if top < 0 or explain < 0:
-            raise ValueError("top and explain cannot be negative.")
+            raise ValueError(NEGATIVE)
         with self._lock:
             if self._watching and learn and ask != Ask.ALL and batch.labels is not None:
                 self._probe(batch)
@@ -101,6 +103,26 @@ class Model:
             if learn and ask == Ask.ALL:
                 self._scoreboard.add(outcome, keep_all=True)
             return outcome
+
+    def predict(self, event: Any, top: int, explain: int) -> tuple[list[str], list[int], list[float], list[Because]]:
+        """What `process` would give for one event, as lists: the labels, its facts, its figures and its causes."""
+        if top < 0 or explain < 0:
+            raise ValueError(NEGATIVE)
+        problems: dict[int, BadEvent] = {}
+        with self._lock:
+            names = self._labels.names
+            facts, figures = self._spare_tables(top if 0 < top < len(names) else len(names) or 1)
+            _, because = self._go_through([event], self._no_lessons, facts, figures, problems, False, 1, explain)
+            if problems:
+                raise problems[0]
+            return names, facts.tolist()[0], figures.tolist()[0], because.get(0, [])
+
+    def refit_ahead(self) -> None:
+        """If a refit will soon be due, start it on another thread, so that no prediction need wait for it."""
+        with self._lock:
+            if not (self._fitter and self._fitter.is_alive()) and (refit := self._store.early_refit(self._lock)):
+                self._fitter = threading.Thread(target=refit, name="refit")
+                self._fitter.start()
 
     def _probe(self, batch: Batch) -> None:
         self._unprobed += len(batch.events)
@@ -113,102 +135,73 @@ class Model:
             self._scoreboard.add(self._pass(probe, False, Ask.ALL, 1, 0), keep_all=False)
 
     def _pass(self, batch: Batch, learn: bool, ask: Ask, top: int, explain: int) -> Outcome:
-        problems, spellings = dict[int, BadEvent](), {"": 0}
-        cells = self._reader.cells(batch.events, problems)
-        lessons, classes = np.zeros(len(batch.events), loop.LESSON), NO_CLASSES
+        problems: dict[int, BadEvent] = {}
+        lessons, clock = self._no_lessons, self._store.totals.clock
         if batch.labels is not None or batch.previous is not None:
-            self._read_labels(batch, learn, lessons, spellings, problems)
-            classes = np.array([self._labels.number(spelling) for spelling in spellings])
-        if problems:
-            lessons["status"][list(problems)] = loop.REFUSED
-        most = max(len(self._labels.names) + len(spellings) - 1, 1)
-        results = empty_results(len(lessons) if ask else 0, min(top or most, most))
-        cursor, because = np.zeros(7, np.int64), dict[int, list[Because]]()
-
-        store = self._store
-        while stop := loop.run(store.box, *cells, lessons, classes, cursor, learn, int(ask), explain > 0, *results):
-            row = int(cursor[loop.NEXT_ROW])
-            if stop == loop.NEW_CLASS:
-                self._add_classes(lessons, row, list(spellings), classes, problems)
-            elif stop == loop.NO_ROOM:
-                store.grow(int(cursor[loop.FEATURES]))
-            elif stop == loop.FAR_FUTURE:
-                store.move_origin(lessons["time"][row])
-            elif stop == loop.STALE_FIT:
-                store.refit_if_stale()
-            elif stop == loop.EXPLAINED:
-                because[row] = explanation(self._reader, store, batch.events[row], int(cursor[loop.FEATURES]), explain)
-            else:
-                store.tidy()
-
-        _, _, _, predicted, taught, faults, _ = cursor.tolist()
-        if faults:
-            for row in np.flatnonzero(lessons["status"] > 0).tolist():
-                problems[row] = self._reader.problem(batch.events[row], *lessons[["status", "culprit"]][row].item())
-        if taught:
-            self._tally_spellings(lessons, list(spellings), classes)
-        facts, figures, ranked, chances = results
-        if predicted < len(ranked):
-            facts, figures, ranked, chances = (
-                facts[:, :predicted],
-                figures[:, :predicted],
-                ranked[:predicted],
-                chances[:predicted],
-            )
+            lessons = read_lessons(batch, self._labels, self.spec.half_life, learn, problems)
+        classes, before = len(self._labels.names) + len(lessons.spellings) - 1 or 1, clock["lessons"].item()
+        facts, figures = _tables(len(batch.events) if ask else 0, min(top or classes, classes))
+        try:
+            predicted, because = self._go_through(batch.events, lessons, facts, figures, problems, learn, ask, explain)
+        finally:
+            lessons.tally_spellings()
         return Outcome(
-            dict(sorted(problems.items())) if problems else problems, taught, self._labels.names,
-            facts[0], facts[1], facts[2], facts[3], facts[4], figures[0], figures[1], ranked, chances,
-            [because.get(row, []) for row in facts[0].tolist()] if explain else None,
-        )  # fmt: skip
+            dict(sorted(problems.items())) if problems else problems,
+            clock["lessons"].item() - before,
+            self._labels.names,
+            facts[:predicted],
+            figures[:predicted],
+            [because.get(row, []) for row in facts[:predicted, ROW].tolist()] if explain else None,
+        )
 
-    def _read_labels(
-        self, batch: Batch, learn: bool, lessons: Structs, spellings: dict[str, int], problems: dict[int, BadEvent]
-    ) -> None:
-        half_life = self.spec.half_life
-        if batch.labels is not None:
-            lessons["label"] = self._labels.encode(batch.labels, spellings, problems)
-        if batch.previous is not None:
-            lessons["previous"] = self._labels.encode(batch.previous, spellings, problems)
-            if isinstance(half_life, float):
-                problem = "A half-life that counts events cannot tell how much of the corrected event is left."
-                refusal = BadEvent(Cause.REFUSED_CORRECTION, problem, 'Give half_life as a duration, such as "30d".')
-                problems |= dict.fromkeys(np.flatnonzero(lessons["previous"]).tolist(), refusal)
-        if not learn or len(spellings) == 1:
-            return
-        if batch.ids is not None:
-            lessons["id"] = _digests(batch.ids)
-        if isinstance(half_life, timedelta):
-            if batch.times is None or not np.isfinite(batch.times[(lessons["label"] | lessons["previous"]) > 0]).all():
-                raise ValueError("With a half-life by time, each labelled event needs its time.")
-            lessons["time"] = batch.times / half_life.total_seconds()
+    def _go_through(
+        self, events: list[Any], lessons: Lessons, facts: Ints, figures: Floats, problems: dict[int, BadEvent],
+        learn: bool, ask: int, explain: int,
+    ) -> tuple[int, dict[int, list[Because]]]:  # fmt: skip
+        """Run the compiled loop, and do what it stops for. Return how many events it predicted, and their causes."""
+        if self._busy:  # the lock lets its own thread in again, which would overwrite the cells
+            raise RuntimeError("An extractor cannot call the model that it serves.")
+        reader, store, because = self._reader, self._store, {}
+        row = end = predicted = 0
+        try:
+            self._busy = True
+            while row < len(events):
+                if row == end:
+                    end = reader.fill(events, row, problems)
+                stop, row, predicted, features = store.run(
+                    lessons.table, lessons.codes, facts, figures, row, predicted, learn, ask, explain
+                )
+                if not stop:
+                    continue
+                if stop == loop.FAULTY:
+                    problems[row] = problems.get(row) or reader.problem(events[row], row)
+                    row += 1
+                elif stop == loop.NEW_CLASS:
+                    self._add_classes(lessons, row, problems)
+                elif stop == loop.NO_ROOM:
+                    store.grow(features)
+                elif stop == loop.FAR_FUTURE:
+                    store.move_origin(lessons.table["time"][row])
+                elif stop == loop.STALE_FIT:
+                    store.refit_if_stale()
+                elif stop == loop.EXPLAINED:
+                    because[row] = explanation(reader, store, events[row], features, explain)
+                else:
+                    store.tidy()
+        finally:
+            self._busy = False
+        return predicted, because
 
-    def _add_classes(
-        self, lessons: Structs, row: int, spellings: list[str], classes: Ints, problems: dict[int, BadEvent]
-    ) -> None:
+    def _add_classes(self, lessons: Lessons, row: int, problems: dict[int, BadEvent]) -> None:
         """A class is made only for an event that is otherwise sound, so bad events cannot use up the limit."""
-        for code in lessons[["previous", "label"]][row].item():
-            if code and (spelling := spellings[code]) and self._labels.number(spelling) < 0:
-                if problem := self._labels.objection(spelling):
-                    problems[row], lessons["status"][row] = problem, loop.REFUSED
-                    return
-                self._labels.add(spelling)
-                self._store.add_class(fold(spelling), self._labels.threshold(spelling))
-            classes[code] = self._labels.number(spellings[code])
-
-    def _tally_spellings(self, lessons: Structs, spellings: list[str], classes: Ints) -> None:
-        taught = lessons["status"] == loop.TAUGHT
-        gains, losses = (np.bincount(lessons[key][taught], minlength=len(classes)) for key in ("label", "previous"))
-        changes = gains - losses
-        for spelling, number, change in zip(spellings, classes.tolist(), changes.tolist(), strict=True):
-            if number >= 0 and change:
-                self._labels.tally(number, spelling, change)
+        while strangers := lessons.strangers(row):
+            if problem := self._labels.objection(strangers[0]):
+                problems[row], lessons.table["refused"][row] = problem, True
+                return
+            self._labels.add(strangers[0])
+            self._store.add_class(fold(strangers[0]), self._labels.threshold(strangers[0]))
 
 
-def _digests(ids: Sequence[Any]) -> Keys:
-    out = np.empty(len(ids), np.uint64)
-    try:
-        text = terminated(ids)
-    except TypeError:
-        text = terminated(["" if id is None else str(id) for id in ids])
-    digests(text, out)
-    return out
+def _tables(predictions: int, listed: int) -> tuple[Ints, Floats]:
+    """Room for the facts and figures of so many predictions, each of which lists so many classes."""
+    return np.empty((predictions, RANKS + listed), np.int64), np.empty((predictions, RANKS + listed))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamnb.model.batch import Outcome
+from streamnb.model.batch import ACTUAL, CHANCE_OF_ACTUAL, CONFIDENCE, LEARNED, Outcome
 
 RECENT = 2000  # events behind the live figures
 POINT_EVERY, POINTS = 100, 200  # of the learning curve
@@ -80,17 +80,17 @@ class Scoreboard:
     def add(self, outcome: Outcome, *, keep_all: bool) -> None:
         """Note an outcome's labelled events. Unless all are kept, only the recent ones are reported."""
         marks = np.empty(len(outcome.rows), MARK)
-        marks["actual"], marks["winner"] = outcome.actual, outcome.winners
-        marks["confidence"], marks["chance"] = outcome.confidences, outcome.chances_of_actual
+        marks["actual"], marks["winner"] = outcome.facts[:, ACTUAL], outcome.winners
+        marks["confidence"], marks["chance"] = outcome.figures[:, CONFIDENCE], outcome.figures[:, CHANCE_OF_ACTUAL]
         if keep_all:
             self._all = self._all or _Tally()
-            self._all.add(marks := marks[outcome.actual >= 0])
+            self._all.add(marks := marks[marks["actual"] >= 0])
         self._recent = np.concatenate([self._recent.view(np.int64), marks.view(np.int64)]).view(MARK)[-RECENT:]
         self._since_point += len(marks)
         if self._since_point >= POINT_EVERY:
             latest = self._recent[-5 * POINT_EVERY :]
             hits = (latest["winner"] == latest["actual"]) & (latest["winner"] >= 0)
-            self._curve.append(Point(int(outcome.learned[-1]), float(hits.mean())))
+            self._curve.append(Point(int(outcome.facts[-1, LEARNED]), float(hits.mean())))
             self._since_point = 0
 
     def report(self, names: list[str]) -> Quality:

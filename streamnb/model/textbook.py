@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from streamnb.kernels import Floats, Structs, step
-from streamnb.model.counting.moments import describe_classes
+from streamnb.model.counting.moments import COUNT, MEAN, VARIANCE, describe_classes
 from streamnb.model.counting.totals import Totals
 from streamnb.model.counting.vocabulary import Vocabulary, find, next_visit
 from streamnb.model.reading.layout import (
@@ -21,7 +21,7 @@ from streamnb.model.workspace import Workspace, credit
 
 VARIANCE_SMOOTHING = 1e-9  # of the largest variance, as in scikit-learn
 LEAST_SMOOTHING = 1e-10  # the Bernoulli and complement forms divide by what maximum likelihood would make zero
-COUNT, MEAN, VARIANCE, SEEN = range(4)  # rows of Workspace.by_number
+SEEN = 3  # a row of Workspace.by_number, after the moments
 
 
 @step

@@ -1,15 +1,19 @@
 """Holds a model's arrays, and replaces them when they must grow, shed features, change scale or be refitted."""
 
 import math
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import cached_property
 
 import numpy as np
 
-from streamnb.kernels import Flags, Keys
+from streamnb.kernels import Flags, Keys, Structs
+from streamnb.model.binding import bind
 from streamnb.model.counting.door import new_door
 from streamnb.model.counting.packing import Packed, cost, pack, rescale, survivors, unpack
 from streamnb.model.counting.totals import Totals
-from streamnb.model.loop import RULES, Parts, boxed
+from streamnb.model.loop import RULES, RUN_TYPES, Parts, run
+from streamnb.model.reading.features import Event
 from streamnb.model.reading.hashing import seed
 from streamnb.model.reading.reader import Reader
 from streamnb.model.spec import ModelSpec
@@ -20,12 +24,13 @@ from streamnb.model.workspace import LAST_SERIAL, Workspace
 # Of `memory`. The rest is for the copies that growing, evicting and saving the vocabulary need for a moment.
 VOCABULARY_SHARE, DOOR_SHARE = 0.36, 1 / 8
 SAMPLE_SHARE, LEAST_SAMPLE, LARGEST_SAMPLE = 1 / 16, 8 << 20, 32 << 20
+EARLY, QUICK_FIT = 0.8, 512  # how far toward the next refit it may start aside, and a sample too small to be worth that
 FADED = 1e-12  # a count that has decayed below this is forgotten
 
 
 class Store:
     def __init__(self, reader: Reader, spec: ModelSpec) -> None:
-        self.layout, self.event, self._alphabets = reader.layout, reader.event, reader.alphabets
+        self.layout, self.event, self._reader = reader.layout, reader.event, reader
         self.textbook, self.budget = spec.method == "textbook", int(spec.memory * VOCABULARY_SHARE)
         in_events = spec.half_life if isinstance(spec.half_life, float) else 0
         deciding = spec.prior == "uniform", spec.smoothing, spec.min_confidence, bool(spec.thresholds)
@@ -44,15 +49,16 @@ class Store:
         self.evicted = 0
 
     def __setattr__(self, name: str, value: object) -> None:
-        """The box holds on to the arrays it was made from, so it goes when any of them is replaced."""
-        self.__dict__.pop("box", None)
+        """`run` holds on to the arrays it was bound to, so it goes when any of them is replaced."""
+        self.__dict__.pop("run", None)
         super().__setattr__(name, value)
 
     @cached_property
-    def box(self) -> object:
+    def run(self) -> Callable[..., tuple[int, int, int, int]]:
+        """`loop.run` for this model."""
         learned = self.vocabulary, self.totals, self.sample, self.fit, self.door
-        scratch = self.event, self.space, self._slots, self._strangers
-        return boxed(Parts(self._rules, self.layout, self._alphabets, *learned, *scratch))
+        scratch = self._reader.cells, self.event, self.space, self._slots, self._strangers
+        return bind(run, Parts(self._rules, self.layout, self._reader.alphabets, *learned, *scratch), RUN_TYPES)
 
     def add_class(self, name: str, threshold: float) -> None:
         self.totals = self.totals.with_class(seed(name), threshold)
@@ -87,9 +93,32 @@ class Store:
 
     def refit_if_stale(self) -> None:
         if not self.textbook and is_stale(self.totals):
-            self.fit = refit(self.layout, self.vocabulary, self.totals, self.space, self.event, self.sample, self.fit)
-            self.totals.clock["staleness"] = 0
-            self.space.forget()
+            fit = refit(self.layout, self.vocabulary, self.totals, self.space, self.event, self.sample, self.fit)
+            self._adopt(fit, self.totals.clock["staleness"][0])
+
+    def early_refit(self, lock: AbstractContextManager[object]) -> Callable[[], None] | None:
+        """When a long refit is nearly due, a function that does it on a copy, and locks only to hand it over."""
+        if (
+            self.textbook
+            or self.sample.used[0] < QUICK_FIT
+            or is_stale(self.totals)
+            or not is_stale(self.totals, EARLY)
+        ):
+            return None
+        words, old = self.vocabulary, self.fit
+        rows, entries = _copy(words.rows), _copy(words.entries[: words.usage["entries_end"][0]])
+        vocabulary = words._replace(rows=rows, entries=entries, usage=words.usage.copy())
+        totals, sample = Totals._make(array.copy() for array in self.totals), self.sample.copy()
+
+        def refit_aside() -> None:
+            event = Event.empty(len(self.layout.fields))
+            space = Workspace.empty(self.layout, event, len(totals.classes))
+            fit = refit(self.layout, vocabulary, totals, space, event, sample, old)
+            with lock:
+                if self.fit is old:  # else a prediction could not wait, and has had a later one made
+                    self._adopt(fit, totals.clock["staleness"][0])
+
+        return refit_aside
 
     def fill(self, packed: Packed, features: int = 0, entries: int = 0) -> None:
         self.vocabulary = unpack(packed, self.budget, features, entries)
@@ -97,7 +126,17 @@ class Store:
         self.space.memo["first_ticket"] = self.space.memo["next_ticket"] = 1
         self.space.forget()
 
+    def _adopt(self, fit: Fit, staleness: float) -> None:
+        """Take on weights that were fitted when the last were so stale."""
+        self.fit = fit
+        self.totals.clock["staleness"] -= staleness
+        self.space.forget()
+
     def _rebuild(self, keep: Flags | None, features: int = 0, entries: int = 0) -> None:
         packed = pack(self.vocabulary, keep)
         self.vocabulary = unpack(Packed.empty(), self.budget)  # lets go of the old arrays before the new are made
         self.fill(packed, features, entries)
+
+
+def _copy(array: Structs) -> Structs:
+    return array.view(np.uint8).copy().view(array.dtype)  # numpy would copy field by field

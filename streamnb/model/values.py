@@ -1,12 +1,10 @@
-"""Values as producers write them: where they sit in an event, and the one text that all their spellings share."""
+"""Values as producers write them: and the one text that all their spellings share."""
 
 import json
 import reprlib
 import unicodedata
-from collections.abc import Callable, Mapping
 from decimal import Decimal
 from numbers import Integral, Real
-from typing import Any
 
 
 def spell(value: object) -> str:
@@ -32,23 +30,6 @@ def is_missing(value: object) -> bool:
 def fold(text: str) -> str:
     """The form that all spellings of one value share."""
     return unicodedata.normalize("NFKC", text).casefold()
-
-
-def picker(path: str, default: object = None) -> Callable[[Mapping[str, Any]], Any]:
-    """A function that gives the value at a dotted path. A key that itself holds the dots wins."""
-    steps = path.split(".")
-
-    def pick(event: Mapping[str, Any]) -> Any:
-        if path in event:
-            return event[path]
-        value: Any = event
-        for key in steps:
-            if not isinstance(value, dict | Mapping) or key not in value:
-                return default
-            value = value[key]
-        return value
-
-    return pick
 
 
 def quoted(value: object) -> str:

@@ -24,19 +24,25 @@ MEMO = np.dtype(
         ("lead", np.float64),
     ]
 )
+FOUND = np.dtype([(name, np.uint32) for name in ("slot", "feature", "ticket", "view_id")])
 
 
 class Workspace(NamedTuple):
     memo: Structs  # one item
     prior: Floats
     scores: Floats  # by class: log-probabilities up to a constant, and then probabilities
+    marked: Floats  # by class, for ranking them
     sums: Singles  # [2, class]: the weighted method's running scores, and where they start
     by_view: Floats  # [view, class]
     by_number: Floats  # [field, :, class]
     pooled: Floats  # [field, :]: a number's mean and variance over all classes, and the ends of its usual range
-    known: Floats  # [2, view]: how many known features the event has in each, and the share that one of them gets
+    share: Floats  # [view]: what one of the event's known features counts for
     cache: Singles  # [place, class]
-    found: Ints  # [2, :]: the slots of an event's known features, and which features they are
+    numbers: Floats  # [place]: the number that a row of the cache was worked out for
+    found: Structs  # an event's known features
+    tally: Ints  # [view]: how many of them each has
+    places: Ints  # and where they are in the cache
+    bins: Ints  # [field]
     shares: Singles
     trace: Floats  # what each feature, then each field, then each grid, added to the leader's lead
 
@@ -47,13 +53,18 @@ class Workspace(NamedTuple):
             np.array([(-1, 1, 1, 0, 0, -1, -1, 0)], MEMO),
             np.zeros(classes),
             np.zeros(classes),
+            np.zeros(classes),
             np.zeros((2, padded(classes)), np.float32),
             np.zeros((views, classes)),
             np.zeros((fields, 6, classes)),
             np.zeros((fields, 4)),
-            np.zeros((2, views)),
+            np.zeros(views),
             aligned(CACHE_BYTES // 4 // padded(classes) * padded(classes), np.float32).reshape(-1, padded(classes)),
-            np.empty((2, features), np.int64),
+            np.empty(CACHE_BYTES // 4 // padded(classes)),
+            np.empty(features, FOUND),
+            np.empty(views, np.int64),
+            np.empty(features, np.int64),
+            np.empty(fields, np.int64),
             np.empty(features, np.float32),
             np.empty(features + fields + 64),
         )

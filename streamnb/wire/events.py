@@ -11,7 +11,8 @@ import numpy as np
 
 from streamnb.errors import BadEvent, Cause
 from streamnb.kernels import Flags, Floats, Ints
-from streamnb.model.values import fold, picker, spell
+from streamnb.model.reading.paths import column, value_at
+from streamnb.model.values import fold, spell
 from streamnb.records import Records
 from streamnb.settings.events import EventSettings
 from streamnb.wire.envelopes import is_update, open_envelope, open_strings
@@ -84,7 +85,7 @@ class EventReader:
         opened, befores = self._open(decoded) if self._root and objects is None else (decoded.objects, {})
         for parent in self._parents:
             open_strings([*opened, *filter(None, befores.values())], parent)
-        if flags := _unless_all_none(_pick(opened, "__deleted")):  # how Debezium marks a delete that it flattened
+        if flags := column(opened, "__deleted"):  # how Debezium marks a delete that it flattened
             decoded.skipped.extend(row for row, flag in enumerate(flags) if flag in ("true", True))
 
         def at(place: str) -> list[Any]:
@@ -177,7 +178,7 @@ class EventReader:
                     "A half-life that counts events cannot tell how much of the row's earlier state is left.",
                     'Give half_life as a duration, such as "30d", or set [event] updates = "add".',
                 )
-            elif label is not None and self._horizon and _pick([before or {}], settings.time or "")[0] is None:
+            elif label is not None and self._horizon and value_at(before or {}, settings.time or "") is None:
                 problems[row] = BadEvent(
                     Cause.REFUSED_CORRECTION,
                     "With a half-life by time, an update must say when the row's earlier state was learned.",
@@ -213,7 +214,7 @@ class EventReader:
 
 
 def _pick(events: list[Event], path: str) -> list[Any]:
-    return list(map(picker(path), events) if "." in path else map(dict.get, events, repeat(path)))
+    return column(events, path) or [None] * len(events)
 
 
 def _unless_all_none(items: list[Any]) -> list[Any] | None:

@@ -6,6 +6,7 @@ import numpy as np
 import orjson
 
 from streamnb.kernels import Bytes, Floats, Ints, copy_bytes, kernel, step
+from streamnb.model import batch
 from streamnb.model.batch import REASONS, Outcome
 from streamnb.records import Column, Records
 
@@ -38,8 +39,7 @@ class PredictionWriter:
         source = b',"source":{"topic":%b,"partition":%d,"offset":' % (orjson.dumps(records.topic), records.partition)
         phrases = self._phrases.data, self._phrases.starts, self._phrases.ends
         texts = _bytes(_dump_ids(ids)), _bytes(orjson.dumps(because, default=float)), _bytes(source)
-        facts = outcome.winners, outcome.reasons, outcome.learned, outcome.actual, offsets
-        return Column(*_write(phrases, texts, facts, outcome.confidences, outcome.classes, outcome.probabilities))
+        return Column(*_write(phrases, texts, offsets, outcome.facts, outcome.figures))
 
 
 def _bytes(text: bytes) -> Bytes:
@@ -112,31 +112,25 @@ def _put_probability(out: Bytes, at: int, probability: float) -> int:
 
 
 @step
-def _most_bytes(phrases: tuple[Bytes, Ints, Ints], winners: Ints, actual: Ints, classes: Ints) -> int:
+def _most_bytes(phrases: tuple[Bytes, Ints, Ints], facts: Ints) -> int:
     """A bound on what the phrases and numbers of all these predictions take."""
     _, starts, ends = phrases
-    size = len(winners) * (ends[FIRST_LABEL - 1] + (4 + classes.shape[1]) * NUMBER_BYTES)
-    for row in range(len(winners)):
-        size += ends[FIRST_LABEL + winners[row]] - starts[FIRST_LABEL + winners[row]]
-        size += ends[FIRST_LABEL + actual[row]] - starts[FIRST_LABEL + actual[row]]
-        for rank in range(classes.shape[1]):
-            size += ends[FIRST_LABEL + classes[row, rank]] - starts[FIRST_LABEL + classes[row, rank]]
-    return size  # type: ignore[no-any-return]
+    longest = 0
+    for phrase in range(FIRST_LABEL, len(starts)):
+        longest = max(longest, ends[phrase] - starts[phrase])
+    return int(len(facts) * (ends[FIRST_LABEL - 1] + facts.shape[1] * (longest + NUMBER_BYTES)))
 
 
 @kernel
 def _write(
-    phrases: tuple[Bytes, Ints, Ints],
-    texts: tuple[Bytes, Bytes, Bytes],
-    facts: tuple[Ints, Ints, Ints, Ints, Ints],
-    confidences: Floats,
-    classes: Ints,
-    probabilities: Floats,
+    phrases: tuple[Bytes, Ints, Ints], texts: tuple[Bytes, Bytes, Bytes], offsets: Ints, facts: Ints, figures: Floats
 ) -> tuple[Bytes, Ints, Ints]:
     """`ids` and `because` are JSON lists with an item for each prediction; `because` may be empty instead."""
-    (ids, because, source), (winners, reasons, learned, actual, offsets) = texts, facts
-    count = len(winners)
-    size = _most_bytes(phrases, winners, actual, classes) + len(ids) + len(because) + count * len(source)
+    (ids, because, source), count = texts, len(facts)
+    winners, reasons, learned = facts[:, batch.WINNER], facts[:, batch.REASON], facts[:, batch.LEARNED]
+    actual, classes = facts[:, batch.ACTUAL], facts[:, batch.RANKS :]
+    confidences, probabilities = figures[:, batch.CONFIDENCE], figures[:, batch.RANKS :]
+    size = _most_bytes(phrases, facts) + len(ids) + len(because) + count * len(source)
     out, starts, ends = np.empty(size, np.uint8), np.empty(count, np.int64), np.empty(count, np.int64)
     at = id_end = because_end = zero = count - count  # not a constant, likewise
     for row in range(count):

@@ -10,6 +10,7 @@ import numpy as np
 from streamnb.kernels import Floats, step
 
 WIDTH = 6  # count, sum and sum of squares, each as a high and a low part
+COUNT, MEAN, VARIANCE = range(3)  # the rows that `describe_classes` fills
 SPLITTER = np.float64(2**27 + 1)
 
 
@@ -46,7 +47,7 @@ def describe_classes(moments: Floats, scale: float, out: Floats) -> tuple[float,
     for c in range(len(moments)):
         count, centre, variance = describe(moments[c])
         count *= scale
-        out[0, c], out[1, c], out[2, c] = count, centre, variance
+        out[COUNT, c], out[MEAN, c], out[VARIANCE, c] = count, centre, variance
         if count > 0:
             share = count / (total + count)
             deviations += count * variance + total * share * (centre - mean) ** 2

@@ -11,7 +11,7 @@ import numpy as np
 
 from streamnb.kernels import Floats, Ints, Structs, step
 from streamnb.model.counting import moments
-from streamnb.model.counting.vocabulary import Vocabulary, add_count, settled
+from streamnb.model.counting.vocabulary import Vocabulary, add_counts, settled
 from streamnb.model.reading.layout import BUCKETS, Layout
 
 LONGEST_STRETCH = 60  # half-lives from the origin before all counts are rescaled
@@ -88,10 +88,7 @@ def count_event(
 ) -> None:
     """Add an event to a class, or with a sign of -1 take it out."""
     change = sign * weight
-    for slot in slots:
-        view = vocabulary.rows[np.uint64(slot)].view_id
-        totals.seen[view] += add_count(vocabulary, slot, label, change)
-        totals.mass[view, np.uint64(label)] += change
+    add_counts(vocabulary, slots, label, change, totals.seen, totals.mass[:, label])
     for field in range(len(points)):
         if not math.isnan(points[field]):
             totals.present[field, label] = settled(totals.present[field, label], change)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamnb.kernels import Bytes, Ints, Structs, step
+from streamnb.kernels import Bytes, Floats, Ints, Structs, step, tight_step
 from streamnb.model.arithmetic import prefetch
 from streamnb.model.reading.alphabet import CODE
 from streamnb.model.reading.features import NAME_LENGTH, Event
@@ -71,7 +71,7 @@ def next_visit(vocabulary: Vocabulary) -> int:
     return int(vocabulary.usage[0].visit)
 
 
-@step
+@tight_step
 def admit(vocabulary: Vocabulary, views: Structs, event: Event, count: int, slots: Ints) -> int:
     """Give each of the event's features a row, and list the slots to count. Return how many, or -1 for lack of room.
 
@@ -99,15 +99,18 @@ def admit(vocabulary: Vocabulary, views: Structs, event: Event, count: int, slot
     return listed if usage.entries_end + needed <= len(vocabulary.entries) else -1
 
 
-@step
-def add_count(vocabulary: Vocabulary, slot: int, label: int, weight: float) -> int:
-    """Add to one count. Return 1 if the feature is now seen and was not, -1 for the reverse, and otherwise 0."""
-    row = vocabulary.rows[np.uint64(slot)]
-    entry = vocabulary.entries[np.uint64(_entry(vocabulary, slot, label))]
-    count, was_seen = settled(entry.count, weight), row.total > 0
-    row.total = settled(row.total, max(count, 0.0) - max(entry.count, 0.0))
-    entry.count = count
-    return int(row.total > 0) - int(was_seen)
+@tight_step
+def add_counts(vocabulary: Vocabulary, slots: Ints, label: int, weight: float, seen: Ints, mass: Floats) -> None:
+    """Add to a class's count of each feature. `seen` and `mass` follow, by view."""
+    for k in range(len(slots)):
+        row = vocabulary.rows[np.uint64(slots[k])]
+        entry = vocabulary.entries[np.uint64(_entry(vocabulary, slots[k], label))]
+        count, total = entry.count, row.total
+        entry.count = now = settled(count, weight)
+        row.total = whole = settled(total, max(now, 0.0) - max(count, 0.0))
+        if (whole > 0) != (total > 0):
+            seen[row.view_id] += 1 if whole > 0 else -1
+        mass[row.view_id] += weight
 
 
 @step

@@ -56,6 +56,7 @@ def alphabets(wanted: frozenset[int]) -> Alphabets:
         starts = np.append(0, ends[:-1] + 1)
         packed = _packed(alphabet in (TEXTBOOK, TEXTBOOK_CASED))[np.where(folded < LOW, folded, folded - (TAGS - LOW))]
         letters[alphabet] = packed[starts]
+        letters[alphabet, 0] = letters[alphabet, ord(" ")]
         for character in np.flatnonzero(ends - starts != 1).tolist():
             letters[alphabet, character] = SEVERAL << PART_SHIFT | len(expansions)
             expansions += [ends[character] - starts[character], *packed[starts[character] : ends[character]].tolist()]
@@ -68,18 +69,18 @@ def part(letter: int) -> int:
 
 
 @step
-def fold_cell(tables: Alphabets, alphabet: int, source: Letters, at: int, out: Letters, end: int) -> tuple[int, int]:
-    """Fold source[at:] up to its next NUL onto out[end:]. Return where the next cell starts and the letters end.
+def fold_cell(tables: Alphabets, alphabet: int, cell: Letters, out: Letters, end: int) -> int:
+    """Fold a cell onto out[end:], and return where its letters end.
 
     The length of `out` is a power of two. Past its end the letters wrap around, and the caller gives up on the event.
     """
     letters, mask, marks = tables.letters[alphabet], len(out) - 1, 0
-    first = end
-    while source[np.uint64(at)]:
-        code, at = source[np.uint64(at)], at + 1
-        if code < 128:  # these fold to one letter, and that is never a mark
-            out[np.uint64(end & mask)], end = letters[code], end + 1
-            continue
+    first, plain, most = end, 0, min(len(cell), len(out) - end)
+    while plain < most and cell[np.uint64(plain)] < 128:  # these fold to one letter, and that is never a mark
+        out[np.uint64(first + plain)], plain = letters[cell[np.uint64(plain)]], plain + 1
+    end += plain
+    for at in range(plain, len(cell)):
+        code = cell[np.uint64(at)]
         if code < LOW:
             letter = letters[code]
         elif TAGS <= code < TAGS_END:
@@ -87,14 +88,14 @@ def fold_cell(tables: Alphabets, alphabet: int, source: Letters, at: int, out: L
         else:
             letter = np.uint32(code | SYMBOL << PART_SHIFT)
         if part(letter) != SEVERAL:
-            out[end & mask], end, marks = letter, end + 1, marks | letter
+            out[np.uint64(end & mask)], end, marks = letter, end + 1, marks | letter
             continue
         start = (letter & CODE) + 1
         for k in range(start, start + tables.expansions[start - 1]):
             out[end & mask], end, marks = tables.expansions[k], end + 1, marks | tables.expansions[k]
     if marks >> ORDER_SHIFT:
         _order_marks(out, first, min(end, mask))
-    return at + 1, end
+    return end
 
 
 @step

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamnb.kernels import Floats, Keys, Structs, kernel, step
+from streamnb.kernels import Floats, Structs, kernel, step, tight_step
+from streamnb.model.arithmetic import rank
 from streamnb.model.limits import MAX_CHARACTERS_PER_EVENT, MAX_FEATURES_PER_EVENT, MAX_MAGNITUDE
 from streamnb.model.reading.alphabet import (
     CODE,
@@ -19,7 +20,8 @@ from streamnb.model.reading.alphabet import (
     fold_cell,
     part,
 )
-from streamnb.model.reading.hashing import GOLDEN, START, blend, extend, follow, key_of
+from streamnb.model.reading.cells import BOUNDS, CULPRIT, FAULT, SOUND, TOO_LARGE, TOO_LONG, UNDECLARED, Cells
+from streamnb.model.reading.hashing import GOLDEN, START, extend, follow, key_of
 from streamnb.model.reading.layout import BUCKETS, INTERVALS, PAIRS, STEMS, TRIPLES, WORDS, Layout
 
 ITEM_END = 0x1F  # parts the items of a list within a cell
@@ -30,16 +32,7 @@ NAME_LENGTH = 60  # letters kept to name a feature
 BUCKET_SHIFTS = (54, 52, 50, 48, 46, 44)
 LEVELS = len(BUCKET_SHIFTS)
 
-SOUND, TOO_LONG, TOO_LARGE, UNDECLARED = range(4)  # faults
-
 FEATURE = np.dtype([("key", np.uint64), ("start", np.int32), ("length", np.int16), ("view_id", np.int16)])
-
-
-class Cells(NamedTuple):
-    """A batch's fields, event after event."""
-
-    text: Letters  # the fields that are not numbers, each ended by a NUL
-    numbers: Floats  # NaN where missing
 
 
 class Event(NamedTuple):
@@ -50,46 +43,42 @@ class Event(NamedTuple):
     @classmethod
     def empty(cls, fields: int) -> "Event":
         letters = np.empty(MAX_CHARACTERS_PER_EVENT, np.uint32)
-        return cls(letters, np.empty(MAX_FEATURES_PER_EVENT + 8 + LEVELS * fields, FEATURE), np.empty(fields))
+        features = np.empty(MAX_FEATURES_PER_EVENT + 8 + LEVELS * fields, FEATURE)
+        return cls(letters, features, np.empty(fields))
 
 
-@step
-def read(layout: Layout, alphabets: Alphabets, cells: Cells, at: int, number: int, event: Event) -> tuple[int, ...]:
-    """Read the event whose cells start at text[at] and numbers[number].
-
-    Return where the next event's start, the count of features, and a fault with the field that has it.
-    """
-    count, end, fault, culprit = 0, 0, SOUND, 0
-    for index in range(len(layout.fields)):
-        field, first, found = layout.fields[index], count, SOUND
-        declared = layout.declared[field.start : field.end]
-        if field.kind >= INTERVALS:
-            point, number = cells.numbers[number] + 0.0, number + 1  # adding zero turns -0.0 into 0.0
+@tight_step
+def read(layout: Layout, alphabets: Alphabets, cells: Cells, at: int, event: Event) -> int:
+    """Read the event in this row of the cells, and return how many features it has. A fault is noted in the row."""
+    row, count, end = cells.rows[at], 0, 0
+    texts = len(layout.fields) - cells.numbers.shape[1]
+    for index in range(0 if row[FAULT] else len(layout.fields)):
+        field, first, fault = layout.fields[index], count, SOUND
+        declared, seed = layout.declared[field.start : field.end], layout.views[field.view_id].seed
+        if index >= texts:
+            point = cells.numbers[at, index - texts] + 0.0  # adding zero turns -0.0 into 0.0
             if abs(point) > MAX_MAGNITUDE:
-                found = TOO_LARGE
-            elif field.kind == INTERVALS and not math.isnan(point) and count <= MAX_FEATURES_PER_EVENT:
-                point = float(_rank(declared, point))
-                count = _emit(
-                    event, count, bucket_key(layout.views[field.view_id].seed, int(point)), field.view_id, 0, 0
-                )
+                fault = TOO_LARGE
+            elif field.kind == INTERVALS and not math.isnan(point):
+                point = float(rank(declared, point))
+                count = _emit(event, count, bucket_key(seed, int(point)), field.view_id, 0, 0)
         else:
-            start = end
-            at, end = fold_cell(alphabets, field.alphabet, cells.text, at, event.letters, start)
+            cell, start = cells.text[row[BOUNDS + index] : row[BOUNDS + index + 1]], end
+            end = fold_cell(alphabets, field.alphabet, cell, event.letters, start)
             if end >= MAX_CHARACTERS_PER_EVENT:
-                found, point = TOO_LONG, math.nan
+                fault, point = TOO_LONG, math.nan
             elif field.kind == WORDS:
                 count, point = _read_words(layout.views, field.view_id, field.views > 1, event, start, end, count)
             else:
-                count = _read_values(layout.views[field.view_id].seed, field.view_id, event, start, end, count)
+                count = _read_values(seed, field.view_id, event, start, end, count)
                 point = point_of(event.features[first].key) if count > first else math.nan
                 if len(declared) and not _all_declared(declared, event.features[first:count]):
-                    found = UNDECLARED
-        if count > MAX_FEATURES_PER_EVENT:
-            found = TOO_LONG
-        if found and not fault:
-            fault, culprit = found, index
+                    fault = UNDECLARED
+        if fault or count > MAX_FEATURES_PER_EVENT:
+            row[FAULT], row[CULPRIT] = TOO_LONG if count > MAX_FEATURES_PER_EVENT else fault, index
+            break
         event.points[index] = point
-    return at, number, count, fault, culprit
+    return count
 
 
 @step
@@ -99,7 +88,7 @@ def _emit(event: Event, count: int, key: np.uint64, view: int, start: int, end: 
     return count + 1
 
 
-@step
+@tight_step
 def _read_words(
     views: Structs, view: int, weighted: bool, event: Event, at: int, end: int, count: int
 ) -> tuple[int, float]:
@@ -157,20 +146,10 @@ def _read_values(seed: np.uint64, view: int, event: Event, at: int, end: int, co
 
 
 @step
-def _rank(ordered: Floats, point: float) -> int:
-    """How many of the ordered numbers the point exceeds."""
-    low, high = 0, len(ordered)
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (middle + 1, high) if ordered[middle] < point else (low, middle)
-    return low
-
-
-@step
 def _all_declared(declared: Floats, features: Structs) -> bool:
     for k in range(len(features)):
         point = point_of(features[k].key)
-        if declared[min(_rank(declared, point), len(declared) - 1)] != point:
+        if declared[min(rank(declared, point), len(declared) - 1)] != point:
             return False
     return True
 
@@ -204,20 +183,9 @@ def add_buckets(layout: Layout, event: Event, count: int) -> int:
 
 
 @kernel
-def digests(text: Letters, out: Keys) -> None:
-    """Hash each NUL-ended string as it stands. An empty one gives zero."""
-    at = 0
-    for index in range(len(out)):
-        state, start = START, at
-        while text[at]:
-            state, at = extend(state, text[at]), at + 1
-        out[index], at = blend(state, START) if at > start else np.uint64(0), at + 1
-
-
-@kernel
 def value_points(alphabets: Alphabets, alphabet: int, seed: np.uint64, text: Letters, event: Event) -> Floats:
     """The points of the values in one cell."""
-    end = fold_cell(alphabets, alphabet, text, 0, event.letters, 0)[1]
+    end = fold_cell(alphabets, alphabet, text, event.letters, 0)
     points = np.empty(_read_values(seed, 0, event, 0, min(end, MAX_CHARACTERS_PER_EVENT), 0))
     for k in range(len(points)):
         points[k] = point_of(event.features[k].key)

@@ -82,11 +82,11 @@ def _describe(
         features[k].key = sample.keys[member.start + k]
     table[:] = 0.0
     for k in range(look_up(vocabulary, totals, features, own, space)):
-        row = vocabulary.rows[space.found[0, k]]
-        share = space.known[1, row.view_id]
-        feature_evidence(vocabulary, totals, space, space.found[0, k], label, own, share, ones, table[row.view_id], 1)
-        if row.total * scale > COMMON:
-            shares[member.start + space.found[1, k]] = share
+        known = space.found[k]
+        share = space.share[known.view_id]
+        feature_evidence(vocabulary, totals, space, known.slot, label, own, share, ones, table[known.view_id], 1)
+        if vocabulary.rows[known.slot].total * scale > COMMON:
+            shares[member.start + known.feature] = share
     for view in range(len(layout.views)):
         field = layout.views[view].field
         number = sample.points[index, field]

@@ -10,9 +10,9 @@ import math
 
 import numpy as np
 
-from streamnb.kernels import Floats, Singles, Structs, step
+from streamnb.kernels import Floats, Ints, Singles, Structs, step, tight_step
 from streamnb.model.arithmetic import log
-from streamnb.model.counting.moments import describe_classes
+from streamnb.model.counting.moments import COUNT, MEAN, VARIANCE, describe_classes
 from streamnb.model.counting.totals import Totals
 from streamnb.model.counting.vocabulary import Vocabulary, anticipate, find, next_visit
 from streamnb.model.reading.features import LEVELS, bucket_key, bucket_of
@@ -26,7 +26,7 @@ NESTED, EXACT, BELL, SLOPE = range(KINDS)  # of a number
 FAINT = 1e-3  # a feature whose count has decayed below this is unknown again
 BUCKET_SMOOTHING = 10.0
 REACH = 4.0  # standard deviations from its mean that a class is taken to span
-COUNT, MEAN, VARIANCE, CENTRE, STEEPNESS, HEIGHT = range(6)  # rows of Workspace.by_number
+CENTRE, STEEPNESS, HEIGHT = range(3, 6)  # rows of Workspace.by_number, after the moments
 
 
 @step
@@ -71,23 +71,28 @@ def prepare(layout: Layout, totals: Totals, space: Workspace) -> None:
 
 @step
 def look_up(vocabulary: Vocabulary, totals: Totals, features: Structs, own: float, space: Workspace) -> int:
-    """List an event's distinct, known features, and fill in `known`."""
-    rows, visit, count = vocabulary.rows, np.uint32(next_visit(vocabulary)), 0
+    """List an event's distinct, known features in `found`, and fill in each view's tally and share."""
     least = own + FAINT / totals.clock[0].scale
+    count = _list_known(vocabulary.rows, features, np.uint32(next_visit(vocabulary)), least, space.found, space.tally)
+    for view in range(len(space.tally)):
+        space.share[view] = 1 / math.sqrt(space.tally[view]) if space.tally[view] > 1 else 1.0
+    return count
+
+
+@tight_step
+def _list_known(rows: Structs, features: Structs, visit: np.uint32, least: float, found: Structs, tally: Ints) -> int:
     anticipate(rows, features)
+    count = 0
     for k in range(len(features)):
         slot = find(rows, features[k].key)
-        row = rows[slot]
-        space.found[0, np.uint64(count)], space.found[1, np.uint64(count)] = slot, k
+        row, known = rows[slot], found[np.uint64(count)]
+        known.slot, known.feature, known.ticket, known.view_id = slot, k, row.ticket, row.view_id
         count += (row.total > least) & (row.visit != visit)
         row.visit = visit
-    counts, shares = space.known[0], space.known[1]
-    for view in range(len(counts)):
-        counts[view] = 0.0
+    for view in range(len(tally)):
+        tally[view] = 0
     for k in range(count):
-        counts[rows[np.uint64(space.found[0, k])].view_id] += 1
-    for view in range(len(counts)):
-        shares[view] = 1 / math.sqrt(counts[view]) if counts[view] > 1 else 1.0
+        tally[found[k].view_id] += 1
     return count
 
 
@@ -119,9 +124,9 @@ def feature_evidence(
 @step
 def length_evidence(space: Workspace, view: int, weights: Floats, out: Singles, apart: int) -> None:
     """It is the same for each of a view's known features, so it is added once for them all."""
-    lengths, target, weight = space.by_view[view], out[LENGTH * apart], weights[LENGTH] * space.known[0, view]
+    lengths, target, weight = space.by_view[view], out[LENGTH * apart], weights[LENGTH] * space.tally[view]
     for c in range(len(lengths)):
-        target[c] += weight * space.known[1, view] * lengths[c]
+        target[c] += weight * space.share[view] * lengths[c]
 
 
 @step

@@ -55,13 +55,15 @@ class Fit(NamedTuple):
 
 
 @formula
-def is_stale(totals: Totals) -> bool:
-    """Refit after 10% growth at first, and after a doubling once the weights have settled or old events are fading."""
+def is_stale(totals: Totals, share: float = 1.0) -> bool:
+    """Whether the classes have grown by so much of what calls for a refit.
+
+    That is a tenth at first, and a doubling once the weights have settled or old events are fading.
+    """
     clock = totals.clock[0]
     remembered = max(clock["weight"] * clock["scale"], 1.0)
-    return bool(
-        clock["staleness"] >= 0.1 + min(remembered / 50_000 + max(clock["learned"] / remembered - 1, 0.0) / 10, 0.6)
-    )
+    settled = min(remembered / 50_000 + max(clock["learned"] / remembered - 1, 0.0) / 10, 0.6)
+    return bool(clock["staleness"] >= share * (0.1 + settled))
 
 
 def refit(

@@ -10,6 +10,7 @@ import math
 import numpy as np
 
 from streamnb.kernels import Floats, Ints, Keys, Singles, Structs, kernel, step
+from streamnb.model.arithmetic import rank
 from streamnb.model.weighted.design import Design
 
 MOST_NUDGES = 1 << 20  # features times classes
@@ -33,11 +34,8 @@ def fit_nudges(
 @step
 def place_of(nudged: Keys, key: np.uint64) -> int:
     """Where a key is among the nudged ones, or -1."""
-    at, span = 0, len(nudged)
-    while span > 1:
-        at += span // 2 if nudged[np.uint64(at + span // 2)] <= key else 0
-        span -= span // 2
-    return at if span and nudged[at] == key else -1
+    at = rank(nudged, key)
+    return at if at < len(nudged) and nudged[at] == key else -1
 
 
 @kernel

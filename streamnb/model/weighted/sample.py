@@ -50,6 +50,11 @@ class Sample(NamedTuple):
         self.used[:] = len(members), len(keys)
         self.members[: len(members)], self.points[: len(members)], self.keys[: len(keys)] = members, points, keys
 
+    def copy(self) -> "Sample":
+        twin = Sample._make(map(np.empty_like, self))
+        twin.fill(*self.contents())
+        return twin
+
     def contents(self) -> tuple[Structs, Floats, Keys]:
         return self.members[: self.used[0]], self.points[: self.used[0]], self.keys[: self.used[1]]
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from streamnb.kernels import Floats, Singles, Structs, step
+from streamnb.kernels import Floats, Ints, Singles, Structs, step, tight_step
 from streamnb.model.arithmetic import add_rows, log
 from streamnb.model.counting.totals import Totals
 from streamnb.model.counting.vocabulary import Vocabulary, find
@@ -18,6 +18,7 @@ from streamnb.model.weighted.nudges import place_of
 from streamnb.model.workspace import Workspace, credit
 
 NOBODY = -1  # the class to leave out
+UNBINNED = -2
 SPARSE = 100  # a feature that under one class in so many has seen is quicker to work out than to fetch as a whole row
 
 
@@ -35,51 +36,68 @@ def score(
     layout: Layout, vocabulary: Vocabulary, totals: Totals, fit: Fit, features: Structs, points: Floats,
     space: Workspace,
 ) -> None:  # fmt: skip
-    sums, memo, rows = space.sums[0], space.memo[0], vocabulary.rows
+    sums = space.sums[0]
     for c in range(len(sums)):
         sums[c] = space.sums[1, c]
     credit(space, sums, -1)
-
-    # Features go in as many at a time as the cache holds, or one by one when each must be credited.
-    count = evidence.look_up(vocabulary, totals, features, 0.0, space)
-    stride = 1 if memo.leader >= 0 else len(space.cache)
-    for start in range(0, count, stride):
-        end, listed = min(start + stride, count), start
-        _make_room(space, end - start)
-        for k in range(start, end):
-            slot = space.found[0, np.uint64(k)]
-            row = rows[np.uint64(slot)]
-            share = space.known[1, row.view_id]
-            if row.ticket < memo.first_ticket:
-                sparse = row.size * SPARSE < len(sums)
-                out = space.sums[0:] if sparse else space.cache[_new_place(vocabulary, space, slot) :]
-                _add_feature(vocabulary, totals, fit, space, slot, share if sparse else 1.0, out)
-                if sparse:
-                    continue
-            space.found[0, np.uint64(listed)], space.shares[np.uint64(listed)] = row.ticket - memo.first_ticket, share
-            listed += 1
-        add_rows(sums, space.cache, space.found[0, start:listed], space.shares[start:listed])
-        credit(space, sums, space.found[1, start])
+    _add_features(vocabulary, totals, fit, space, evidence.look_up(vocabulary, totals, features, 0.0, space))
 
     for index in range(len(points)):
         field = layout.fields[index]
         if field.kind == BUCKETS and not math.isnan(points[index]):
-            weights = fit.weights[field.view_id]
-            _add_buckets(vocabulary, totals, space, layout.views[field.view_id].seed, points[index], weights)
-            evidence.moment_evidence(space, index, points[index], weights, space.sums, 0)
+            seed, weights = layout.views[field.view_id].seed, fit.weights[field.view_id]
+            _add_number(vocabulary, totals, space, index, seed, points[index], weights)
         for view in range(field.view_id, field.view_id + field.views):
-            if layout.views[view].many and space.known[0, view]:
+            if layout.views[view].many and space.tally[view]:
                 evidence.length_evidence(space, view, fit.weights[view], space.sums, 0)
         credit(space, sums, len(features) + index)
+        space.bins[index] = UNBINNED
 
     for index in range(len(fit.grids)):
         grid = fit.grids[index]
-        cell = cell_of(grid, bin_of(fit.knots[grid[0]], points[grid[0]]), bin_of(fit.knots[grid[1]], points[grid[1]]))
+        for side in range(2):
+            field = np.uint64(grid[side])
+            if space.bins[field] == UNBINNED:
+                space.bins[field] = bin_of(fit.knots[field], points[field])
+        cell = cell_of(grid, space.bins[np.uint64(grid[0])], space.bins[np.uint64(grid[1])])
         if cell >= 0:
             _add(sums, fit.tables[index, cell], fit.weights[-1, GRIDS])
             credit(space, sums, len(features) + len(points) + index)
     for c in range(len(space.scores)):
         space.scores[c] = sums[c]
+
+
+@step
+def _add_features(vocabulary: Vocabulary, totals: Totals, fit: Fit, space: Workspace, count: int) -> None:
+    """They go in as many at a time as the cache holds, or one by one when each must be credited."""
+    sums, memo = space.sums[0], space.memo[0]
+    stride = 1 if memo.leader >= 0 else len(space.cache)
+    for start in range(0, count, stride):
+        found = space.found[start : min(start + stride, count)]
+        _make_room(space, len(found))
+        listed, all_cached = _list_cached(found, memo.first_ticket, space.share, space.places, space.shares)
+        if not all_cached:
+            for k in range(len(found)):
+                known = found[k]
+                if known.ticket < memo.first_ticket:
+                    sparse = vocabulary.rows[known.slot].size * SPARSE < len(sums)
+                    out = space.sums[0:] if sparse else space.cache[_new_places(vocabulary, space, known.slot, 1) :]
+                    _add_feature(
+                        vocabulary, totals, fit, space, known.slot, space.share[known.view_id] if sparse else 1.0, out
+                    )
+                    known.ticket = vocabulary.rows[known.slot].ticket
+            listed, _ = _list_cached(found, memo.first_ticket, space.share, space.places, space.shares)
+        add_rows(sums, space.cache, space.places[:listed], space.shares[:listed])
+        credit(space, sums, found[0].feature)
+
+
+@tight_step
+def _list_cached(found: Structs, first_ticket: int, share: Floats, places: Ints, shares: Singles) -> tuple[int, bool]:
+    listed = 0
+    for k in range(len(found)):
+        places[np.uint64(listed)], shares[np.uint64(listed)] = found[k].ticket - first_ticket, share[found[k].view_id]
+        listed += found[k].ticket >= first_ticket
+    return listed, listed == len(found)
 
 
 @step
@@ -101,20 +119,31 @@ def _add_feature(
 
 
 @step
-def _add_buckets(
-    vocabulary: Vocabulary, totals: Totals, space: Workspace, seed: np.uint64, number: float, weights: Floats
-) -> None:
-    """The evidence of all a number's buckets is cached with the finest one that has been seen."""
+def _add_number(
+    vocabulary: Vocabulary, totals: Totals, space: Workspace, field: int, seed: np.uint64, number: float,
+    weights: Floats,
+) -> None:  # fmt: skip
+    """Two rows are cached with its finest bucket that has been seen: the buckets' evidence, and all the number's."""
     for level in range(LEVELS - 1, -1, -1):
-        slot = int(np.int64(find(vocabulary.rows, bucket_key(seed, bucket_of(number, level)))))
+        slot = find(vocabulary.rows, bucket_key(seed, bucket_of(number, level)))
         row = vocabulary.rows[slot]
         if row.total > 0:
             if row.ticket < space.memo[0].first_ticket:
-                _make_room(space, 1)
-                out = space.cache[_new_place(vocabulary, space, slot) :]
-                evidence.bucket_evidence(vocabulary, totals, space, seed, number, NOBODY, 0.0, weights, out, 0)
-            _add(space.sums[0], space.cache[row.ticket - space.memo[0].first_ticket], 1.0)
+                _make_room(space, 2)
+                new = _new_places(vocabulary, space, slot, 2)
+                evidence.bucket_evidence(
+                    vocabulary, totals, space, seed, number, NOBODY, 0.0, weights, space.cache[new:], 0
+                )
+                space.numbers[new] = math.nan
+            place = row.ticket - space.memo[0].first_ticket
+            if space.numbers[np.uint64(place)] != number:
+                space.numbers[np.uint64(place)] = number
+                for c in range(space.cache.shape[1]):
+                    space.cache[np.uint64(place + 1), c] = space.cache[np.uint64(place), c]
+                evidence.moment_evidence(space, field, number, weights, space.cache[place + 1 :], 0)
+            _add(space.sums[0], space.cache[np.uint64(place + 1)], 1.0)
             return
+    evidence.moment_evidence(space, field, number, weights, space.sums, 0)
 
 
 @step
@@ -126,10 +155,11 @@ def _make_room(space: Workspace, places: int) -> None:
 
 
 @step
-def _new_place(vocabulary: Vocabulary, space: Workspace, slot: int) -> int:
+def _new_places(vocabulary: Vocabulary, space: Workspace, slot: np.uint64, count: int) -> int:
+    """Give a feature so many rows of the cache. Return the first, which is cleared."""
     memo = space.memo[0]
     place = memo.next_ticket - memo.first_ticket
-    vocabulary.rows[slot].ticket, memo.next_ticket = memo.next_ticket, memo.next_ticket + 1
+    vocabulary.rows[slot].ticket, memo.next_ticket = memo.next_ticket, memo.next_ticket + count
     for c in range(space.cache.shape[1]):
         space.cache[place, c] = 0.0
     return int(place)

@@ -1,0 +1,52 @@
+"""Binds a kernel to a large tuple of arrays once, since numba would check and unpack all sixty at every call."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numba
+import numpy as np
+from numba import types
+from numba.core import cgutils
+from numba.core.datamodel import models
+from numba.extending import NativeValue, intrinsic, register_model, unbox
+
+from streamnb.kernels import Bytes, bare_kernel
+
+ROOM = 1 << 13  # bytes for the arrays' descriptions
+
+
+def bind(kernel: Any, parts: tuple[Any, ...], others: tuple[Any, ...]) -> Callable[..., Any]:
+    """A bare kernel, given a pointer to `parts` as its first argument. The others are trusted to have these types."""
+    room = np.empty(ROOM, np.uint8)
+    _store(room, parts)
+    bound = partial(kernel.compile((Address(numba.typeof(parts)), *others)), room.ctypes.data)
+    vars(bound)["kept_alive"] = room, parts
+    return bound
+
+
+class Address(types.CPointer):  # type: ignore[misc]
+    """A pointer, which Python passes as an int."""
+
+
+register_model(Address)(models.PointerModel)
+
+
+@unbox(Address)  # type: ignore[untyped-decorator]
+def _from_int(kind: Address, number: Any, c: Any) -> Any:
+    return NativeValue(c.builder.bitcast(c.pyapi.long_as_voidptr(number), c.context.get_value_type(kind)))
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _address_in(_: Any, room: Any, parts: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        assert context.get_abi_sizeof(context.get_data_type(parts)) <= ROOM
+        data = cgutils.create_struct_proxy(room)(context, builder, arguments[0]).data
+        return builder.bitcast(data, context.get_value_type(signature.return_type))
+
+    return Address(parts)(room, parts), generate
+
+
+@bare_kernel(gil=True)
+def _store(room: Bytes, parts: Any) -> None:
+    _address_in(room, parts)[0] = parts
