@@ -4,7 +4,7 @@ The value is always JSON, inside no more of its envelope than `root` and the pla
 replayed as one, and no schema has to make room for a label.
 """
 
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import orjson
 from kafka.record.util import decode_varint, encode_varint
@@ -15,9 +15,19 @@ from streamnb.settings.events import EventSettings
 from streamnb.wire.values import Event
 
 
+class _Place(NamedTuple):
+    source: str  # "@header", "@key", "@value", or "" for the event itself
+    path: str
+
+    @classmethod
+    def of(cls, place: str) -> Self:
+        source, _, path = place.partition(".")
+        return cls(source, path) if source in ("@header", "@key", "@value") else cls("", place)
+
+
 class Labeller:
     def __init__(self, settings: EventSettings) -> None:
-        self._settings = settings
+        self._label, self._previous = _Place.of(settings.label), _Place.of(settings.previous_label)
         self._root = settings.root.split(".") if settings.root else []
 
     def wrap(self, event: Event, carried: dict[str, Any]) -> bytes:
@@ -36,17 +46,18 @@ class Labeller:
         event = value = orjson.loads(parts.value)
         for name in self._root:
             event = event[name]
-        for place, label in ((self._settings.label, lesson.label), (self._settings.previous_label, lesson.previous)):
-            source, _, path = place.partition(".")
-            shown = label is not None or place == self._settings.label
-            if source == "@header":
+        labels = (self._label, lesson.label, True), (self._previous, lesson.previous, lesson.previous is not None)
+        for (source, path), label, shown in labels:
+            if not source:
+                _put(event, path, label, shown=shown)
+            elif source == "@value":
+                _put(value, path, label, shown=shown)
+            elif source == "@header":
                 headers = with_header(headers, path, label.encode()) if label else headers
-            elif source == "@key" and path:
+            elif path:
                 key = orjson.dumps(_put(orjson.loads(key or b"{}"), path, label, shown=shown))
-            elif source == "@key":
-                key = label.encode() if label else None
             else:
-                _put(*((value, path) if source == "@value" else (event, place)), label, shown=shown)
+                key = label.encode() if label else None
         return Parts(key, orjson.dumps(value), headers)
 
 

@@ -127,7 +127,8 @@ class Store:
 
     def _open(self) -> None:
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # it holds users' words
-        self._db: Any = Rdict(str(self._folder), self._options)
+        # Unless the family is named, rocksdict reopens it with no Bloom filter, and with a small cache of its own.
+        self._db: Any = Rdict(str(self._folder), self._options, column_families={"default": self._options})
         # No key of an index is below its floor. Seeking from the index's start would step over every deleted key.
         self._floors = {index: index for index in (BY_ARRIVAL, UNLABELLED)}
 

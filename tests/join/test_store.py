@@ -6,7 +6,7 @@ import pytest
 from streamnb.errors import StreamNBError
 from streamnb.join.ledger import Rules
 from streamnb.join.messages import Entry
-from streamnb.join.store import Checkpoint, Store
+from streamnb.join.store import READ_BYTES, Checkpoint, Store
 from tests.join.messages import event, verdict
 
 RULES = Rules(keep=100, default_label="ham", default_after=10)
@@ -32,6 +32,15 @@ def test_entries_and_their_checkpoint_outlast_the_process_in_a_private_folder(st
         assert again.get([b"a", b"b"]) == {b"a": Entry(event(), verdict("spam"), "spam"), b"b": None}
         assert again.checkpoint == CHECKPOINT
     assert (tmp_path / "cache").stat().st_mode & 0o777 == 0o700
+
+
+def test_a_reopened_cache_keeps_its_filters_and_its_share_of_memory(store, tmp_path):
+    store.close()
+    with closing(Store(tmp_path / "cache", RULES)) as again:
+        change(again, a=Entry(event()))
+        again._db.flush()
+        assert again._db.property_int_value("rocksdb.block-cache-capacity") == READ_BYTES
+        assert "filter block size=0;" not in again._db.property_value("rocksdb.aggregated-table-properties")
 
 
 def test_a_crash_never_leaves_a_checkpoint_without_its_entries(store, tmp_path):
