@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from streamnb.cli.options import Config, Delimiter, prepare_process, table_options
+from streamnb.cli.options import Config, Delimiter, events_argument, prepare_process, table_options
 from streamnb.errors import SettingsError, StreamNBError
 
 if TYPE_CHECKING:
@@ -17,16 +17,7 @@ TOPIC_SAMPLE = 5000
 
 
 def init(
-    file: Annotated[
-        Path | None,
-        typer.Argument(
-            metavar="[FILE]",
-            help="JSON Lines, CSV or TSV, plain or gzip; - is standard input.",
-            exists=True,
-            dir_okay=False,
-            allow_dash=True,
-        ),
-    ] = None,
+    file: Annotated[Path | None, events_argument("[FILE]")] = None,
     topic: Annotated[str | None, typer.Option(metavar="NAME", help="A topic of labelled events.")] = None,
     brokers: Annotated[
         str | None, typer.Option(metavar="HOST:PORT", help="[default: those of the settings, or localhost:9092]")

@@ -1,9 +1,9 @@
-"""What commands share: the -c option, and the first steps of a command that runs the model."""
+"""What commands share: the -c option, files of events, and the first steps of a command that runs the model."""
 
 import gc
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -19,6 +19,11 @@ Delimiter = Annotated[
     Literal[",", ";", "|", "tab"] | None, typer.Option(help="What separates a table's cells, if it is misjudged.")
 ]
 Decimal = Annotated[Literal[".", ","] | None, typer.Option(help="A table's decimal mark, if its cells do not show it.")]
+
+
+def events_argument(metavar: str) -> Any:
+    described = "JSON Lines, CSV or TSV, plain or gzip; - is standard input."
+    return typer.Argument(metavar=metavar, help=described, exists=True, dir_okay=False, allow_dash=True)
 
 
 def table_options(delimiter: Delimiter, decimal: Decimal) -> "TableOptions":

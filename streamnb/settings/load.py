@@ -64,11 +64,6 @@ def load_settings(path: Path | None) -> Settings:
     return settings.model_copy(update={"snapshots": settings.snapshots.beside(path or DEFAULT_PATH)})
 
 
-def load_section(path: Path | None, name: str, shape: type[Shape]) -> Shape:
-    """One section alone, for a command that needs no [fields]."""
-    return validate(shape, read_table(path).get(name, {}), path, within=(name,))
-
-
 def read_table(path: Path | None) -> Table:
     """The file with the environment laid over it, unchecked. Only the default file may be absent."""
     table: Table = {}

@@ -4,8 +4,7 @@ from pathlib import Path
 import pytest
 
 from streamnb.errors import SettingsError
-from streamnb.settings.events import RegistrySettings
-from streamnb.settings.load import load_section, load_settings
+from streamnb.settings.load import load_settings
 
 FIELDS = '[fields]\ntext = "text"\n'
 KAFKA = '[kafka]\nbrokers = ["a:1"]\ngroup = "g"\nlabelled = ["in"]\npredictions = "out"\n'
@@ -76,11 +75,6 @@ def test_a_password_in_a_variable_stays_as_written(load, password):
 
 def test_variables_that_kubernetes_sets_are_not_settings(load):
     assert load(FIELDS, SERVICE_HOST="10.0.0.1", KAFKA_PORT="tcp://10.0.0.1:9092").kafka is None
-
-
-def test_one_section_loads_without_fields(tmp_path):
-    (tmp_path / "s.toml").write_text('[registry]\nurl = "http://localhost:8081/"')
-    assert load_section(tmp_path / "s.toml", "registry", RegistrySettings).url == "http://localhost:8081"
 
 
 @pytest.mark.parametrize(
