@@ -112,7 +112,7 @@ def _print(report: dict[str, Any]) -> None:
 
     fields = Table(Column("Field", overflow="fold"), Column("Weight", justify="right"), box=None, pad_edge=False)
     for field, weight in report["fields"].items():
-        fields.add_row(printable(field), f"{weight:.2f}")
+        fields.add_row(printable(field), _weight(weight))
 
     counts = [Column(title, justify="right", no_wrap=True) for title in ("Events", "Share")]
     telling = Column("Most telling features", overflow="fold")
@@ -123,6 +123,14 @@ def _print(report: dict[str, Any]) -> None:
         features = ", ".join(spelling.format(**each) for each in report["telling"].get(label, []))
         classes.add_row(printable(label), f"{count:,.0f}", f"{count / total:.1%}", printable(features))
 
-    console.print(facts, "", fields, "", classes)
+    console.print(facts, "", fields)
+    if not all(report["fields"].values()):
+        console.print("A weight can be measured once there are two classes, and the field's words or values recur.")
+    console.print("", classes)
     if len(report["classes"]) > CLASSES_SHOWN:
         console.print(f"and {len(report['classes']) - CLASSES_SHOWN:,} more classes, which --json lists")
+
+
+def _weight(weight: float) -> str:
+    """Zero means that nothing could be measured. Such a field still sways predictions, so 0.00 would mislead."""
+    return "unknown" if not weight else "<0.01" if weight < 0.01 else f"{weight:.2f}"

@@ -36,6 +36,14 @@ def test_the_table_shows_classes_fields_features_and_memory(streamnb, settings):
         assert part in printed
 
 
+def test_a_weight_that_too_few_events_cannot_show_is_not_printed_as_zero(streamnb, settings):
+    events = [{"text": "lunch today", "label": "ham"}, {"text": "win prizes", "label": "spam"}]
+    history.save(settings, teach(Model(settings.fields, settings.model), events))
+    printed = streamnb("inspect").out
+    assert ["text", "unknown"] in [line.split() for line in printed.splitlines()]
+    assert "A weight can be measured once" in printed
+
+
 def test_a_snapshot_is_named_by_its_id_or_by_a_file_that_needs_no_settings(inspect, settings):
     assert inspect("0-10")["learned"] == 10
     Path("streamnb.toml").unlink()

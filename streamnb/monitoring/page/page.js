@@ -110,6 +110,9 @@ function confusionTable({ labels, rows }) {
   })]);
 }
 
+// Zero means that nothing could be measured yet, and not that the field is ignored.
+const weightText = (weight) => (!weight ? "unknown" : weight < 0.01 ? "<0.01" : weight.toFixed(2));
+
 function drawModel({ telling, fields }) {
   fill("telling", telling, "Nothing has been learned yet.", () => table(telling.map(({ label, count, features }) => {
     const strongest = Math.max(...features.map(({ weight }) => weight));
@@ -121,7 +124,7 @@ function drawModel({ telling, fields }) {
   const heaviest = Math.max(...fields.map(([, weight]) => weight)) || 1;
   fill("fields", fields, "Nothing has been learned yet.", () => table(
     fields.toSorted(([, a], [, b]) => b - a).slice(0, 12).map(([name, weight]) =>
-      row(word(name), element("span", { className: "bar", share: weight / heaviest }), weight.toFixed(2)))));
+      row(word(name), element("span", { className: "bar", share: weight / heaviest }), weightText(weight)))));
 }
 
 function drawDeadLetters({ causes, recent }) {
