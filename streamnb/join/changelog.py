@@ -54,7 +54,7 @@ class Changelog:
         self._topic_id: str | None = None
         self._behind: set[int] = set()
         self._goals: dict[int, Checkpoint] | None = None  # None until the consumer has been placed
-        self._checkpoint_at = 0.0
+        self._checkpoint_at: dict[int, float] = {}
 
     @property
     def restoring(self) -> bool:
@@ -97,10 +97,10 @@ class Changelog:
     def checkpoints(self, partitions: Collection[int]) -> dict[int, Checkpoint]:
         """Now and then, where the changelog ends. A cache is sure to hold that much once the coming transaction has
         committed, since only that proves that no sibling has been writing."""
-        if not partitions or time.monotonic() < self._checkpoint_at:
-            return {}
-        self._checkpoint_at = time.monotonic() + CHECKPOINT_EVERY
-        return self._ends(partitions)
+        now = time.monotonic()
+        due = [partition for partition in partitions if now >= self._checkpoint_at.get(partition, now)]
+        self._checkpoint_at |= dict.fromkeys(due, now + CHECKPOINT_EVERY)
+        return self._ends(due) if due else {}
 
     def close(self) -> None:
         for store in self.stores.values():

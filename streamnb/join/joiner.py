@@ -89,7 +89,8 @@ class Joiner:
                 self._router.route(fetched, turn, outbox, room, letter_room)
         self._router.mark(group.positions, turn)
         self._matcher.match([fetched for fetched in turn.fetched if fetched.records.topic == by_id], turn, outbox)
-        turn.after_commit.append(self._trim)
+        if time.monotonic() >= self._trim_at:
+            turn.after_commit.append(self._trim)
 
     def _take_up(self) -> None:
         """Routing goes on at once, but a partition's messages wait until its cache has caught up."""
@@ -102,8 +103,8 @@ class Joiner:
 
     def _trim(self) -> None:
         """Once its offset is committed, all that a message said is in the changelog."""
-        if time.monotonic() >= self._trim_at and (positions := self._matching()):
-            self._trim_at = time.monotonic() + TRIM_EVERY
+        self._trim_at = time.monotonic() + TRIM_EVERY
+        if positions := self._matching():
             try:
                 self._life.call(partial(self._admin.delete_records, positions), timeout=10)
             except errors.KafkaError as error:

@@ -17,6 +17,7 @@ from streamnb.kafka.group import Group, Turn
 from streamnb.kafka.internals import Wait, Writer
 from streamnb.kafka.lifetime import Lifetime
 from streamnb.kafka.packing import OVERHEAD, pack
+from streamnb.kafka.portions import Portions
 from streamnb.kafka.refusals import passes
 from streamnb.settings.kafka import KafkaSettings
 
@@ -35,7 +36,9 @@ class Transactions:
         self._limits: dict[str, int] = {}
         self._ceiling = MOST_BYTES  # lowered when a topic refuses what it seemed to allow
         self._largest, self._committed_at = 0, 0.0
+        self._portions = Portions(group)
         self._writer = life.patiently(self._open)
+        self._timeout: float = self._writer.producer.config["transaction_timeout_ms"] / 1000
 
     def room(self, topic: str) -> int:
         """The most bytes of key, value and headers that one record may have."""
@@ -47,18 +50,22 @@ class Transactions:
     @contextmanager
     def around(self, turn: Turn) -> Iterator[Turn]:
         """The transaction begins only after the body, so however long that takes, it holds up no reader."""
+        self._portions.trim(turn)
         yield turn
         if not self._group.uncommitted and not turn.outputs:
             return
-        if not turn.outputs and not turn.rewound and time.monotonic() < self._committed_at + QUIET_COMMITS_EVERY:
+        began, is_quiet = time.monotonic(), not (turn.outputs or turn.rewound or turn.after_commit)
+        if is_quiet and began < self._committed_at + QUIET_COMMITS_EVERY:
             return
         try:
-            self._commit(turn)
+            self._commit(turn, deadline=began + self._timeout)
         except errors.KafkaError as error:
+            self._portions.note_failure(turn, (time.monotonic() - began) / self._timeout)
             self._undo(error)
             return
         self._group.note_commit()
         self._committed_at = time.monotonic()
+        self._portions.note_commit(turn, (self._committed_at - began) / self._timeout)
         self._life.vitals.commits += 1
         for action in turn.after_commit:
             action()
@@ -68,8 +75,7 @@ class Transactions:
     def close(self) -> None:
         self._writer.abandon()
 
-    def _commit(self, turn: Turn) -> None:
-        deadline = time.monotonic() + self._writer.producer.config["transaction_timeout_ms"] / 1000
+    def _commit(self, turn: Turn, deadline: float) -> None:
         self._writer.begin()
         steps = [*self._send(turn), self._writer.send_offsets(self._group.uncommitted, self._group.member)]
         for done in steps:  # a failed send does not always fail the transaction, so each is checked

@@ -217,6 +217,14 @@ def test_a_cache_is_rebuilt_once_it_may_have_missed_a_deletion(joining, days, la
     assert join.lessons(len(labelled)) == taught(labelled, (None, "ham"))
 
 
+def test_an_idle_join_keeps_every_cache_fresh(joining):
+    join = joining({"join.keep": "25s"})  # marks then come further apart than checkpoints, as by default
+    running = join.embed().serving()
+    stores = running.worker._changelog.stores
+    soon = time.time() + 3  # after those that taking up the partitions brings
+    eventually(lambda: [store.checkpoint.time > soon for store in stores.values()] == [True, True], 20)
+
+
 def test_matched_messages_are_trimmed_from_the_by_id_topic(joining, monkeypatch):
     monkeypatch.setattr(joiner, "TRIM_EVERY", 0)
     join = joining()

@@ -1,0 +1,58 @@
+"""A link on which a whole turn's output cannot be sent within the transaction timeout."""
+
+import time
+from types import SimpleNamespace
+
+import pytest
+
+from streamnb.kafka.internals import Writer
+from tests.broker.test_join import DEFAULT, Joining, taught
+
+SETTINGS = {"kafka.client.transaction_timeout_ms": 1000}
+
+
+@pytest.fixture
+def link(monkeypatch):
+    """Holds back each batch's acknowledgement until the link would have carried it."""
+    link, begin, send = SimpleNamespace(records_a_second=1000), Writer.begin, Writer.send
+
+    def begin_idle(writer):
+        writer.busy_until = time.monotonic()
+        begin(writer)
+
+    def send_slowly(writer, partition, packed):
+        done = send(writer, partition, packed)
+        arrives = writer.busy_until = writer.busy_until + packed.records / link.records_a_second
+
+        def wait(seconds):
+            time.sleep(max(min(arrives - time.monotonic(), seconds), 0))
+            return time.monotonic() >= arrives and done(seconds)
+
+        return wait
+
+    monkeypatch.setattr(Writer, "begin", begin_idle)
+    monkeypatch.setattr(Writer, "send", send_slowly)
+    return link
+
+
+def test_turns_shrink_until_they_fit_and_grow_again_when_the_link_is_quick(deploy, link):
+    site = deploy(settings=SETTINGS)
+    site.teach(10)
+    site.ask(3000)
+    vitals = site.embed().vitals
+    site.answered(3000)
+    assert vitals.aborts
+
+    link.records_a_second, commits = 1e9, vitals.commits
+    site.ask(20_000)
+    site.finish()
+    assert vitals.commits - commits < 20  # turns that fitted the slow link would take 27 or more
+
+
+def test_a_join_gives_no_default_to_an_event_whose_label_did_not_fit_in_the_turn(deploy, link):
+    join, ids = Joining(deploy(settings=SETTINGS), DEFAULT), list(map(str, range(1000)))
+    join.send(*ids)
+    join.judge("spam", *reversed(ids))
+    running = join.embed()
+    assert join.lessons(1000) == taught(ids, (None, "spam"))
+    assert running.vitals.aborts
