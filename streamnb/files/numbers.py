@@ -18,11 +18,14 @@ WRITTEN: dict[Mark, re.Pattern[str]] = {
     ".": re.compile(r"[+-]?(?:[1-9]\d{0,2}(?:[,'’\s]\d{3})+|[1-9]\d?(?:,\d\d)+,\d{3}|\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?"),
     ",": re.compile(r"[+-]?(?:[1-9]\d{0,2}(?:[.'’\s]\d{3})+|\d*)(?:,\d+)?(?:[eE][+-]?\d+)?"),
 }
+DEBIT = re.compile(r"\((.+)\)|(.+)-")  # how accounts write -12.5: (12.5) or 12.5-
+# Chinese and Japanese keyboards type a wide form of each character.
+AS_ASCII = {ord("\N{MINUS SIGN}"): ord("-")} | {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}
 
 
 def marks(cell: str) -> list[Mark]:
     """The decimal marks under which the cell is a number."""
-    cell = cell.strip().replace("\N{MINUS SIGN}", "-")
+    cell = _standard(cell)
     return [mark for mark, pattern in WRITTEN.items() if pattern.fullmatch(cell) and any(map(str.isdigit, cell))]
 
 
@@ -39,7 +42,7 @@ class Numbers:
         """Call this for every column before `read`, so that one column can settle another's doubt."""
         if self._given or column in self._marks:
             return
-        text = "".join(cells)
+        text = "".join(cells).translate(AS_ASCII)
         readings = map(marks, dict.fromkeys(cells) if "." in text or "," in text else ())
         if telling := list(islice((found[0] for found in readings if len(found) == 1), 100)):
             self._marks[column] = max(telling, key=telling.count)
@@ -76,7 +79,8 @@ class Numbers:
         possible = marks(cell)
         if not possible or (mark and mark not in possible):
             return cell
-        if not mark and len(possible) > 1 and ("," in cell or ("." in cell and not self._presumed)):
+        written = _standard(cell)
+        if not mark and len(possible) > 1 and ("," in written or ("." in written and not self._presumed)):
             raise _Ambiguous
         return float(_pointed(cell, mark or possible[0]))
 
@@ -87,4 +91,14 @@ class _Ambiguous(Exception):
 
 def _pointed(cell: str, mark: Mark) -> str:
     """The number as Python writes it."""
-    return re.sub(rf"[^\deE+{mark}-]", "", cell.replace("\N{MINUS SIGN}", "-")).replace(mark, ".")
+    return re.sub(rf"[^\deE+{mark}-]", "", _standard(cell)).replace(mark, ".")
+
+
+def _standard(cell: str) -> str:
+    """The cell in ASCII's digits and signs, with any minus in front."""
+    cell = cell.strip()
+    if not cell.isascii():
+        cell = cell.translate(AS_ASCII)
+    if cell.endswith((")", "-")) and (debit := DEBIT.fullmatch(cell)):
+        return f"-{debit[1] or debit[2]}"
+    return cell

@@ -1,5 +1,6 @@
 import csv
 import io
+import re
 
 import pytest
 from structlog.testing import capture_logs
@@ -136,6 +137,9 @@ def test_rows_that_each_leave_a_quote_open_are_given_up_together():
         ["1\N{NO-BREAK SPACE}234,5", "\N{MINUS SIGN}0,25", "1 500"],
         ["1,234.5", "-.25", "1,500"],
         ["1'234.50", "-2.5E-1", "1'500"],
+        ["1,234.50", "(0.25)", "1,500"],
+        ["1.234,50", "0,25-", "1.500"],
+        ["１，２３４．５", "－０．２５", "１，５００"],
     ],
 )
 def test_a_column_shows_its_own_decimal_mark(cells):
@@ -144,7 +148,8 @@ def test_a_column_shows_its_own_decimal_mark(cells):
 
 @pytest.mark.parametrize(
     ("cell", "number"),
-    [(".5", 0.5), ("+3", 3), ("007", 7), ("2 ", 2), ("1e3", 1000), ("0", 0), ("null", None), ("true", "true")],
+    [(".5", 0.5), ("+3", 3), ("007", 7), ("2 ", 2), ("1e3", 1000), ("0", 0), ("null", None), ("true", "true")]
+    + [(cell, cell) for cell in ("(-5)", "-5-", "(5", "5-10", "5,-", "10²")],
 )
 def test_a_number_does_not_depend_on_how_its_neighbours_are_written(cell, number):
     assert [prices(cell, other, delimiter=",")[0] for other in ("1", "", "NA", "1,234.5")] == [number] * 4
@@ -156,11 +161,13 @@ def test_one_column_settles_anothers_decimal_mark():
     assert (event["a"], event["b"]) == (1500, 2.5)
 
 
-@pytest.mark.parametrize(("cell", "delimiter"), [("1.500", ";"), ("1,500", ";"), ("1,500", ",")])
+@pytest.mark.parametrize(("cell", "delimiter"), [("1.500", ";"), ("1,500", ";"), ("1,500", ","), ("(1,500)", ",")])
 def test_an_ambiguous_number_stops_the_file_until_the_mark_is_given(cell, delimiter):
-    with pytest.raises(StreamNBError, match=rf'(?s)events.csv:3: "{cell}" in column "unit_price".*--decimal'):
+    with pytest.raises(
+        StreamNBError, match=rf'(?s)events.csv:3: "{re.escape(cell)}" in column "unit_price".*--decimal'
+    ):
         prices("7", cell, delimiter=delimiter)
-    assert prices(cell, delimiter=delimiter, decimal=cell[1]) == [1.5]
+    assert prices(cell, delimiter=delimiter, decimal="," if "," in cell else ".") == [-1.5 if "(" in cell else 1.5]
 
 
 def test_a_point_is_decimal_where_commas_separate_cells():
