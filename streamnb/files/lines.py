@@ -6,6 +6,7 @@ import os
 import stat
 import sys
 import zlib
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -39,8 +40,9 @@ class Source:
 
     def blocks(self) -> Iterator[bytes]:
         """Lines that each end in a newline, as soon as they arrive. One past the limit is cut short, but still past."""
-        pending, after_return, mark = b"", False, b"\xef\xbb\xbf"
+        pending, after_return, mark = b"", False, BOM_UTF8
         for data in self._reads():
+            # A read may end between the two bytes of a Windows line end.
             data, after_return = data.removeprefix(b"\n") if after_return else data, data.endswith(b"\r")
             if b"\r" in data:
                 data = _with_newlines(data)
@@ -53,11 +55,13 @@ class Source:
             yield pending.removeprefix(mark) + b"\n"
 
     def records(self, lines: list[int] | np.ndarray, values: Column | None = None) -> Records:
+        """A record for each of these line numbers."""
         nulls = Column.nulls(len(lines))
         offsets = np.asarray(lines, np.int64)
         return Records(self.name, 0, offsets, np.full(len(lines), -1), nulls, values or nulls, nulls)
 
     def _reads(self) -> Iterator[bytes]:
+        """A file's bytes a block at a time, and a pipe's as they come."""
         data = b""
         try:
             stream = gzip.GzipFile(fileobj=self.file) if self.file.peek(1)[:1] == b"\x1f" else self.file

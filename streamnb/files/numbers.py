@@ -11,6 +11,7 @@ import msgspec
 from streamnb.errors import StreamNBError
 
 Mark = Literal[".", ","]
+Number = float | str | None  # what is no number stays as it is, for the model to refuse
 
 # What R, pandas, Excel, databases and people write for no number.
 MISSING = {"na", "n/a", "#n/a", "<na>", "nan", "null", "\\n", "none", "?", "-"}
@@ -38,8 +39,14 @@ class Numbers:
         self._presumed: Mark | None = None if delimiter == ";" else "."
         self._marks: dict[str, Mark] = {}
 
-    def study(self, column: str, cells: Sequence[str]) -> None:
-        """Call this for every column before `read`, so that one column can settle another's doubt."""
+    def read(self, columns: dict[str, Sequence[str]], lines: list[int]) -> dict[str, Sequence[Number]]:
+        """Every column is studied before any is read, so that one can settle another's doubt."""
+        for column, cells in columns.items():
+            self._study(column, cells)
+        return {column: self._read(column, cells, lines) for column, cells in columns.items()}
+
+    def _study(self, column: str, cells: Sequence[str]) -> None:
+        """Note the mark of most of the first cells that can be read in only one way."""
         if self._given or column in self._marks:
             return
         text = "".join(cells).translate(AS_ASCII)
@@ -47,8 +54,7 @@ class Numbers:
         if telling := list(islice((found[0] for found in readings if len(found) == 1), 100)):
             self._marks[column] = max(telling, key=telling.count)
 
-    def read(self, column: str, cells: Sequence[str], lines: list[int]) -> Sequence[float | str | None]:
-        """The cells' numbers. What is no number stays as it is, for the model to refuse."""
+    def _read(self, column: str, cells: Sequence[str], lines: list[int]) -> Sequence[Number]:
         shown = set(self._marks.values())
         mark = self._given or self._marks.get(column) or (shown.pop() if len(shown) == 1 else None)
         if (mark or self._presumed) == "." or "." not in "".join(cells):
@@ -68,7 +74,7 @@ class Numbers:
                 ) from None
         return list(map(numbers.__getitem__, cells))
 
-    def _number(self, cell: str, mark: Mark | None) -> float | str | None:
+    def _number(self, cell: str, mark: Mark | None) -> Number:
         if not cell or cell.strip().lower() in MISSING:
             return None
         if (mark or self._presumed) == "." or "." not in cell:
@@ -86,7 +92,7 @@ class Numbers:
 
 
 class _Ambiguous(Exception):
-    """The cell is one number under either mark, and another under the other."""
+    """The cell is one number if the mark is a point, and another if it is a comma."""
 
 
 def _pointed(cell: str, mark: Mark) -> str:

@@ -48,13 +48,15 @@ def read_rows(blocks: Iterable[bytes], dialect: dict[str, Any]) -> Iterator[Rows
     """The rows of each block. A broken row is reported, and reading goes on from its second line."""
     csv.field_size_limit(MAX_EVENT_BYTES)
     tabs = dialect["delimiter"] == "\t"
-    lines: list[str] = []
-    first, doubtful_until, undecoded = 1, 0, False
-    for block in chain(blocks, [b""]):
+    lines: list[str] = []  # this block's, after those of a row that the last block left unfinished
+    first = 1  # the line number of lines[0]
+    doubtful_until = 0  # the lines before this one have been part of a broken row already
+    undecoded = False
+    for block in chain(blocks, [b""]):  # the empty one finishes the last row
         text, is_utf8 = _decode(block)
         undecoded = not is_utf8 or (undecoded and bool(lines))
         lines += io.StringIO(text)
-        rows, done = Rows([], [], {}), 0
+        rows, done = Rows([], [], {}), 0  # the next row starts at lines[done]
         while done < len(lines):
             reader, skipped = csv.reader(map(lines.__getitem__, range(done, len(lines))), **dialect), done
             try:
@@ -126,6 +128,7 @@ def _broken(lines: int, *, too_large: bool) -> BadEvent:
 
 
 def _without_unreadable(rows: Rows) -> Rows:
+    """Rows that are too large, or not UTF-8, become problems."""
     kept = Rows([], [], rows.problems)
     for cells, line in zip(rows.cells, rows.lines, strict=True):
         text = ",".join(cells)

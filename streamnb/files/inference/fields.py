@@ -44,6 +44,7 @@ def choose_fields(columns: Collection[Sampled], labels: Mapping[int, str], rows:
 
 
 def _kind(column: Sampled) -> tuple[str | None, str]:
+    """The kind, or None to leave the field out, and the reason. The first rule that fits decides."""
     count, distinct = len(column.values), column.distinct
     if not count:
         return None, "always empty"

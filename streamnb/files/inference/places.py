@@ -5,31 +5,21 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from streamnb.errors import BadEvent, SettingsError
+from streamnb.files.header import plain_name
 from streamnb.files.inference.columns import MOSTLY, Sampled, columns_of
 from streamnb.files.inference.sample import Sample
 from streamnb.files.numbers import MISSING
-from streamnb.files.tables import plain_name
 from streamnb.model.limits import MAX_CLASSES, MAX_LABEL_LENGTH
-from streamnb.model.values import fold, spell
+from streamnb.model.values import spell
 from streamnb.wire.envelopes import holdings, is_update, open_envelope
 from streamnb.wire.times import seconds
 from streamnb.wire.values import Event, as_object
 
 # The likeliest first.
 LABEL_NAMES = [
-    "label",
-    "target",
-    "class",
-    "verdict",
-    "y",
-    "outcome",
-    "truth",
-    "groundtruth",
-    "isspam",
-    "spam",
-    "isfraud",
+    *("label", "target", "class", "verdict", "y", "outcome", "truth", "groundtruth"),
+    *("isspam", "spam", "isfraud", "fraud", "intent", "sentiment", "category", "topic", "tag", "result"),
 ]
-LABEL_NAMES += ["fraud", "intent", "sentiment", "category", "topic", "tag", "result"]
 HEADERS = ["label", "Label", "x-label", "X-Label", "verdict", "class", "id", "ce_id", "ce_time"]
 WRAPPERS = ["payload", "data", "body", "message", "Message", "event", "detail", "value", "record"]
 PLACEHOLDERS = {"unassigned", "unlabelled", "unlabeled", "pending", "tbd", *MISSING} - {"none"}
@@ -56,21 +46,16 @@ def find_places(sample: Sample, label: str | None) -> Places:
     columns = columns_of([opened[row][0] if row in opened else {} for row in range(len(sample.values))])
     for name in columns.keys() & (sample.values[0] if sample.is_table else ()):
         columns[name].is_cells = True
-    outer = [{"@value": value} if root else {} for value in sample.values]
-    beside = columns_of(
-        [
-            {**near, **far} if row in opened else {}
-            for row, (near, far) in enumerate(zip(sample.beside, outer, strict=True))
-        ]
-    )
+    outside = [
+        {**near, "@value": value} if root else near for near, value in zip(sample.beside, sample.values, strict=True)
+    ]
+    beside = columns_of([found if row in opened else {} for row, found in enumerate(outside)])
 
     labels, reason = _label(columns, beside, label)
     columns.pop(labels.name, None)
     known = {row: text for row, text in labels.texts.items() if text not in PLACEHOLDERS}
     settings.append(Setting("label", labels.name, f"{reason}: {_classes(labels, known)}"))
-    if blanks := {
-        fold(spell(labels.values[row])): spell(labels.values[row]) for row in labels.texts if row not in known
-    }:
+    if blanks := {text: spell(labels.values[row]) for row, text in labels.texts.items() if row not in known}:
         settings.append(Setting("no_label", list(blanks.values()), "these look like placeholders, not classes"))
     if identifier := _identifier(columns, beside):
         columns.pop(identifier.name, None)

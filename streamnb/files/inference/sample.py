@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,32 +25,40 @@ class Sample:
     is_table: bool = False
 
 
+class _Kept(NamedTuple):
+    lot: int
+    size: int
+    value: Event
+    beside: Event
+
+
 def take_sample(pieces: Iterable[Piece], registry: Registry, headers: list[str]) -> Sample:
-    kept: list[tuple[int, int, Event, Event]] = []
+    """Keeps the events whose lot is a multiple of a stride, and doubles the stride whenever they are too many."""
+    kept: list[_Kept] = []
     sample, read, stride = Sample(), 0, 1
     for records, objects, problems in pieces:
-        # A hash, because every second row of a file may well have one label.
         rows = [row for row in range(len(records)) if _lot(read + row) % stride == 0]
         chosen = records.take(np.array(rows, np.int64))
         values, refused, skipped = (
             decode(chosen, registry) if objects is None else ([objects[at] for at in rows], {}, [])
         )
-        beside = {f"@header.{name}": texts(header(chosen.headers, name)) for name in headers} | {
-            "@key": keys(chosen, registry)
-        }
+        columns = {f"@header.{name}": texts(header(chosen.headers, name)) for name in headers}
+        columns["@key"] = keys(chosen, registry)
         for at in sorted(set(range(len(rows))) - {*refused, *skipped}):
             size = len(repr(values[at]) if objects else chosen.values[at] or b"")
-            kept.append((_lot(read + rows[at]), size, values[at], {name: found[at] for name, found in beside.items()}))
+            beside = {name: column[at] for name, column in columns.items()}
+            kept.append(_Kept(_lot(read + rows[at]), size, values[at], beside))
         sample.is_table = objects is not None
         sample.first_problem = sample.first_problem or next(iter((refused or problems).values()), None)
-        while len(kept) > MOST_KEPT or sum(size for _, size, _, _ in kept) > MOST_BYTES_KEPT:
+        while len(kept) > MOST_KEPT or sum(event.size for event in kept) > MOST_BYTES_KEPT:
             stride *= 2
-            kept = [each for each in kept if each[0] % stride == 0]
+            kept = [event for event in kept if event.lot % stride == 0]
         if (read := read + len(records)) >= MOST_READ:
             break
-    sample.values, sample.beside = [each[2] for each in kept], [each[3] for each in kept]
+    sample.values, sample.beside = [event.value for event in kept], [event.beside for event in kept]
     return sample
 
 
 def _lot(number: int) -> int:
+    """A hash of an event's number, because every second row of a file may well have one label."""
     return (number * 0x9E3779B97F4A7C15 >> 32) * 0x9E3779B1 >> 32 & 0xFFFFFFFF

@@ -1,0 +1,106 @@
+"""Finds a table's header among its first rows, and the column of each name that the settings read."""
+
+import re
+from collections.abc import Iterator
+
+from streamnb.errors import StreamNBError
+from streamnb.files.numbers import marks
+from streamnb.files.rows import Rows
+from streamnb.model.values import fold
+from streamnb.settings.load import Settings
+from streamnb.wire.envelopes import holdings
+
+HEADER_WITHIN = 50  # rows
+
+
+def find_header(file: str, batches: Iterator[Rows], settings: Settings | None) -> tuple[list[str], Rows]:
+    """The header, and the rows below it that were taken from `batches` on the way."""
+    top, at = Rows([], [], {}), None
+    for rows in batches:
+        top = Rows(top.cells + rows.cells, top.lines + rows.lines, top.problems | rows.problems)
+        candidates = top.cells[:HEADER_WITHIN]
+        at = _declared_header(candidates, settings) if settings else _likely_header(candidates)
+        if at is not None or len(top.cells) + len(top.problems) >= HEADER_WITHIN:
+            break
+    if at is None:
+        raise _no_header(file, top)
+    if not settings and _is_data(top.cells[at], top.cells[at + 1 :]):
+        problem = f"{file}:{top.lines[at]} holds values, and no row above it has a name for every column."
+        raise StreamNBError(problem, "Add a first row that names the columns.")
+    below = {line: problem for line, problem in top.problems.items() if line > top.lines[at]}
+    return top.cells[at], Rows(top.cells[at + 1 :], top.lines[at + 1 :], below)
+
+
+def match_columns(file: str, header: list[str], settings: Settings | None) -> dict[str, int]:
+    """The place of each name that has a column. The very same spelling wins over a like one."""
+    cells = [cell.strip() for cell in header]
+    names = dict.fromkeys(_wanted(settings) if settings else filter(None, cells))
+    exact: dict[str, list[int]] = {}
+    alike: dict[str, list[int]] = {}
+    for at, cell in enumerate(cells):
+        if cell in names:
+            exact.setdefault(cell, []).append(at)
+        else:
+            alike.setdefault(plain_name(cell), []).append(at)
+    places = {}
+    for name in names:
+        found = exact.get(name) or alike.get(plain_name(name), [])
+        if len(found) > 1:
+            problem = f'{file} has {len(found)} columns called "{name}".'
+            raise StreamNBError(problem, "Give each column a name of its own.")
+        if found:
+            places[name] = found[0]
+    return places
+
+
+def plain_name(name: str) -> str:
+    """What "Created at", "created_at" and "createdAt" share."""
+    return re.sub(r"[\s_.-]+", "", fold(name))
+
+
+def _wanted(settings: Settings) -> list[str]:
+    """The columns to read. The first part of a dotted name may be a column that holds JSON."""
+    event = settings.event
+    names = [*settings.fields, event.id, event.label, event.previous_label, *filter(None, [event.time])]
+    return [*names, *(name.split(".")[0] for name in names)]
+
+
+def _declared_header(rows: list[list[str]], settings: Settings) -> int | None:
+    """The first row that names the most of what the settings read, and at least one field."""
+    wanted = set(map(plain_name, _wanted(settings)))
+    fields = {plain_name(part) for name in settings.fields for part in (name, name.split(".")[0])}
+    named = [wanted.intersection(map(plain_name, row)) for row in rows]
+    scores = [len(names) if names & fields else 0 for names in named]
+    return scores.index(max(scores)) if any(scores) else None
+
+
+def _likely_header(rows: list[list[str]]) -> int | None:
+    """The first row with a name over each column in use. pandas and R leave the first column's out."""
+    filled = [{at for at, cell in enumerate(row) if cell.strip()} for row in rows]
+    body = [columns for columns in filled if columns]
+    body = body[len(body) // 2 :]
+    used = {at for at in set().union(*body) if 2 * sum(at in columns for columns in body) >= len(body)}
+    return next((at for at, columns in enumerate(filled) if columns and columns >= (used - {0} or used)), None)
+
+
+def _is_data(header: list[str], rows: list[list[str]]) -> bool:
+    """Whether most of a supposed header's cells are like those below them. pandas names columns 0, 1, 2."""
+    columns = list(zip(*(row for row in rows if len(row) == len(header) and row != header), strict=True))
+    named = [(cell, below) for cell, below in zip(header, columns, strict=False) if cell.strip()]
+    if all(cell == str(at) for at, (cell, _) in enumerate(named)):
+        return False
+    # Years and a survey's questions do name columns, so whole numbers and sentences alone prove nothing.
+    sure = [cell in below or (bool(marks(cell)) and not cell.isdecimal()) for cell, below in named]
+    likely = [cell.isdecimal() or len(cell.split()) > 3 for cell, _ in named]
+    return any(sure) and sum(map(max, sure, likely)) > 0.6 * len(named)
+
+
+def _no_header(file: str, top: Rows) -> StreamNBError:
+    if top.problems and (line := min(top.problems)) < min(top.lines, default=line + 1):
+        return StreamNBError(f"{file}:{line}: {top.problems[line].problem}", top.problems[line].remedy)
+    at = _likely_header(top.cells[:HEADER_WITHIN])
+    seen = "" if at is None else holdings(dict.fromkeys(top.cells[at])).replace("Its keys", " Its columns")
+    return StreamNBError(
+        f"{file} has no header that names a declared field.{seen}",
+        "Name the columns in its first row as [fields] does. If they are not told apart, give --delimiter.",
+    )
