@@ -19,6 +19,7 @@ WRITTEN: dict[Mark, re.Pattern[str]] = {
     ".": re.compile(r"[+-]?(?:[1-9]\d{0,2}(?:[,'’\s]\d{3})+|[1-9]\d?(?:,\d\d)+,\d{3}|\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?"),
     ",": re.compile(r"[+-]?(?:[1-9]\d{0,2}(?:[.'’\s]\d{3})+|\d*)(?:,\d+)?(?:[eE][+-]?\d+)?"),
 }
+NUMBER_START = re.compile(r"[+-]?[.,]?\d")  # so a code such as E5 is not an exponent alone
 DEBIT = re.compile(r"\((.+)\)|(.+)-")  # how accounts write -12.5: (12.5) or 12.5-
 # Chinese and Japanese keyboards type a wide form of each character.
 AS_ASCII = {ord("\N{MINUS SIGN}"): ord("-")} | {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}
@@ -27,7 +28,7 @@ AS_ASCII = {ord("\N{MINUS SIGN}"): ord("-")} | {code + 0xFEE0: code for code in 
 def marks(cell: str) -> list[Mark]:
     """The decimal marks under which the cell is a number."""
     cell = _standard(cell)
-    return [mark for mark, pattern in WRITTEN.items() if pattern.fullmatch(cell) and any(map(str.isdigit, cell))]
+    return [mark for mark, pattern in WRITTEN.items() if pattern.fullmatch(cell)] if NUMBER_START.match(cell) else []
 
 
 class Numbers:

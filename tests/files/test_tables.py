@@ -149,7 +149,7 @@ def test_a_column_shows_its_own_decimal_mark(cells):
 @pytest.mark.parametrize(
     ("cell", "number"),
     [(".5", 0.5), ("+3", 3), ("007", 7), ("2 ", 2), ("1e3", 1000), ("0", 0), ("null", None), ("true", "true")]
-    + [(cell, cell) for cell in ("(-5)", "-5-", "(5", "5-10", "5,-", "10²")],
+    + [(cell, cell) for cell in ("(-5)", "-5-", "(5", "5-10", "5,-", "E5", "10²")],
 )
 def test_a_number_does_not_depend_on_how_its_neighbours_are_written(cell, number):
     assert [prices(cell, other, delimiter=",")[0] for other in ("1", "", "NA", "1,234.5")] == [number] * 4
