@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from streamnb.cli.options import Config, Delimiter, events_argument, prepare_process, table_options
+from streamnb.cli.options import EVENTS_FILE, Config, Delimiter, prepare_process, table_options
 from streamnb.errors import SettingsError, StreamNBError
 
 if TYPE_CHECKING:
@@ -17,13 +17,13 @@ TOPIC_SAMPLE = 5000
 
 
 def init(
-    file: Annotated[Path | None, events_argument("[FILE]")] = None,
+    file: Annotated[Path | None, EVENTS_FILE] = None,
     topic: Annotated[str | None, typer.Option(metavar="NAME", help="A topic of labelled events.")] = None,
     brokers: Annotated[
         str | None, typer.Option(metavar="HOST:PORT", help="[default: those of the settings, or localhost:9092]")
     ] = None,
     registry: Annotated[str | None, typer.Option(metavar="URL", help="A schema registry, for Avro.")] = None,
-    label: Annotated[str | None, typer.Option(metavar="FIELD", help="Where the label is. [default: a guess]")] = None,
+    label: Annotated[str | None, typer.Option(metavar="PLACE", help="Where the label is. [default: a guess]")] = None,
     config: Config = None,
     delimiter: Delimiter = None,
 ) -> None:

@@ -21,7 +21,7 @@ CLASSES_SHOWN = 30
 def inspect(
     snapshot: Annotated[
         str | None,
-        typer.Argument(metavar="[SNAPSHOT]", help="A file, or an id from `snapshots list`. [default: the newest]"),
+        typer.Argument(metavar="SNAPSHOT", help="A file, or an id from `snapshots list`. [default: the newest]"),
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with every class.")] = False,
     top: Annotated[int, typer.Option(min=1, max=1000, help="Features to list for each class.")] = 8,

@@ -13,7 +13,7 @@ ACCEPT_GAP = "Go on although events or labels have expired unread, or an interna
 def join(
     config: Config = None, accept_gap: Annotated[bool, typer.Option("--accept-gap", help=ACCEPT_GAP)] = False
 ) -> None:
-    """Match late labels to their events by id, until SIGTERM or SIGINT."""
+    """Match labels that arrive late to their events, by id."""
     settings = prepare(config)
 
     from streamnb.join.settings import join_settings

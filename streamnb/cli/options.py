@@ -3,7 +3,7 @@
 import gc
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -16,14 +16,20 @@ Config = Annotated[
     Path | None, typer.Option("--config", "-c", metavar="FILE", help="The settings file. [default: streamnb.toml]")
 ]
 Delimiter = Annotated[
-    Literal[",", ";", "|", "tab"] | None, typer.Option(help="What separates a table's cells, if it is misjudged.")
+    Literal[",", ";", "|", "tab"] | None,
+    typer.Option(metavar="MARK", help="""What separates a table's cells, if it is misjudged: "," ";" "|" or tab."""),
 ]
-Decimal = Annotated[Literal[".", ","] | None, typer.Option(help="A table's decimal mark, if its cells do not show it.")]
-
-
-def events_argument(metavar: str) -> Any:
-    described = "JSON Lines, CSV or TSV, plain or gzip; - is standard input."
-    return typer.Argument(metavar=metavar, help=described, exists=True, dir_okay=False, allow_dash=True)
+Decimal = Annotated[
+    Literal[".", ","] | None,
+    typer.Option(metavar="MARK", help="""A table's decimal mark, if its cells do not show it: "." or ","."""),
+]
+EVENTS_FILE = typer.Argument(
+    metavar="FILE",
+    help="JSON Lines, CSV or TSV, plain or gzip; - is standard input.",
+    exists=True,
+    dir_okay=False,
+    allow_dash=True,
+)
 
 
 def table_options(delimiter: Delimiter, decimal: Decimal) -> "TableOptions":

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from streamnb.cli.options import Config, Decimal, Delimiter, events_argument, prepare, table_options
+from streamnb.cli.options import EVENTS_FILE, Config, Decimal, Delimiter, prepare, table_options
 from streamnb.errors import SettingsError, StreamNBError
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ EARLIEST_UNTIL = 1e8  # 1973. A smaller count of seconds is a year or a month, s
 
 
 def replay(
-    files: Annotated[list[Path], events_argument("FILE...")],
+    files: Annotated[list[Path], EVENTS_FILE],
     config: Config = None,
     evaluate: Annotated[
         bool, typer.Option("--evaluate", help="Predict each labelled event before learning it, and report quality.")
