@@ -11,9 +11,9 @@ ENV NUMBA_CPU_NAME=$CPU \
 
 FROM base AS build
 
-COPY pyproject.toml README.md /source/
+COPY pyproject.toml constraints.txt README.md /source/
 COPY streamnb /source/streamnb
-RUN python -m venv /opt/streamnb && pip install --no-cache-dir /source
+RUN python -m venv /opt/streamnb && pip install --no-cache-dir --constraint /source/constraints.txt /source
 COPY deploy/compile_kernels.py /source/
 RUN NUMBA_CACHE_DIR=/opt/streamnb/kernels python -P /source/compile_kernels.py && chmod -R a+rX /opt/streamnb/kernels
 
