@@ -12,9 +12,9 @@ from pathlib import Path
 from confluent_kafka import KafkaException
 
 from streamnb.snapshots.catalog import Catalog
-from tests.broker.cluster import eventually
 from tests.broker.deployment import BAD, labelled, unlabelled
 from tests.broker.launcher import SNAPSHOT_STEPS, TURN_STEPS
+from tests.waiting import eventually
 
 SETTINGS = {"snapshots.every": "2s", "kafka.client.transaction_timeout_ms": 5000}
 BROKER_SETTINGS = {"transaction.abort.timed.out.transaction.cleanup.interval.ms": 1000}

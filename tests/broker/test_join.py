@@ -17,9 +17,9 @@ from streamnb.join.topics import Names
 from streamnb.kafka.checks import Checks
 from streamnb.kafka.lifetime import Lifetime
 from streamnb.kafka.refusals import Gap
-from tests.broker.cluster import eventually
 from tests.broker.deployment import BAD, Embedded, spread
 from tests.join.messages import event as stored_event
+from tests.waiting import eventually
 
 DEFAULT = {"join.default_label": "ham", "join.default_after": "1s"}
 

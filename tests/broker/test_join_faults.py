@@ -10,9 +10,9 @@ import numpy as np
 from streamnb.demo.tickets import tickets
 from streamnb.model.batch import Batch
 from streamnb.model.model import Model
-from tests.broker.cluster import eventually
 from tests.broker.deployment import PATIENCE, Process
 from tests.broker.test_join import Joining
+from tests.waiting import eventually
 
 # "committed" is between the commit and the write to disk. A cut reply leaves the join unsure whether it committed.
 FAULTS = ["kill committed", "cut commit-reply", "kill offsets-sent", "kill at random", "kill a worker"]
