@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from urllib.request import ProxyHandler, build_opener
 
 from benchmarks.broker.job import Job
-from benchmarks.broker.meter import WARM_UP, Pace, pace, watch
+from benchmarks.broker.meter import Pace, pace, watch
 from benchmarks.broker.topics import Batches, Broker, local_broker
 from benchmarks.broker.workers import Workers
 from benchmarks.plan import KAFKA_STREAMS, PEERS, STREAMNB, Plan
@@ -108,18 +108,20 @@ class Race:
     def _follow_learning(self, job: Job) -> Pace:
         """streamnb learns a backlog before it commits anything, so its own count of labels shows the progress.
 
-        It then reads a mixed topic a second time, to predict. Both passes are charged to it, with no warm-up.
+        It then reads a mixed topic a second time, to predict. Each pass has its warm-up, and their costs are added.
         """
-        address, mixed = f"127.0.0.1:{free_ports(1)[0]}", self.label_every > 1
-        history = len(self.stream.history)
+        address, history = f"127.0.0.1:{free_ports(1)[0]}", len(self.stream.history)
 
-        def progress() -> float:
-            answered = sum(committed()) if mixed else 0
-            read = self.events if answered else min((_learned(address) - history) * self.label_every, self.events)
-            return (read + answered) / 2 if mixed else read
+        def read() -> float:
+            return min((_learned(address) - history) * self.label_every, self.events)
 
         with self.workers.working(STREAMNB, job, listen=address) as process, self.broker.commits(job) as committed:
-            return pace(watch(process, progress, self.events, math.inf, every=0.05), 0 if mixed else WARM_UP)
+            first = pace(watch(process, read, self.events, math.inf, every=0.05))
+            if self.label_every == 1:
+                return first
+            second = pace(watch(process, lambda: sum(committed()), self.events, math.inf, every=0.02))
+        seconds, peak = 1 / first.events_per_second + 1 / second.events_per_second, second.peak_memory
+        return Pace(self.events, first.cpu_per_event + second.cpu_per_event, 1 / seconds, max(first.peak_memory, peak))
 
 
 def _learned(address: str) -> float:

@@ -10,20 +10,20 @@ from typing import NamedTuple
 import numpy as np
 
 from streamnb.errors import BadEvent, Cause
-from streamnb.kernels import Bytes, Ints
-from streamnb.model.batch import Ask, Batch, Outcome
+from streamnb.kernels import Bytes
+from streamnb.model.batch import WINNER, Ask, Batch, Outcome
 from streamnb.model.model import Model
 from streamnb.records import Answers, Column, Records
 from streamnb.settings.load import Settings
 from streamnb.wire.dead_letters import MAX_RECORD_BYTES, dead_letters
 from streamnb.wire.envelopes import holdings
 from streamnb.wire.events import EventReader, Events, Reading
-from streamnb.wire.predictions import PredictionWriter
+from streamnb.wire.predictions import Draft, PredictionWriter
 from streamnb.wire.registry import Registry
 from streamnb.wire.values import Event
 
 # Decoded events are worked through in chunks that stay in the CPU's cache.
-CHUNK_BYTES = 512 << 10
+CHUNK_BYTES = 1 << 20
 BYTES_PER_EVENT = 256  # what its objects take besides their text
 NONE = Column.nulls(0)
 
@@ -71,32 +71,36 @@ class Engine:
             taught += self._process(reading, learn=True, ask=Ask.NONE).taught
             skipped += reading.skipped
             problems.update({first + row: problem for row, problem in reading.problems.items()})
-        return Learned(taught, skipped, self._answers(records, [], [], problems))
+        return Learned(taught, skipped, self._answers(records, None, problems))
 
     def answer(self, records: Records, *, labelled: bool, unlabelled: bool) -> Answered:
         """Predict the unlabelled records and report the bad ones, learning nothing. The flags describe the topic."""
-        by_label: Counter[str | None] = Counter()
-        rows, predictions, skipped, problems = [], [], 0, {}
+        rows, drafts, skipped, problems, labels = [], [], 0, {}, list[str]()
         for first, chunk, reading in self._read(records, labels=labelled):
             if not unlabelled:
                 self._keep_labelled(reading, refuse_others=True)
             outcome = self._process(reading, learn=False, ask=Ask.UNLABELLED if unlabelled else Ask.NONE)
-            if len(outcome.rows):
+            if len(outcome.facts):
                 rows.append(reading.events.rows[outcome.rows] + first)
-                predictions.append(self._write(chunk, reading.events, outcome))
-                counts = np.bincount(outcome.winners + 1)
-                for number in np.flatnonzero(counts).tolist():
-                    by_label[outcome.labels[number - 1] if number else None] += int(counts[number])
-            skipped += reading.skipped
+                drafts.append(_draft(chunk, reading.events, outcome))
+            skipped, labels = skipped + reading.skipped, outcome.labels
             problems.update({first + row: problem for row, problem in reading.problems.items()})
-        return Answered(self._answers(records, rows, predictions, problems), by_label, skipped)
+        if not drafts:
+            return Answered(self._answers(records, None, problems), Counter(), skipped)
+
+        sources = records.take(np.concatenate(rows)) if sum(map(len, rows)) < len(records) else records
+        predicted = replace(sources, values=self._writer.write(drafts, labels, records.topic, records.partition))
+        counts = np.bincount(np.concatenate([draft.facts[:, WINNER] for draft in drafts]) + 1)
+        by_label = Counter({labels[n - 1] if n else None: int(counts[n]) for n in np.flatnonzero(counts).tolist()})
+        return Answered(self._answers(records, predicted, problems), by_label, skipped)
 
     def replay(self, records: Records, *, evaluate: bool, objects: list[Event] | None = None) -> Iterator[Replayed]:
         """Learn and predict in one pass, in order. `objects` are the events of a file that is not JSON."""
         for _, chunk, reading in self._read(records, labels=True, objects=objects):
             ask = Ask.ALL if evaluate else Ask.UNLABELLED
             outcome = self._process(reading, learn=True, ask=ask, top=0 if evaluate else None)
-            lines = self._write(chunk, reading.events, outcome).data
+            draft = _draft(chunk, reading.events, outcome)
+            lines = self._writer.write([draft], outcome.labels, records.topic, records.partition).data
             problems = {int(chunk.offsets[row]): problem for row, problem in sorted(reading.problems.items())}
             counts = outcome.taught, len(outcome.rows), reading.skipped
             yield Replayed(lines, problems, *counts, reading.events.objects, outcome.labels)
@@ -132,18 +136,17 @@ class Engine:
         reading.problems.update(_by_record(reading, outcome))
         return outcome
 
-    def _write(self, chunk: Records, events: Events, outcome: Outcome) -> Column:
-        ids = events.ids if len(outcome.rows) == len(events) else [events.ids[at] for at in outcome.rows.tolist()]
-        return self._writer.write(outcome, ids, chunk, chunk.offsets[events.rows[outcome.rows]])
-
-    def _answers(
-        self, records: Records, rows: list[Ints], predictions: list[Column], problems: dict[int, BadEvent]
-    ) -> Answers:
+    def _answers(self, records: Records, predicted: Records | None, problems: dict[int, BadEvent]) -> Answers:
         nothing = Records(records.topic, records.partition, NONE.starts, NONE.starts, NONE, NONE, NONE)
-        sources = records.take(np.concatenate(rows)) if 0 < sum(map(len, rows)) < len(records) else records
-        predicted = replace(sources, values=_joined(predictions)) if rows else nothing
         refused = dead_letters(records, problems, self.max_record_bytes) if problems else nothing
-        return Answers(predicted, refused, [problems[row] for row in sorted(problems)])
+        return Answers(predicted or nothing, refused, [problems[row] for row in sorted(problems)])
+
+
+def _draft(chunk: Records, events: Events, outcome: Outcome) -> Draft:
+    if len(outcome.facts) == len(events):
+        return Draft.of(outcome, events.ids, chunk.offsets[events.rows])
+    ids = list(map(events.ids.__getitem__, outcome.rows.tolist()))
+    return Draft.of(outcome, ids, chunk.offsets[events.rows[outcome.rows]])
 
 
 def _chunks(records: Records) -> Iterator[tuple[slice, Records]]:
@@ -167,12 +170,3 @@ def _by_record(reading: Reading, outcome: Outcome) -> dict[int, BadEvent]:
         for at, problem in outcome.problems.items()
         if not (events.rows[at] in updates and events.previous and events.previous[at] is not None)
     }
-
-
-def _joined(columns: list[Column]) -> Column:
-    if len(columns) == 1:
-        return columns[0]
-    shifts = np.cumsum([0, *(len(column.data) for column in columns[:-1])])
-    starts = np.concatenate([column.starts + shift for column, shift in zip(columns, shifts, strict=True)])
-    ends = np.concatenate([column.ends + shift for column, shift in zip(columns, shifts, strict=True)])
-    return Column(np.concatenate([column.data for column in columns]), starts, ends)

@@ -25,6 +25,8 @@ Structs = NDArray[Any]  # an array with named fields
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_move = numba.types.ExternalFunction("memmove", numba.uintp(numba.uintp, numba.uintp, numba.intp))
+
 STEP_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
@@ -59,8 +61,9 @@ def formula(function: Function) -> Function:
 @step
 def copy_bytes(target: Bytes, at: int, source: Bytes, start: int, end: int) -> int:
     """Copy source[start:end] to target[at:], and return where the copy ends."""
-    for k in range(end - start):
-        target[np.uint64(at + k)] = source[np.uint64(start + k)]  # unsigned indices let the loop vectorise
+    if end > start:
+        target[np.uint64(at + end - start - 1)] = source[np.uint64(end - 1)]  # under test, this checks the bounds
+        _move(target.ctypes.data + np.uint64(at), source.ctypes.data + np.uint64(start), end - start)
     return at + end - start
 
 

@@ -47,9 +47,9 @@ def watch(
     return readings
 
 
-def pace(readings: list[Reading], warm_up: float = WARM_UP) -> Pace:
+def pace(readings: list[Reading]) -> Pace:
     """The stretch runs from the end of one batch to the end of another, unless there was only one."""
     *earlier, last = readings
-    first = next((reading for reading in earlier if reading.events > last.events * warm_up), earlier[-1])
+    first = next((reading for reading in earlier if reading.events > last.events * WARM_UP), earlier[-1])
     events, peak = last.events - first.events, max(reading.memory for reading in readings)
     return Pace(int(last.events), (last.cpu - first.cpu) / events, events / (last.clock - first.clock), peak)

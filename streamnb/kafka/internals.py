@@ -155,16 +155,20 @@ class Reader:
         return {topic: Layout(id and str(id), len(partitions)) for topic, (id, partitions) in found.items()}
 
     def take(self) -> list[Fetched]:
-        """What has arrived. The next fetch is on its way before this returns.
+        """What has arrived. With a backlog, the next fetch is on its way before this returns.
+
+        Without one, it is left to the next call. Sent now, it would come back at once with a record or two, and all
+        that came in the meantime would wait for a further turn.
 
         After an error, seek every partition: positions may have moved past records that were not returned.
         """
-        arrived, taken, size = self._fetcher._completed_fetches, [], 0
+        arrived, taken, size, behind = self._fetcher._completed_fetches, [], 0, False
         while arrived and size < ENOUGH_BYTES:
-            if fetched := self._unpack(arrived.popleft()):
+            if fetched := self._unpack(fetch := arrived.popleft()):
                 taken.append(fetched)
                 size += len(fetched.records.values.data)
-        if arrived:
+                behind |= fetched.next_offset < self.ends[fetch.topic_partition]
+        if arrived or (taken and not behind):
             self._news.set()
         elif time.monotonic() >= self._due:
             self._fetch()

@@ -1,14 +1,14 @@
 """Writes the model's answers as JSON. orjson escapes all text, and a kernel lays it out with the numbers."""
 
-from typing import Any, cast
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 import orjson
 
-from streamnb.kernels import Bytes, Floats, Ints, copy_bytes, kernel, step
+from streamnb.kernels import Bytes, Floats, Ints, bare_kernel, copy_bytes, step
 from streamnb.model import batch
 from streamnb.model.batch import REASONS, Outcome
-from streamnb.records import Column, Records
+from streamnb.records import Column
 
 DECIMALS = 8
 ONE = 10**DECIMALS
@@ -22,24 +22,56 @@ JOINTS += [b',"because":', b',"reason":']
 ID, LABEL, CONFIDENCE, PROBABILITIES, LEARNED, ACTUAL, BECAUSE, REASON = cast(list[int], np.arange(len(JOINTS)))
 FIRST_REASON = len(JOINTS)
 FIRST_LABEL = FIRST_REASON + len(REASONS) + 1  # so class -1 is written as null
-NUMBER_BYTES = 21  # the longest integer, and a comma
+PROBABILITY_BYTES = DECIMALS + 4  # with a colon and a comma
+FIXED_BYTES = sum(map(len, JOINTS)) + 64  # with the longest reason, two integers and the end of the line
+
+
+class Draft(NamedTuple):
+    """Predictions that need their events no longer."""
+
+    facts: Ints
+    figures: Floats
+    offsets: Ints
+    ids: Bytes  # a JSON list with an item for each
+    because: Bytes  # likewise, or an empty list
+
+    @classmethod
+    def of(cls, outcome: Outcome, ids: list[Any], offsets: Ints) -> Self:
+        because = [[cause._asdict() for cause in causes] for causes in outcome.because or ()]
+        texts = _bytes(_dump_ids(ids)), _bytes(orjson.dumps(because, default=float))
+        return cls(outcome.facts, outcome.figures, offsets, *texts)
 
 
 class PredictionWriter:
     def __init__(self) -> None:
         self._labels: list[str] | None = None
-        self._phrases = Column.nulls(0)
+        self._phrases, self._longest = Column.nulls(0), 0
 
-    def write(self, outcome: Outcome, ids: list[Any], records: Records, offsets: Ints) -> Column:
-        """One prediction for each of the outcome's rows. In the column's data, a newline follows each."""
-        if outcome.labels != self._labels:
-            self._labels = list(outcome.labels)
-            self._phrases = Column.of([*JOINTS, *map(orjson.dumps, [*REASONS, None, *outcome.labels])])
-        because = [[cause._asdict() for cause in causes] for causes in outcome.because or ()]
-        source = b',"source":{"topic":%b,"partition":%d,"offset":' % (orjson.dumps(records.topic), records.partition)
+    def write(self, drafts: list[Draft], labels: list[str], topic: str, partition: int) -> Column:
+        """All the drafts' predictions. In the column's data, a newline follows each."""
+        if labels is not self._labels:
+            names = list(map(orjson.dumps, [None, *labels]))
+            self._labels, self._longest = labels, max(map(len, names))
+            self._phrases = Column.of([*JOINTS, *map(orjson.dumps, REASONS), *names])
+        source = _bytes(b',"source":{"topic":%b,"partition":%d,"offset":' % (orjson.dumps(topic), partition))
         phrases = self._phrases.data, self._phrases.starts, self._phrases.ends
-        texts = _bytes(_dump_ids(ids)), _bytes(orjson.dumps(because, default=float)), _bytes(source)
-        return Column(*_write(phrases, texts, offsets, outcome.facts, outcome.figures))
+        count = sum(len(draft.facts) for draft in drafts)
+        size = count * len(source) + sum(map(self._most_bytes, drafts))
+        out, starts, ends = np.empty(size, np.uint8), np.empty(count, np.int64), np.empty(count, np.int64)
+        at = row = 0
+        for draft in drafts:
+            at = _write(phrases, source, *draft, out, at, starts[row:], ends[row:])
+            row += len(draft.facts)
+        return Column(out[:at], starts, ends)
+
+    def _most_bytes(self, draft: Draft) -> int:
+        count, classes = (
+            len(draft.facts),
+            2 + int(draft.facts.shape[1]) - batch.RANKS,
+        )  # with the winner and the actual one
+        return (
+            count * (FIXED_BYTES + classes * (self._longest + PROBABILITY_BYTES)) + len(draft.ids) + len(draft.because)
+        )
 
 
 def _bytes(text: bytes) -> Bytes:
@@ -111,29 +143,17 @@ def _put_probability(out: Bytes, at: int, probability: float) -> int:
     return end
 
 
-@step
-def _most_bytes(phrases: tuple[Bytes, Ints, Ints], facts: Ints) -> int:
-    """A bound on what the phrases and numbers of all these predictions take."""
-    _, starts, ends = phrases
-    longest = 0
-    for phrase in range(FIRST_LABEL, len(starts)):
-        longest = max(longest, ends[phrase] - starts[phrase])
-    return int(len(facts) * (ends[FIRST_LABEL - 1] + facts.shape[1] * (longest + NUMBER_BYTES)))
-
-
-@kernel
+@bare_kernel(gil=False)
 def _write(
-    phrases: tuple[Bytes, Ints, Ints], texts: tuple[Bytes, Bytes, Bytes], offsets: Ints, facts: Ints, figures: Floats
-) -> tuple[Bytes, Ints, Ints]:
-    """`ids` and `because` are JSON lists with an item for each prediction; `because` may be empty instead."""
-    (ids, because, source), count = texts, len(facts)
+    phrases: tuple[Bytes, Ints, Ints], source: Bytes, facts: Ints, figures: Floats, offsets: Ints, ids: Bytes,
+    because: Bytes, out: Bytes, at: int, starts: Ints, ends: Ints,
+) -> int:  # fmt: skip
+    """Write a draft's predictions from out[at] on, and return where they end."""
     winners, reasons, learned = facts[:, batch.WINNER], facts[:, batch.REASON], facts[:, batch.LEARNED]
     actual, classes = facts[:, batch.ACTUAL], facts[:, batch.RANKS :]
     confidences, probabilities = figures[:, batch.CONFIDENCE], figures[:, batch.RANKS :]
-    size = _most_bytes(phrases, facts) + len(ids) + len(because) + count * len(source)
-    out, starts, ends = np.empty(size, np.uint8), np.empty(count, np.int64), np.empty(count, np.int64)
-    at = id_end = because_end = zero = count - count  # not a constant, likewise
-    for row in range(count):
+    id_end = because_end = zero = at - at  # not a constant, likewise
+    for row in range(len(facts)):
         starts[row] = at
         id_start, id_end = id_end + 1, _item_end(ids, id_end + 1)
         at = copy_bytes(out, _put_phrase(out, at, phrases, ID), ids, id_start, id_end)
@@ -160,4 +180,4 @@ def _write(
         at = _put_integer(out, copy_bytes(out, at, source, zero, len(source)), offsets[row])
         out[at], out[at + 1], out[at + 2] = CLOSE_OBJECT, CLOSE_OBJECT, NEWLINE
         ends[row], at = at + 2, at + 3
-    return out[:at], starts, ends
+    return at

@@ -1,6 +1,6 @@
 """Turns records' values into JSON objects, and their keys into text."""
 
-import io
+import secrets
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -9,7 +9,7 @@ import numpy as np
 import orjson
 
 from streamnb.errors import BadEvent, Cause
-from streamnb.kernels import Bytes, Ints, kernel
+from streamnb.kernels import Bytes, Ints, copy_bytes, kernel
 from streamnb.records import Column, Records
 from streamnb.wire.headers import header
 from streamnb.wire.registry import Registry, is_framed
@@ -18,8 +18,13 @@ MAX_EVENT_BYTES = 4 << 20
 MAX_DEPTH = 1024  # orjson's own limit
 
 Event = dict[str, Any]
-NEWLINE, RETURN, BRACE = b"\n\r{"
+BRACE, CLOSING_BRACE, BRACKET, CLOSING_BRACKET = b"{}[]"
 FRAME = 5
+
+# orjson reads one list a fifth faster than its items one by one. In a plain list, two broken values could pass for one
+# whole one, so a number that no producer can know stands between each two, and must come out where it went in.
+POST = secrets.randbits(62) | 1 << 62
+FENCE = b",%d," % POST
 
 
 class Decoded(NamedTuple):
@@ -32,14 +37,9 @@ class Decoded(NamedTuple):
 
 def decode(records: Records, registry: Registry) -> Decoded:
     values = records.values
-    lines = io.BytesIO(_as_lines(values.data, values.starts, values.ends).data)
-    decoded, others = Decoded([], {}, []), []
-    while len(decoded.objects) < len(records):
-        try:
-            decoded.objects.extend(map(orjson.loads, lines))  # keeps what it had read when one fails
-        except orjson.JSONDecodeError:
-            others.append(len(decoded.objects))
-            decoded.objects.append({})
+    joined, others = _joined(values.data, values.starts, values.ends, np.frombuffer(FENCE, np.uint8))
+    others = others.tolist()
+    decoded = Decoded(_all_at_once(joined, len(records)) or _one_by_one(joined, len(records), others), {}, [])
     frames = header(records.headers, "__value_schema_id") if others else values
     for row in others:
         value = values[row]
@@ -88,6 +88,26 @@ def keys(records: Records, registry: Registry) -> list[Any]:
     return texts(records.keys, read_binary)
 
 
+def _all_at_once(joined: Bytes, count: int) -> list[Event] | None:
+    with suppress(orjson.JSONDecodeError):
+        items: list[Any] = orjson.loads(joined.data)
+        if len(items) == 2 * count - 1 and items[1::2].count(POST) == count - 1:
+            return items[::2]
+    return None
+
+
+def _one_by_one(joined: Bytes, count: int, broken: list[int]) -> list[Event]:
+    objects: list[Event] = []
+    values = iter(joined[1:-1].tobytes().split(FENCE))
+    while len(objects) < count:
+        try:
+            objects.extend(map(orjson.loads, values))  # keeps what it had read when one fails
+        except orjson.JSONDecodeError:
+            broken.append(len(objects))
+            objects.append({})
+    return objects
+
+
 def _is_binary(text: str) -> bool:
     return "\0" in text or "\N{REPLACEMENT CHARACTER}" in text
 
@@ -120,25 +140,25 @@ def _parse(text: bytes | str) -> object:
 
 
 @kernel
-def _as_lines(data: Bytes, starts: Ints, ends: Ints) -> Bytes:
-    """One line for each value that may be a JSON object, and an empty line for any other.
+def _joined(data: Bytes, starts: Ints, ends: Ints, fence: Bytes) -> tuple[Bytes, Ints]:
+    """A JSON list of the values, with the fence between them, and the rows that cannot be objects as they stand.
 
-    BytesIO cuts lines three times as fast as Python slices. A newline inside a value becomes a carriage return, which
-    JSON treats alike. Framed JSON needs no schema, so its frame is simply left off.
+    Those are given as {}. Framed JSON needs no schema, so its frame is simply left off.
     """
-    size = len(starts)
+    size = 2 + len(starts) * (2 + len(fence))
     for row in range(len(starts)):
         size += min(ends[row] - starts[row], MAX_EVENT_BYTES)
-    lines, at = np.empty(size, np.uint8), 0
+    out, others = np.empty(size, np.uint8), np.empty(len(starts), np.int64)
+    at, listed = 1, 0
     for row in range(len(starts)):
+        at = copy_bytes(out, at, fence, 0, len(fence) if row else 0)
         start, end = starts[row], ends[row]
         if FRAME < end - start <= MAX_EVENT_BYTES and data[start] == 0:
             start += FRAME
         if 0 < end - start <= MAX_EVENT_BYTES and data[start] == BRACE:
-            for k in range(end - start):
-                byte = data[np.uint64(start + k)]
-                lines[np.uint64(at + k)] = np.uint8(RETURN) if byte == NEWLINE else byte
-            at += end - start
-        lines[at] = NEWLINE
-        at += 1
-    return lines[:at]
+            at = copy_bytes(out, at, data, start, end)
+        else:
+            out[at], out[at + 1], others[listed] = BRACE, CLOSING_BRACE, row
+            at, listed = at + 2, listed + 1
+    out[0], out[at] = BRACKET, CLOSING_BRACKET
+    return out[: at + 1], others[:listed]

@@ -20,7 +20,6 @@ def test_a_slow_start_is_left_out_of_the_cost_of_an_event():
     readings = [Reading(100, 9, 20, 5), Reading(200, 15, 30, 9), Reading(400, 16, 31, 7), Reading(900, 17, 33, 7)]
     warm = pace(readings)
     assert (warm.events, warm.cpu_per_event, warm.events_per_second, warm.peak_memory) == (900, 1 / 500, 250, 9)
-    assert pace(readings, warm_up=0).cpu_per_event == 8 / 800
 
 
 @pytest.mark.parametrize("keys", [[1, 2], [1, 2, 3, 3], [1, 2, 2], [0, 1, 2, 3]])
