@@ -186,11 +186,11 @@ class Classifier:
 
 
 def _prediction(names: list[str], facts: list[int], figures: list[float], because: list[Because]) -> Prediction:
-    probabilities = {}
-    for rank in range(RANKS, len(facts)):
-        if facts[rank] >= 0:
-            probabilities[names[facts[rank]]] = figures[rank]
-    label = names[facts[WINNER]] if facts[WINNER] >= 0 else None
+    probabilities, rank, winner = {}, RANKS, facts[WINNER]
+    for number in facts[RANKS:]:
+        if number >= 0:
+            probabilities[names[number]], rank = figures[rank], rank + 1
+    label = names[winner] if winner >= 0 else None
     parts = label, figures[CONFIDENCE], probabilities, REASONS[facts[REASON]], facts[LEARNED], because
     return tuple.__new__(Prediction, parts)  # half the time of Prediction(*parts)
 

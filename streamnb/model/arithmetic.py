@@ -104,17 +104,20 @@ def highest(values: Floats) -> float:
 
 
 @step
-def highest_places(values: Floats, places: Ints) -> None:
-    """List the places of the highest values, highest first, and then -1. Negative values are left out.
+def mark(value: float, place: int) -> float:
+    """The value, with its place written over its last bits.
 
-    Each value's last bits are overwritten with its place. That settles ties, and lets a plain maximum find the next
-    one, where keeping a sorted list would branch unpredictably.
+    That settles ties, and lets a plain maximum say where it was. Keeping a sorted list would branch unpredictably.
     """
-    for k in range(len(values)):
-        values[k] = np.int64(np.float64(values[k]).view(np.int64) & ~PLACE_BITS | PLACE_BITS - k).view(np.float64)
+    return float(np.int64(np.float64(value).view(np.int64) & ~PLACE_BITS | PLACE_BITS - place).view(np.float64))
+
+
+@step
+def highest_places(marked: Floats, places: Ints) -> None:
+    """List the places of the highest marked values, highest first, and then -1. Negative values are left out."""
     bound = np.inf
     for k in range(len(places)):
-        bound = _highest_below(values, bound)
+        bound = _highest_below(marked, bound)
         places[k] = PLACE_BITS - (np.float64(bound).view(np.int64) & PLACE_BITS) if bound >= 0 else -1
 
 

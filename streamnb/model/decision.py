@@ -1,7 +1,7 @@
 """From scores to an answer: probabilities, the likeliest classes, thresholds and abstention."""
 
 from streamnb.kernels import Floats, Ints, Structs, step
-from streamnb.model.arithmetic import exp, highest, highest_places, total
+from streamnb.model.arithmetic import exp, highest, highest_places, mark, total
 from streamnb.model.batch import (
     ANSWERED,
     CHANCE_OF_ACTUAL,
@@ -28,12 +28,10 @@ def decide(
     share = 1 / whole if whole > 0 else 0.0
     for c in range(len(scores)):
         scores[c] *= share
-
-    for c in range(len(scores)):
-        marked[c] = scores[c]
-    for c in range(len(scores) if known < len(scores) else 0):
-        marked[c] = marked[c] if classes[c].events > 0 else -1.0
-    highest_places(marked[: len(scores) if whole > 0 else 0], ranked)
+        marked[c] = mark(scores[c], c)
+    for c in range(len(scores) if known < len(scores) or whole == 0 else 0):
+        marked[c] = marked[c] if classes[c].events > 0 and whole > 0 else -1.0
+    highest_places(marked, ranked)
     for k in range(len(ranked)):
         chances[k] = scores[ranked[k]] if ranked[k] >= 0 else 0.0
 

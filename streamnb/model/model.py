@@ -38,7 +38,7 @@ class Model:
         self._scoreboard = Scoreboard()
         self._watching, self._unprobed = False, PROBE_EVERY
         self._no_lessons = Lessons(self._labels, np.zeros(0, LESSON), [""])
-        self._spare_tables = lru_cache(4)(lambda listed: _tables(1, listed))
+        self._one_line = lru_cache(4)(_one_line)
         self._lock, self._busy = threading.RLock(), False
         self._fitter: threading.Thread | None = None
         if load_extractors:
@@ -111,11 +111,11 @@ class Model:
         problems: dict[int, BadEvent] = {}
         with self._lock:
             names = self._labels.names
-            facts, figures = self._spare_tables(top if 0 < top < len(names) else len(names) or 1)
+            facts, figures, flat_facts, flat_figures = self._one_line(top if 0 < top < len(names) else len(names) or 1)
             _, because = self._go_through([event], self._no_lessons, facts, figures, problems, False, 1, explain)
             if problems:
                 raise problems[0]
-            return names, facts.tolist()[0], figures.tolist()[0], because.get(0, [])
+            return names, flat_facts.tolist(), flat_figures.tolist(), because[0] if because else []
 
     def refit_ahead(self) -> None:
         """If a refit will soon be due, start it on another thread, so that no prediction need wait for it."""
@@ -136,10 +136,10 @@ class Model:
 
     def _pass(self, batch: Batch, learn: bool, ask: Ask, top: int, explain: int) -> Outcome:
         problems: dict[int, BadEvent] = {}
-        lessons, clock = self._no_lessons, self._store.totals.clock
+        lessons = self._no_lessons
         if batch.labels is not None or batch.previous is not None:
             lessons = read_lessons(batch, self._labels, self.spec.half_life, learn, problems)
-        classes, before = len(self._labels.names) + len(lessons.spellings) - 1 or 1, clock["lessons"].item()
+        classes, before = len(self._labels.names) + len(lessons.spellings) - 1 or 1, self._store.lessons
         facts, figures = _tables(len(batch.events) if ask else 0, min(top or classes, classes))
         try:
             predicted, because = self._go_through(batch.events, lessons, facts, figures, problems, learn, ask, explain)
@@ -147,7 +147,7 @@ class Model:
             lessons.tally_spellings()
         return Outcome(
             dict(sorted(problems.items())) if problems else problems,
-            clock["lessons"].item() - before,
+            self._store.lessons - before,
             self._labels.names,
             facts[:predicted],
             figures[:predicted],
@@ -205,3 +205,9 @@ class Model:
 def _tables(predictions: int, listed: int) -> tuple[Ints, Floats]:
     """Room for the facts and figures of so many predictions, each of which lists so many classes."""
     return np.empty((predictions, RANKS + listed), np.int64), np.empty((predictions, RANKS + listed))
+
+
+def _one_line(listed: int) -> tuple[Ints, Floats, memoryview, memoryview]:
+    """Tables for one prediction, and views of them, which turn into lists in half the time."""
+    facts, figures = _tables(1, listed)
+    return facts, figures, facts[0].data, figures[0].data

@@ -60,6 +60,10 @@ class Store:
         scratch = self._reader.cells, self.event, self.space, self._slots, self._strangers
         return bind(run, Parts(self._rules, self.layout, self._reader.alphabets, *learned, *scratch), RUN_TYPES)
 
+    @property
+    def lessons(self) -> int:
+        return int(self.totals.clock["lessons"][0])
+
     def add_class(self, name: str, threshold: float) -> None:
         self.totals = self.totals.with_class(seed(name), threshold)
         self.space = self.space.for_classes(self.layout, self.event, len(self.totals.classes))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamnb.kernels import Floats, Ints, Singles, Structs, step
-from streamnb.model.arithmetic import aligned, padded
+from streamnb.model.arithmetic import NARROW, aligned, padded
 from streamnb.model.reading.features import Event
 from streamnb.model.reading.layout import Layout
 
@@ -31,42 +31,44 @@ class Workspace(NamedTuple):
     memo: Structs  # one item
     prior: Floats
     scores: Floats  # by class: log-probabilities up to a constant, and then probabilities
-    marked: Floats  # by class, for ranking them
+    marked: Floats  # by class, for ranking them; padded, so that no scalar loop follows the vector one
     sums: Singles  # [2, class]: the weighted method's running scores, and where they start
     by_view: Floats  # [view, class]
     by_number: Floats  # [field, :, class]
     pooled: Floats  # [field, :]: a number's mean and variance over all classes, and the ends of its usual range
     share: Floats  # [view]: what one of the event's known features counts for
+    tally: Ints  # [view]: how many of them it has
     cache: Singles  # [place, class]
     numbers: Floats  # [place]: the number that a row of the cache was worked out for
-    found: Structs  # an event's known features
-    tally: Ints  # [view]: how many of them each has
-    places: Ints  # and where they are in the cache
-    bins: Ints  # [field]
-    shares: Singles
+    found: Structs  # the event's known features
+    places: Ints  # where those are in the cache
+    shares: Singles  # and what each counts for
+    bins: Ints  # [field]: where the event lies among the knots of the grids
     trace: Floats  # what each feature, then each field, then each grid, added to the leader's lead
 
     @classmethod
     def empty(cls, layout: Layout, event: Event, classes: int) -> "Workspace":
         fields, views, features = len(layout.fields), len(layout.views), len(event.features)
+        width = padded(classes)
+        places = CACHE_BYTES // 4 // width
         return cls(
-            np.array([(-1, 1, 1, 0, 0, -1, -1, 0)], MEMO),
-            np.zeros(classes),
-            np.zeros(classes),
-            np.zeros(classes),
-            np.zeros((2, padded(classes)), np.float32),
-            np.zeros((views, classes)),
-            np.zeros((fields, 6, classes)),
-            np.zeros((fields, 4)),
-            np.zeros(views),
-            aligned(CACHE_BYTES // 4 // padded(classes) * padded(classes), np.float32).reshape(-1, padded(classes)),
-            np.empty(CACHE_BYTES // 4 // padded(classes)),
-            np.empty(features, FOUND),
-            np.empty(views, np.int64),
-            np.empty(features, np.int64),
-            np.empty(fields, np.int64),
-            np.empty(features, np.float32),
-            np.empty(features + fields + 64),
+            memo=np.array([(-1, 1, 1, 0, 0, -1, -1, 0)], MEMO),
+            prior=np.zeros(classes),
+            scores=np.zeros(classes),
+            marked=np.full(width if classes > NARROW else classes, -1.0),
+            sums=np.zeros((2, width), np.float32),
+            by_view=np.zeros((views, classes)),
+            by_number=np.zeros((fields, 6, classes)),
+            pooled=np.zeros((fields, 4)),
+            share=np.zeros(views),
+            tally=np.empty(views, np.int64),
+            cache=aligned(places * width, np.float32).reshape(places, width),
+            numbers=np.empty(places),
+            found=np.empty(features, FOUND),
+            places=np.empty(features, np.int64),
+            shares=np.empty(features, np.float32),
+            bins=np.empty(fields, np.int64),
+            trace=np.empty(features + fields + 64),
         )
 
     def for_classes(self, layout: Layout, event: Event, classes: int) -> "Workspace":

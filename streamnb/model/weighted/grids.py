@@ -9,11 +9,13 @@ from itertools import combinations
 
 import numpy as np
 
-from streamnb.kernels import Floats, Ints, Singles, kernel, step
+from streamnb.kernels import Floats, Ints, Singles, kernel, step, tight_step
 from streamnb.model.weighted.design import Design, softmax
 
-KNOTS = 31
+KNOT_BITS = 5
+KNOTS = 2**KNOT_BITS - 1
 CELLS = 256
+UNBINNED = -2
 MOST_GRIDS = 8
 MOST_FIELDS = 24  # the search grows with their square, and with the classes
 MOST_CLASSES = 128
@@ -25,10 +27,11 @@ SMOOTHING, RATE, LARGEST_STEP = 2.0, 0.5, 4.0
 @step
 def bin_of(knots: Floats, point: float) -> int:
     """A point's place among the knots. A value that many events share gets the middle of its range."""
-    twice = 0
-    for k in range(KNOTS):
-        twice += (knots[k] < point) + (knots[k] <= point)
-    return -1 if math.isnan(point) else twice // 2
+    below = up_to = 0
+    for power in range(KNOT_BITS - 1, -1, -1):  # two binary searches, which a fixed size lets the compiler unroll
+        below += (knots[np.uint64(below + (1 << power) - 1)] < point) << power
+        up_to += (knots[np.uint64(up_to + (1 << power) - 1)] <= point) << power
+    return -1 if math.isnan(point) else (below + up_to) // 2
 
 
 @step
@@ -37,6 +40,19 @@ def cell_of(grid: Ints, first: int, second: int) -> int:
     if first < 0 or second < 0:
         return -1
     return int(first >> grid[2] if grid[0] == grid[1] else (first >> grid[2]) * 16 + (second >> grid[2]))
+
+
+@tight_step
+def list_cells(grids: Ints, knots: Floats, points: Floats, bins: Ints, cells: Ints) -> None:
+    """An event's cell in each grid, or -1. `bins` is scratch space, so that no field is binned twice."""
+    for field in range(len(bins)):
+        bins[field] = UNBINNED
+    for index in range(len(grids)):
+        for side in range(2):
+            field = np.uint64(grids[index, side])
+            if bins[field] == UNBINNED:
+                bins[field] = bin_of(knots[field], points[field])
+        cells[index] = cell_of(grids[index], bins[np.uint64(grids[index, 0])], bins[np.uint64(grids[index, 1])])
 
 
 def fit_grids(

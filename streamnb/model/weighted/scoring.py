@@ -13,12 +13,11 @@ from streamnb.model.reading.layout import BUCKETS, Layout
 from streamnb.model.weighted import evidence
 from streamnb.model.weighted.design import GRIDS, NUDGES, PRIOR
 from streamnb.model.weighted.fitting import Fit
-from streamnb.model.weighted.grids import bin_of, cell_of
+from streamnb.model.weighted.grids import list_cells
 from streamnb.model.weighted.nudges import place_of
 from streamnb.model.workspace import Workspace, credit
 
 NOBODY = -1  # the class to leave out
-UNBINNED = -2
 SPARSE = 100  # a feature that under one class in so many has seen is quicker to work out than to fetch as a whole row
 
 
@@ -51,17 +50,12 @@ def score(
             if layout.views[view].many and space.tally[view]:
                 evidence.length_evidence(space, view, fit.weights[view], space.sums, 0)
         credit(space, sums, len(features) + index)
-        space.bins[index] = UNBINNED
 
+    if len(fit.grids):
+        list_cells(fit.grids, fit.knots, points, space.bins, space.places)
     for index in range(len(fit.grids)):
-        grid = fit.grids[index]
-        for side in range(2):
-            field = np.uint64(grid[side])
-            if space.bins[field] == UNBINNED:
-                space.bins[field] = bin_of(fit.knots[field], points[field])
-        cell = cell_of(grid, space.bins[np.uint64(grid[0])], space.bins[np.uint64(grid[1])])
-        if cell >= 0:
-            _add(sums, fit.tables[index, cell], fit.weights[-1, GRIDS])
+        if space.places[index] >= 0:
+            _add(sums, fit.tables[index, np.uint64(space.places[index])], fit.weights[-1, GRIDS])
             credit(space, sums, len(features) + len(points) + index)
     for c in range(len(space.scores)):
         space.scores[c] = sums[c]
@@ -103,6 +97,9 @@ def _list_cached(found: Structs, first_ticket: int, share: Floats, places: Ints,
 @step
 def _add(sums: Singles, row: Singles, share: float) -> None:
     """A fitted row is short by the classes that have appeared since."""
+    if len(row) == 2:  # the commonest case, for which starting a vector loop would be most of the work
+        sums[0], sums[1] = sums[0] + np.float32(share) * row[0], sums[1] + np.float32(share) * row[1]
+        return
     for c in range(len(row)):
         sums[c] += np.float32(share) * row[c]
 
@@ -141,7 +138,7 @@ def _add_number(
                 for c in range(space.cache.shape[1]):
                     space.cache[np.uint64(place + 1), c] = space.cache[np.uint64(place), c]
                 evidence.moment_evidence(space, field, number, weights, space.cache[place + 1 :], 0)
-            _add(space.sums[0], space.cache[np.uint64(place + 1)], 1.0)
+            _add(space.sums[0], space.cache[np.uint64(place + 1), : len(space.prior)], 1.0)
             return
     evidence.moment_evidence(space, field, number, weights, space.sums, 0)
 
