@@ -22,7 +22,7 @@ from streamnb.join.messages import decode_entry
 from streamnb.join.settings import join_settings
 from streamnb.join.store import Checkpoint, Store
 from streamnb.kafka import clients
-from streamnb.kafka.internals import Reader
+from streamnb.kafka.internals.reader import Reader
 from streamnb.kafka.lifetime import Lifetime
 from streamnb.kafka.refusals import passes
 from streamnb.kafka.unpacking import Fetched

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 from streamnb.errors import BadEvent, StreamNBError
 from streamnb.kafka import clients, topics
 from streamnb.kafka.follower import Follower, needs_whole_history
-from streamnb.kafka.internals import Writer
+from streamnb.kafka.internals.writer import Writer
 from streamnb.kafka.lifetime import Lifetime, Stopped
 from streamnb.kafka.refusals import MissingTopics, explaining
 from streamnb.kafka.transaction import transactional_id

@@ -9,7 +9,7 @@ from typing import Any
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
 
 from streamnb.errors import SettingsError
-from streamnb.kafka.internals import broker_version, construct
+from streamnb.kafka.internals.connections import broker_version, construct
 from streamnb.settings.kafka import KafkaSettings
 
 OLDEST_BROKER, MOCK_VERSION = (2, 5), (2, 3)

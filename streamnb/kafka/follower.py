@@ -9,7 +9,7 @@ from kafka import TopicPartition, errors
 
 from streamnb.kafka import clients
 from streamnb.kafka.findings import Findings
-from streamnb.kafka.internals import Layout, Reader
+from streamnb.kafka.internals.reader import Layout, Reader
 from streamnb.kafka.lifetime import Lifetime
 from streamnb.kafka.refusals import Gap, passes
 from streamnb.kafka.unpacking import Fetched

@@ -14,7 +14,8 @@ from kafka import ConsumerGroupMetadata, OffsetAndMetadata, TopicPartition, erro
 from kafka.admin import MemberToRemove
 
 from streamnb.kafka import clients
-from streamnb.kafka.internals import Layout, Membership, Reader
+from streamnb.kafka.internals.membership import Membership
+from streamnb.kafka.internals.reader import Layout, Reader
 from streamnb.kafka.lifetime import Lifetime
 from streamnb.kafka.refusals import Gap, passes
 from streamnb.kafka.unpacking import Fetched
@@ -112,6 +113,11 @@ class Group:
         self._consumer.pause(partition)
         if offset > self.positions[partition]:
             self._advance(partition, offset)
+
+    def go_back(self, partition: TopicPartition, offset: int) -> None:
+        """Take back the part of this turn's reading that lies from `offset` on."""
+        self._advance(partition, offset)
+        self._consumer.seek(partition, offset)
 
     def resume(self, partition: TopicPartition) -> None:
         if partition in self._consumer.paused():

@@ -40,7 +40,7 @@ class Portions:
                 kept.append(fetched)
         turn.fetched = kept
         for partition, offset in cuts.items():
-            self._go_back(partition, offset)
+            self._group.go_back(partition, offset)
 
     def note_failure(self, turn: Turn, spent: float) -> None:
         if spent >= 1:
@@ -49,11 +49,6 @@ class Portions:
     def note_commit(self, turn: Turn, spent: float) -> None:
         """An outage also makes transactions time out, so turns must grow again as soon as they are quick."""
         self._most = max(self._most, _size(turn) * AIM / spent)
-
-    def _go_back(self, partition: TopicPartition, offset: int) -> None:
-        self._group.positions[partition] = -1  # since pass_over only moves forward
-        self._group.pass_over(partition, offset)
-        self._group.resume(partition)
 
 
 def _size(turn: Turn) -> int:

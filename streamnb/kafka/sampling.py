@@ -5,7 +5,7 @@ import time
 from kafka import TopicPartition
 
 from streamnb.kafka import clients, topics
-from streamnb.kafka.internals import Reader
+from streamnb.kafka.internals.reader import Reader
 from streamnb.kafka.lifetime import Lifetime
 from streamnb.kafka.refusals import explaining
 from streamnb.records import Records

@@ -14,7 +14,7 @@ from kafka import TopicPartition, errors
 from streamnb.errors import StreamNBError
 from streamnb.kafka import clients, topics
 from streamnb.kafka.group import Group, Turn
-from streamnb.kafka.internals import Wait, Writer
+from streamnb.kafka.internals.writer import Wait, Writer
 from streamnb.kafka.lifetime import Lifetime
 from streamnb.kafka.packing import OVERHEAD, pack
 from streamnb.kafka.portions import Portions

@@ -54,7 +54,7 @@ def wrap(owner, name, before=lambda *arguments: None, after=lambda result, *argu
 
 def add_steps(faults):
     from streamnb.kafka.group import Group
-    from streamnb.kafka.internals import Writer
+    from streamnb.kafka.internals.writer import Writer
     from streamnb.kafka.shift import Shift
     from streamnb.snapshots import format
     from streamnb.snapshots.catalog import Catalog
@@ -103,7 +103,7 @@ def turn_transactions_off():
 
     from streamnb.kafka import clients
     from streamnb.kafka.group import Group
-    from streamnb.kafka.internals import Writer
+    from streamnb.kafka.internals.writer import Writer
 
     latest, make_producer = {}, clients.producer
 

@@ -9,7 +9,8 @@ from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 
 from streamnb.errors import Cause, StreamNBError
 from streamnb.kafka import clients
-from streamnb.kafka.internals import Reader, Writer
+from streamnb.kafka.internals.reader import Reader
+from streamnb.kafka.internals.writer import Writer
 from streamnb.kafka.lifetime import Lifetime
 from streamnb.kafka.packing import pack
 from streamnb.kafka.sampling import sample_topic

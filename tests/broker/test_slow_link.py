@@ -1,11 +1,13 @@
-"""A link on which a whole turn's output cannot be sent within the transaction timeout."""
+"""A link on which a whole turn's output, or a whole fetch, cannot be sent within its timeout."""
 
 import time
 from types import SimpleNamespace
 
 import pytest
 
-from streamnb.kafka.internals import Writer
+from streamnb.kafka.internals.frames import FrameReader
+from streamnb.kafka.internals.writer import Writer
+from tests.broker.test_batch_path import by_batches
 from tests.broker.test_join import DEFAULT, Joining, taught
 
 SETTINGS = {"kafka.client.transaction_timeout_ms": 1000}
@@ -56,3 +58,25 @@ def test_a_join_gives_no_default_to_an_event_whose_label_did_not_fit_in_the_turn
     running = join.embed()
     assert join.lessons(1000) == taught(ids, (None, "spam"))
     assert running.vitals.aborts
+
+
+def test_fetches_shrink_until_they_arrive_in_time(cluster, monkeypatch):
+    class Narrow:
+        """A socket that gives about a megabyte a second."""
+
+        def __init__(self, connection):
+            self.connection, self.ready_at = connection, 0.0
+
+        def recv_into(self, buffer):
+            if time.monotonic() < self.ready_at:
+                time.sleep(0.002)
+                raise BlockingIOError
+            received = self.connection.recv_into(buffer[: 1 << 16])
+            self.ready_at = time.monotonic() + received / 1e6
+            return received
+
+    start = FrameReader.__init__
+    monkeypatch.setattr(FrameReader, "__init__", lambda self, socket, most: start(self, Narrow(socket), most))
+    topic = cluster.create()
+    cluster.write(topic, [b"x" * 10_000] * 350, cluster.producer(batch_size=50_000))
+    assert len(by_batches(cluster, topic, request_timeout_ms=2000)) == 350

@@ -15,7 +15,7 @@ from structlog.testing import capture_logs
 from streamnb.engine import Engine
 from streamnb.kafka import clients
 from streamnb.kafka.group import Group
-from streamnb.kafka.internals import Membership
+from streamnb.kafka.internals.membership import Membership
 from streamnb.kafka.lifetime import Lifetime
 from tests.waiting import eventually
 

@@ -3,7 +3,7 @@ import socket
 import pytest
 from kafka.errors import InvalidReceiveError
 
-from streamnb.kafka.frames import Frame, FrameReader
+from streamnb.kafka.internals.frames import Frame, FrameReader
 
 
 @pytest.fixture

@@ -1,0 +1,83 @@
+"""Sends whole batches through a transactional producer, and gives each step a wait that can end."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from kafka import ConsumerGroupMetadata, OffsetAndMetadata, TopicPartition
+from kafka.producer.producer_batch import ProducerBatch
+from kafka.record.memory_records import MemoryRecordsBuilder
+
+from streamnb.kafka.packing import Packed
+
+Wait = Callable[[float], bool]  # blocks for up to so many seconds; says whether the work is done, or raises its error
+
+
+class Writer:
+    """A transactional producer's steps. Each starts the work and returns a way to wait for it."""
+
+    def __init__(self, producer: Any) -> None:
+        self.producer, self._transactions, self._sender = producer, producer._transaction_manager, producer._sender
+        self._sender._can_split = lambda *_: False  # the halves of a split batch would never report back
+
+    @property
+    def lost_a_connection(self) -> bool:
+        return self._sender._client._manager.failure is not None
+
+    def partitions(self, topic: str) -> int:
+        return len(self.producer._metadata.partitions_for_topic(topic) or ())
+
+    def initialise(self, topics: Iterable[str]) -> None:
+        """Fences every earlier producer with this id, and has the broker settle its transaction."""
+        self.producer.init_transactions()
+        for topic in topics:
+            self.producer.partitions_for(topic)
+        self._sender._client._manager.failure = None
+
+    def begin(self) -> None:
+        self._raise_error()
+        self.producer.begin_transaction()
+
+    def send(self, partition: TopicPartition, packed: Packed) -> Wait:
+        """Queue a batch. It leaves with the next step, so that all partitions join the transaction in one request."""
+        records = MemoryRecordsBuilder(2, self.producer.config["compression_attrs"], 0)
+        builder, records._next_offset = records._builder, packed.records
+        builder._buffer, builder._num_records, builder._last_offset = packed.buffer, packed.records, packed.records - 1
+        builder._first_timestamp, builder._max_timestamp = packed.first_time, packed.max_time
+        batch, accumulator = ProducerBatch(partition, records), self.producer._accumulator
+        self._raise_error()
+        self._transactions.maybe_add_partition_to_transaction(partition)
+        with accumulator._tp_lock(partition):
+            accumulator._incomplete.add(batch)
+            accumulator._batches[partition].append(batch)
+
+        def wait(seconds: float) -> bool:
+            done = batch.produce_future.wait(seconds)
+            if done and (failure := batch.produce_future.value[2]):  # a failed batch's future succeeds too
+                raise failure(0)
+            return bool(done) or self._raise_error()
+
+        return wait
+
+    def send_offsets(self, offsets: dict[TopicPartition, OffsetAndMetadata], member: ConsumerGroupMetadata) -> Wait:
+        self._raise_error()
+        return self._start(self._transactions.send_offsets_to_transaction(offsets, member))
+
+    def commit(self) -> Wait:
+        self._raise_error()
+        return self._start(self._transactions.begin_commit())
+
+    def abandon(self) -> None:
+        """Stop at once. The public `close` raises if a batch is still on its way."""
+        self.producer._closed = True
+        self.producer._unregister_cleanup()
+        self._sender.force_close()
+
+    def _start(self, result: Any) -> Wait:
+        self._sender.wakeup()
+        return lambda seconds: bool(result.wait(seconds * 1000)) or self._raise_error()
+
+    def _raise_error(self) -> bool:
+        """The client would wrap this error in a general one, or leave a step waiting for ever."""
+        if self._transactions.has_error():
+            raise self._transactions.last_error
+        return False
