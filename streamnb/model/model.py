@@ -207,7 +207,7 @@ def _tables(predictions: int, listed: int) -> tuple[Ints, Floats]:
     return np.empty((predictions, RANKS + listed), np.int64), np.empty((predictions, RANKS + listed))
 
 
-def _one_line(listed: int) -> tuple[Ints, Floats, memoryview, memoryview]:
+def _one_line(listed: int) -> tuple[Ints, Floats, Any, Any]:
     """Tables for one prediction, and views of them, which turn into lists in half the time."""
     facts, figures = _tables(1, listed)
     return facts, figures, facts[0].data, figures[0].data

@@ -45,8 +45,8 @@ def cell_of(grid: Ints, first: int, second: int) -> int:
 @tight_step
 def list_cells(grids: Ints, knots: Floats, points: Floats, bins: Ints, cells: Ints) -> None:
     """An event's cell in each grid, or -1. `bins` is scratch space, so that no field is binned twice."""
-    for field in range(len(bins)):
-        bins[field] = UNBINNED
+    for k in range(len(bins)):
+        bins[k] = UNBINNED
     for index in range(len(grids)):
         for side in range(2):
             field = np.uint64(grids[index, side])
