@@ -9,7 +9,7 @@ from urllib.request import ProxyHandler, build_opener
 
 from benchmarks.broker.job import Job
 from benchmarks.broker.meter import Pace, pace, watch
-from benchmarks.broker.topics import Batches, Broker, local_broker
+from benchmarks.broker.topics import LARGE, Batches, Broker, local_broker
 from benchmarks.broker.workers import Workers
 from benchmarks.plan import KAFKA_STREAMS, PEERS, STREAMNB, Plan
 from benchmarks.report import NOT_RUN, Table, at_least, mebibytes, microseconds
@@ -37,7 +37,7 @@ class Workload:
     over_python: float = 2  # targets
     over_java: float = 1
     label_every: int = 0
-    batches: Batches = "large"
+    batches: Batches = LARGE
 
 
 WORKLOADS = [
@@ -49,8 +49,9 @@ WORKLOADS = [
     Workload("1,000 classes", "1,000 classes", 400_000),
     Workload("sms, learning only", "sms", 1_000_000, label_every=1),
     Workload("sms, one label in ten", "sms", 1_000_000, label_every=10),
-    Workload("sms, one record per batch", "sms", 1_000_000, batches="one record"),
-    Workload("sms, zstd", "sms", 1_000_000, batches="zstd"),
+    Workload("sms, one record per batch", "sms", 1_000_000, batches=Batches(one_record=True)),
+    Workload("sms, zstd", "sms", 1_000_000, batches=Batches(zstd=True)),
+    Workload("sms, zstd, one record per batch", "sms", 600_000, batches=Batches(one_record=True, zstd=True)),
 ]
 
 

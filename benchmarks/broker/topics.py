@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
@@ -22,7 +22,15 @@ from tests.broker.local import LocalKafka
 PARTITIONS = 3
 LARGE_BATCHES = {"linger.ms": 100, "batch.size": 500_000}
 
-Batches = Literal["large", "zstd", "one record"]
+
+class Batches(NamedTuple):
+    """How the events were produced."""
+
+    one_record: bool = False
+    zstd: bool = False
+
+
+LARGE = Batches()
 
 
 class Broker:
@@ -30,13 +38,13 @@ class Broker:
         self._address, self._folder, self._cluster = kafka.address(), kafka.folder, Cluster(kafka.brokers)
 
     @contextmanager
-    def topic(self, values: Iterable[bytes], batches: Batches = "large") -> Iterator[str]:
+    def topic(self, values: Iterable[bytes], batches: Batches = LARGE) -> Iterator[str]:
         """Event n has the key n, and lies in partition n % PARTITIONS."""
         name = f"events-{uuid.uuid4().hex[:8]}"
-        if batches == "one record":
-            self._plant(name, list(values))
+        if batches.one_record:
+            self._plant(name, list(values), batches.zstd)
         else:
-            self._produce(name, values, {"compression.type": "zstd" if batches == "zstd" else "none"})
+            self._produce(name, values, {"compression.type": "zstd" if batches.zstd else "none"})
         yield name
         self._cluster.delete(name)
 
@@ -96,11 +104,11 @@ class Broker:
                 producer.poll(0.01)
         producer.flush()
 
-    def _plant(self, topic: str, values: list[bytes]) -> None:
+    def _plant(self, topic: str, values: list[bytes], zstd: bool) -> None:
         """A broker that creates a partition takes in, and checks, the segments that it finds in its folder."""
         for number in range(PARTITIONS):
             keys = range(number, len(values), PARTITIONS)
-            write_one_record_batches(self._folder / "0" / f"{topic}-{number}", keys, values[number::PARTITIONS])
+            write_one_record_batches(self._folder / "0" / f"{topic}-{number}", keys, values[number::PARTITIONS], zstd)
         self._cluster.create(topic, PARTITIONS)
 
     def _read(self, topic: str) -> Iterator[list[Any]]:
