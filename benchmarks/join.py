@@ -10,12 +10,11 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from urllib.request import urlopen
 
 import orjson
 import psutil
-from prometheus_client.parser import text_string_to_metric_families
 
+from benchmarks.broker.meter import metric
 from benchmarks.plan import Plan
 from benchmarks.report import Table, at_least, at_most, mebibytes
 from tests.broker.cluster import Cluster
@@ -57,20 +56,15 @@ class Join:
         return sum(self._process.cpu_times()[:2])
 
     def metric(self, name: str) -> float:
-        with urlopen(f"http://127.0.0.1:{self._port}/metrics") as reply:
-            families = text_string_to_metric_families(reply.read().decode())
-        return sum(sample.value for family in families for sample in family.samples if sample.name == name)
+        return metric(f"127.0.0.1:{self._port}", name)
 
     def until(self, done: Callable[[], bool]) -> None:
         while True:
             if self._process.poll() is not None:
                 sys.exit("The join ended by itself.")
             self.peak = max(self.peak, self._resident())
-            try:
-                if done():
-                    return
-            except OSError:  # it is not listening yet
-                pass
+            if done():
+                return
             time.sleep(0.5)
 
     def until_quiet(self) -> None:

@@ -97,7 +97,7 @@ def _settings(contender: str, stream: Stream) -> dict[str, Callable[[Stream], Pr
 
 def _trial(plan: Plan, name: str, contender: str, setting: str) -> Quality:
     whole = plan.stream(name)
-    stream = Stream(name, whole.fields, whole.events[: len(whole.events) // QUICK if plan.quick else None], whole.model)
+    stream = Stream(whole.fields, whole.events[: len(whole.events) // QUICK if plan.quick else None], whole.model)
     numbers = {label: number for number, label in enumerate(stream.classes)}
     with undisturbed(), np.errstate(all="ignore"):  # a Gaussian that has seen one event has no spread
         probabilities = np.nan_to_num(_settings(contender, stream)[setting](stream))

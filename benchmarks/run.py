@@ -1,14 +1,12 @@
 """`streamnb run` beside its peers on real Kafka: what each spends to work through the same topic."""
 
 import math
-import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from urllib.request import ProxyHandler, build_opener
 
 from benchmarks.broker.job import Job
-from benchmarks.broker.meter import Pace, pace, watch
+from benchmarks.broker.meter import Pace, metric, pace, watch
 from benchmarks.broker.topics import LARGE, Batches, Broker, local_broker
 from benchmarks.broker.workers import Workers
 from benchmarks.plan import KAFKA_STREAMS, PEERS, STREAMNB, Plan
@@ -114,7 +112,7 @@ class Race:
         address, history = f"127.0.0.1:{free_ports(1)[0]}", len(self.stream.history)
 
         def read() -> float:
-            return min((_learned(address) - history) * self.label_every, self.events)
+            return min((metric(address, "streamnb_learned_total") - history) * self.label_every, self.events)
 
         with self.workers.working(STREAMNB, job, listen=address) as process, self.broker.commits(job) as committed:
             first = pace(watch(process, read, self.events, math.inf, every=0.05))
@@ -123,15 +121,6 @@ class Race:
             second = pace(watch(process, lambda: sum(committed()), self.events, math.inf, every=0.02))
         seconds, peak = 1 / first.events_per_second + 1 / second.events_per_second, second.peak_memory
         return Pace(self.events, first.cpu_per_event + second.cpu_per_event, 1 / seconds, max(first.peak_memory, peak))
-
-
-def _learned(address: str) -> float:
-    try:
-        with build_opener(ProxyHandler({})).open(f"http://{address}/metrics", timeout=60) as reply:
-            (count,) = re.findall(rb"^streamnb_learned_total (\S+)", reply.read(), re.MULTILINE)
-    except OSError:  # it is not listening yet
-        return 0
-    return float(count)
 
 
 def _costs(workload: Workload, costs: dict[str, float]) -> dict[str, str]:

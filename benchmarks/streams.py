@@ -17,7 +17,6 @@ HISTORY = 0.72  # the share that is learned beforehand: about 4,000 of the 5,574
 
 @dataclass(frozen=True)
 class Stream:
-    name: str
     fields: dict[str, str]  # name to "text", "category" or "number"
     events: list[Event]  # each has an "id" and a "label"
     model: dict[str, Any] = field(default_factory=dict)  # streamnb's [model] settings
@@ -27,7 +26,7 @@ class Stream:
         settings = tomllib.loads((folder / f"{name}.toml").read_text(encoding="utf-8"))
         with gzip.open(folder / f"{name}.jsonl.gz") as lines:
             events = [event | {"label": str(event["label"])} for event in map(orjson.loads, lines)]
-        return cls(name, settings["fields"], events, settings.get("model", {}))
+        return cls(settings["fields"], events, settings.get("model", {}))
 
     @property
     def classes(self) -> list[str]:

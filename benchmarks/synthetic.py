@@ -27,7 +27,7 @@ def texts(name: str, *, events: int, classes: int, words: int, vocabulary: int, 
         text = space.join(chance.choice(telling[label]) if chance.random() < TELLING_SHARE else w for w in common)
         return {"id": f"{name}-{number}", "text": text, "label": f"class-{label}"}
 
-    return Stream(name, {"text": "text"}, [event(number) for number in range(events)])
+    return Stream({"text": "text"}, [event(number) for number in range(events)])
 
 
 def table(name: str, *, events: int, numbers: int, categories: int) -> Stream:
@@ -44,7 +44,7 @@ def table(name: str, *, events: int, numbers: int, categories: int) -> Stream:
         return {"id": f"{name}-{number}", **cells, "label": f"class-{label}"}
 
     fields = dict.fromkeys(shifts, "number") | dict.fromkeys(odds, "category")
-    return Stream(name, fields, [event(number) for number in range(events)])
+    return Stream(fields, [event(number) for number in range(events)])
 
 
 STAND_INS: dict[str, Callable[[str], Stream]] = {

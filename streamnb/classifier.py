@@ -16,7 +16,7 @@ from streamnb.errors import BadEvent, Cause, SettingsError
 from streamnb.kernels import Floats
 from streamnb.model.batch import CONFIDENCE, LEARNED, RANKS, REASON, REASONS, WINNER, Ask, Batch, Because, Outcome
 from streamnb.model.model import Model
-from streamnb.model.reading.paths import column
+from streamnb.model.reading.paths import column, values_at
 from streamnb.model.spec import Custom, Fields, ModelSpec, Section
 from streamnb.model.summary import Summary
 from streamnb.model.values import is_missing
@@ -171,18 +171,21 @@ class Classifier:
     ) -> dict[int, BadEvent]:
         ids = column(_checked(events), "id")
         if labels is None:
-            labels, previous = column(events, "label") or [None] * len(events), column(events, "previous_label")
+            labels, previous = values_at(events, "label"), column(events, "previous_label")
         timed = isinstance(self._model.spec.half_life, timedelta)
-        if timed and times is None and not all(map(is_missing, previous or ())):
+        untimed: dict[int, BadEvent] = {}
+        if timed and times is None and previous:
             problem = "With a half-life by time, a correction must say when the corrected event was learned."
-            raise BadEvent(Cause.REFUSED_CORRECTION, problem, "Pass that as its time.")
+            refusal = BadEvent(Cause.REFUSED_CORRECTION, problem, "Pass that as its time.")
+            untimed = {row: refusal for row, label in enumerate(previous) if not is_missing(label)}
+            labels, previous = [None if row in untimed else label for row, label in enumerate(labels)], None
         batch = Batch(events, labels, previous, ids, _seconds(times, len(events)) if timed else None)
         outcome = self._model.process(batch, ask=Ask.NONE)
         if outcome.taught + len(outcome.problems) == len(events):
-            return outcome.problems
+            return outcome.problems | untimed
         unlabelled = BadEvent(Cause.NO_LABEL, "The event has no label.", 'Pass one, or put it in the event as "label".')
         pairs = enumerate(zip(labels, previous or labels, strict=True))
-        return {row: unlabelled for row, pair in pairs if all(map(is_missing, pair))} | outcome.problems
+        return {row: unlabelled for row, pair in pairs if all(map(is_missing, pair))} | outcome.problems | untimed
 
 
 def _prediction(names: list[str], facts: list[int], figures: list[float], because: list[Because]) -> Prediction:
@@ -218,7 +221,9 @@ def _chunks(events: Iterable[Event], *others: Iterable[Any] | None) -> Iterator[
 
 
 def _checked(events: list[Event]) -> list[Event]:
-    for kind in () if countOf(map(type, events), dict) == len(events) else set(map(type, events)):
+    if countOf(map(type, events), dict) == len(events):
+        return events
+    for kind in set(map(type, events)):
         if not issubclass(kind, Mapping):
             raise TypeError(f'An event is a dict such as {{"text": "hello"}}, not a {kind.__name__}.')
     return events

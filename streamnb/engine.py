@@ -51,11 +51,13 @@ class Replayed(NamedTuple):
 
 
 class Engine:
-    """Every method may raise RegistryUnavailable, and has then learned nothing of the records."""
+    """Every method may raise RegistryUnavailable, and has then learned nothing of the records.
+
+    A dead letter is cut to fit in `room` bytes.
+    """
 
     def __init__(self, settings: Settings, model: Model) -> None:
         self.model = model
-        self.max_record_bytes = MAX_RECORD_BYTES
         self._settings = settings
         timed, counted = (isinstance(settings.model.half_life, kind) for kind in (timedelta, float))
         self._reader = EventReader(
@@ -63,7 +65,7 @@ class Engine:
         )
         self._writer = PredictionWriter()
 
-    def learn(self, records: Records, *, mixed: bool) -> Learned:
+    def learn(self, records: Records, *, mixed: bool, room: int = MAX_RECORD_BYTES) -> Learned:
         """Learn the labelled records. The others are passed over on a mixed topic, and else are dead letters."""
         taught, skipped, problems = 0, 0, {}
         for first, _, reading in self._read(records, labels=True):
@@ -71,9 +73,9 @@ class Engine:
             taught += self._process(reading, learn=True, ask=Ask.NONE).taught
             skipped += reading.skipped
             problems.update({first + row: problem for row, problem in reading.problems.items()})
-        return Learned(taught, skipped, self._answers(records, None, problems))
+        return Learned(taught, skipped, _answers(records, None, problems, room))
 
-    def answer(self, records: Records, *, labelled: bool, unlabelled: bool) -> Answered:
+    def answer(self, records: Records, *, labelled: bool, unlabelled: bool, room: int = MAX_RECORD_BYTES) -> Answered:
         """Predict the unlabelled records and report the bad ones, learning nothing. The flags describe the topic."""
         rows, drafts, skipped, problems, labels = [], [], 0, {}, list[str]()
         for first, chunk, reading in self._read(records, labels=labelled):
@@ -86,13 +88,13 @@ class Engine:
             skipped, labels = skipped + reading.skipped, outcome.labels
             problems.update({first + row: problem for row, problem in reading.problems.items()})
         if not drafts:
-            return Answered(self._answers(records, None, problems), Counter(), skipped)
+            return Answered(_answers(records, None, problems, room), Counter(), skipped)
 
         sources = records.take(np.concatenate(rows)) if sum(map(len, rows)) < len(records) else records
         predicted = replace(sources, values=self._writer.write(drafts, labels, records.topic, records.partition))
         counts = np.bincount(np.concatenate([draft.facts[:, WINNER] for draft in drafts]) + 1)
         by_label = Counter({labels[n - 1] if n else None: int(counts[n]) for n in np.flatnonzero(counts).tolist()})
-        return Answered(self._answers(records, predicted, problems), by_label, skipped)
+        return Answered(_answers(records, predicted, problems, room), by_label, skipped)
 
     def replay(self, records: Records, *, evaluate: bool, objects: list[Event] | None = None) -> Iterator[Replayed]:
         """Learn and predict in one pass, in order. `objects` are the events of a file that is not JSON."""
@@ -113,7 +115,7 @@ class Engine:
             (rows.start, chunk, self._reader.read(chunk, labels=labels, objects=objects and objects[rows]))
             for rows, chunk in _chunks(records)
         )
-        # The last chunk may be the one that needs a new schema.
+        # Any chunk may need a schema that cannot be fetched, so all are read before any is learned.
         return list(chunks) if self._settings.registry.url else chunks
 
     def _keep_labelled(self, reading: Reading, *, refuse_others: bool) -> None:
@@ -121,8 +123,10 @@ class Engine:
         if teaching.all():
             return
         reading.events = events.take(np.flatnonzero(teaching))
+        if not refuse_others:
+            return
         # An update that only removes a label has taught something, though its new row has no label.
-        for at in np.flatnonzero(~np.isin(events.rows, reading.events.rows)).tolist() if refuse_others else ():
+        for at in np.flatnonzero(~np.isin(events.rows, reading.events.rows)).tolist():
             reading.problems[int(events.rows[at])] = BadEvent(
                 Cause.NO_LABEL,
                 f'The event has no label in "{self._settings.event.label}". {holdings(events.objects[at])}',
@@ -136,10 +140,11 @@ class Engine:
         reading.problems.update(_by_record(reading, outcome))
         return outcome
 
-    def _answers(self, records: Records, predicted: Records | None, problems: dict[int, BadEvent]) -> Answers:
-        nothing = Records(records.topic, records.partition, NONE.starts, NONE.starts, NONE, NONE, NONE)
-        refused = dead_letters(records, problems, self.max_record_bytes) if problems else nothing
-        return Answers(predicted or nothing, refused, [problems[row] for row in sorted(problems)])
+
+def _answers(records: Records, predicted: Records | None, problems: dict[int, BadEvent], room: int) -> Answers:
+    nothing = Records(records.topic, records.partition, NONE.starts, NONE.starts, NONE, NONE, NONE)
+    refused = dead_letters(records, problems, room) if problems else nothing
+    return Answers(predicted or nothing, refused, [problems[row] for row in sorted(problems)])
 
 
 def _draft(chunk: Records, events: Events, outcome: Outcome) -> Draft:

@@ -5,6 +5,7 @@ NUMBA_BOUNDSCHECK=1.
 """
 
 import hashlib
+import re
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -32,12 +33,15 @@ STEP_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cpython_wrapper": Tru
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It is cached on disk, runs without the GIL and may allocate arrays."""
-    return _cached(function, nogil=True)
+    return _cached(function, function.__module__, nogil=True)
 
 
-def bare_kernel(*, gil: bool) -> Callable[[Function], Function]:
-    """A kernel that allocates nothing, and so is much cheaper to call. With the GIL it may use Python's objects."""
-    return lambda function: _cached(function, nogil=not gil, _nrt=False)
+def bare_kernel(*, gil: bool, built_from: str | None = None) -> Callable[[Function], Function]:
+    """A kernel that allocates nothing, and so is much cheaper to call. With the GIL it may use Python's objects.
+
+    It is recompiled when the module that it is `built_from` changes, which is by default its own.
+    """
+    return lambda function: _cached(function, built_from or function.__module__, nogil=not gil, _nrt=False)
 
 
 def step(function: Function) -> Function:
@@ -67,18 +71,40 @@ def copy_bytes(target: Bytes, at: int, source: Bytes, start: int, end: int) -> i
     return at + end - start
 
 
-def _cached(function: Function, **options: bool) -> Function:
+def _cached(function: Function, module: str, **options: bool) -> Function:
+    """numba goes by the time of a kernel's own file, and would keep stale code for a step that changed next door.
+
+    The stamp also goes into the name, and so into the cache's file names: numba unpickles a file before it looks at
+    its stamp, and fails if that names a class of an earlier release.
+    """
+    stamp = _stamp(module)
+    function.__qualname__ += f"_{stamp}"
     compiled = numba.njit(cache=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
-    # numba notices edits to a kernel's own file only, and would keep stale code for a step that changed next door.
-    compiled._cache._cache_file._source_stamp = _stamp(function.__module__.split(".")[1])
+    compiled._cache._cache_file._source_stamp = stamp
     return cast(Function, compiled)
 
 
 @cache
-def _stamp(package: str) -> str:
-    """A digest of all that a kernel may be built from: the compiled code of its own package, and this file."""
-    sources = (
-        path.read_bytes() for path in [Path(__file__), *sorted(Path(__file__).parent.glob(f"{package}/**/*.py"))]
-    )
-    compiled = b"".join(source for source in sources if b"streamnb.kernels" in source or b"numba" in source)
-    return hashlib.sha256(compiled).hexdigest() + str(numba.config.BOUNDSCHECK)
+def _stamp(module: str) -> str:
+    """A digest of all that a module's kernels may be built from: it, and what it imports of streamnb at any remove."""
+    found, waiting = set[str](), {module}
+    while waiting:
+        found |= waiting
+        waiting = {imported for name in waiting for imported in _imports(name)} - found
+    sources = "".join(map(_source, sorted(found))) + str(numba.config.BOUNDSCHECK)
+    return hashlib.sha256(sources.encode()).hexdigest()[:16]
+
+
+@cache
+def _imports(module: str) -> list[str]:
+    """Each `from a import b` may name the module a, or a.b."""
+    statements = re.findall(r"^from (streamnb[\w.]*) import (.*)", _source(module), re.MULTILINE)
+    return [
+        name for base, names in statements for name in (base, *(f"{base}.{b}" for b in re.findall(r"[a-z_]+", names)))
+    ]
+
+
+@cache
+def _source(module: str) -> str:
+    path = Path(__file__).parents[1] / f"{module.replace('.', '/')}.py"
+    return path.read_text(encoding="utf-8") if path.is_file() else ""

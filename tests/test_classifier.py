@@ -108,3 +108,16 @@ def test_threads_may_share_a_classifier():
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(work, range(0, 4000, 100)))
     assert counts(classifier) == counts(taught(TEXT, events))
+
+
+def test_a_correction_with_no_time_is_refused_alone():
+    classifier = Classifier({"text": "text"}, half_life="30d")
+    events = [
+        {"text": "a", "label": "x"},
+        {"text": "a", "label": "y", "previous_label": "x"},
+        {"text": "b", "label": "z"},
+    ]
+    with pytest.raises(BadEvents) as refusal:
+        classifier.learn_many(events)
+    assert {row: problem.cause for row, problem in refusal.value.problems.items()} == {1: "refused_correction"}
+    assert classifier.summary().classes == {"x": 1, "z": 1}

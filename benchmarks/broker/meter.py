@@ -1,11 +1,14 @@
 """Watches a worker from outside, and prices an event by the stretch in which the worker was warm."""
 
+import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
+from urllib.request import ProxyHandler, build_opener
 
 import psutil
+from prometheus_client.parser import text_string_to_metric_families
 
 WARM_UP = 1 / 3  # of the events handled
 FEWEST_STEPS = 5
@@ -25,6 +28,16 @@ class Pace:
     cpu_per_event: float
     events_per_second: float
     peak_memory: int
+
+
+def metric(address: str, name: str) -> float:
+    """The sum of one of streamnb's metrics, or NaN while it is not listening yet."""
+    try:
+        with build_opener(ProxyHandler({})).open(f"http://{address}/metrics", timeout=60) as reply:
+            families = text_string_to_metric_families(reply.read().decode())
+    except OSError:
+        return math.nan
+    return sum(sample.value for family in families for sample in family.samples if sample.name == name)
 
 
 def watch(

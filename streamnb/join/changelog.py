@@ -22,7 +22,7 @@ from streamnb.join.messages import decode_entry
 from streamnb.join.settings import join_settings
 from streamnb.join.store import Checkpoint, Store
 from streamnb.kafka import clients
-from streamnb.kafka.internals.reader import Reader
+from streamnb.kafka.internals.reader import FetchReader
 from streamnb.kafka.lifetime import Lifetime
 from streamnb.kafka.refusals import passes
 from streamnb.kafka.unpacking import Fetched
@@ -50,7 +50,7 @@ class Changelog:
         self._consumer = life.patiently(
             lambda: clients.consumer(theirs.model_copy(update={"client": FETCHES | theirs.client}))
         )
-        self._reader = Reader(self._consumer, [self.topic], life.news)
+        self._reader = FetchReader(self._consumer, [self.topic], life.news)
         self._topic_id: str | None = None
         self._behind: set[int] = set()
         self._goals: dict[int, Checkpoint] | None = None  # None until the consumer has been placed
@@ -74,11 +74,11 @@ class Changelog:
 
     def restore(self) -> set[int]:
         """Do some of the work, and return the partitions that it has completed."""
-        if not self._behind or (layouts := self._reader.layouts()) is None:
+        if not self._behind or (shapes := self._reader.shapes()) is None:
             return set()
         try:
             if self._goals is None:
-                self._topic_id = layouts[self.topic].id
+                self._topic_id = shapes[self.topic].id
                 self._goals = self._place()
             for fetched in self._reader.take():
                 self._apply(fetched, self._goals)

@@ -9,7 +9,7 @@ from kafka import TopicPartition, errors
 
 from streamnb.kafka import clients
 from streamnb.kafka.findings import Findings
-from streamnb.kafka.internals.reader import Layout, Reader
+from streamnb.kafka.internals.reader import FetchReader, TopicShape
 from streamnb.kafka.lifetime import Lifetime
 from streamnb.kafka.refusals import Gap, passes
 from streamnb.kafka.unpacking import Fetched
@@ -37,8 +37,8 @@ class Follower:
         self.progress, self.findings = deepcopy(progress), Findings()
         self._life, self._whole_history, self._accept_gap = life, whole_history, accept_gap
         self._consumer = life.patiently(lambda: clients.consumer(kafka))
-        self._reader = Reader(self._consumer, kafka.labelled, life.news)
-        self._layouts: dict[str, Layout] | None = None
+        self._reader = FetchReader(self._consumer, kafka.labelled, life.news)
+        self._shapes: dict[str, TopicShape] | None = None
         self._partitions: list[TopicPartition] = []
         self._goals: dict[TopicPartition, int] = {}
         self._caught_up = False
@@ -46,7 +46,7 @@ class Follower:
     @property
     def placed(self) -> bool:
         """Whether the progress has been checked against the log. Until then it must not be stored."""
-        return self._layouts is not None
+        return self._shapes is not None
 
     @property
     def caught_up(self) -> bool:
@@ -69,10 +69,10 @@ class Follower:
 
     def place(self) -> bool:
         """Take in any change to the topics. False while they are not all known."""
-        layouts = self._reader.layouts()
-        if layouts is not None and layouts != self._layouts:
-            self._place(layouts)
-        return layouts is not None
+        shapes = self._reader.shapes()
+        if shapes is not None and shapes != self._shapes:
+            self._place(shapes)
+        return shapes is not None
 
     def poll(self) -> Iterator[Fetched]:
         for fetched in self._take():
@@ -85,27 +85,27 @@ class Follower:
     def _take(self) -> list[Fetched]:
         if not self.place():
             return []
-        layouts = self._layouts or {}
+        shapes = self._shapes or {}
         try:
             return self._reader.take()
         except errors.OffsetOutOfRangeError as error:
-            self._place(layouts, out_of_range=error.args[0])
+            self._place(shapes, out_of_range=error.args[0])
         except errors.LogTruncationError as error:
-            self._place(layouts, diverged=error.divergent_offsets)
+            self._place(shapes, diverged=error.divergent_offsets)
         except errors.KafkaError as error:
             if not passes(error):
                 raise
             self._life.hold_up("the brokers", error)
-            self._place(layouts)
+            self._place(shapes)
         return []
 
-    def _place(self, layouts: dict[str, Layout], out_of_range: Any = (), diverged: Any = ()) -> None:
+    def _place(self, shapes: dict[str, TopicShape], out_of_range: Any = (), diverged: Any = ()) -> None:
         """Seek every partition to where the counts end, having checked that the log goes on from there."""
-        self._layouts = None
-        partitions = [TopicPartition(topic, n) for topic, layout in layouts.items() for n in range(layout.partitions)]
+        self._shapes = None
+        partitions = [TopicPartition(topic, n) for topic, shape in shapes.items() for n in range(shape.partitions)]
         starts = self._life.patiently(lambda: self._starts(partitions))
-        for topic, layout in layouts.items():
-            self._meet(topic, layout, {p: start for p, start in starts.items() if p.topic == topic})
+        for topic, shape in shapes.items():
+            self._meet(topic, shape, {p: start for p, start in starts.items() if p.topic == topic})
         for partition in partitions:
             where, offset = f"{partition.topic}[{partition.partition}]", self.offset(partition)
             if offset < starts[partition]:
@@ -121,18 +121,18 @@ class Follower:
             self._consumer.assign(partitions)
         for partition in partitions:
             self._consumer.seek(partition, self.offset(partition))
-        self._layouts = layouts
+        self._shapes = shapes
 
     def _starts(self, partitions: list[TopicPartition]) -> dict[TopicPartition, int]:
-        self._reader.layouts()  # raises if a topic has gone, or this would be asked for ever
+        self._reader.shapes()  # raises if a topic has gone, or this would be asked for ever
         return dict(self._consumer.beginning_offsets(partitions))
 
-    def _meet(self, topic: str, layout: Layout, starts: dict[TopicPartition, int]) -> None:
+    def _meet(self, topic: str, shape: TopicShape, starts: dict[TopicPartition, int]) -> None:
         """Give a topic that is new to the model its first offsets."""
         known_id, offsets = self.progress.topic_ids.get(topic), self.progress.offsets
         # Without ids, having fewer partitions is the only sign. With them it means a broker whose news is late.
-        has_shrunk = len(offsets.get(topic, ())) > layout.partitions
-        is_another = layout.id != known_id if layout.id and known_id else has_shrunk
+        has_shrunk = len(offsets.get(topic, ())) > shape.partitions
+        is_another = shape.id != known_id if shape.id and known_id else has_shrunk
         if is_another:
             self._gap(f"The topic {topic} is not the one that the model has been counting: it was created again.")
             offsets[topic] = {partition.partition: start for partition, start in starts.items()}
@@ -143,8 +143,8 @@ class Follower:
             if self.progress.since is not None:
                 starts = self._offsets_at(self.progress.since, starts)
             offsets[topic] = {p.partition: 0 if self._whole_history else start for p, start in starts.items()}
-        if layout.id:
-            self.progress.topic_ids[topic] = layout.id
+        if shape.id:
+            self.progress.topic_ids[topic] = shape.id
 
     def _offsets_at(self, since: float, starts: dict[TopicPartition, int]) -> dict[TopicPartition, int]:
         # The ends come first, so that a record which arrives between the two questions is not passed over.

@@ -15,7 +15,7 @@ from kafka.admin import MemberToRemove
 
 from streamnb.kafka import clients
 from streamnb.kafka.internals.membership import Membership
-from streamnb.kafka.internals.reader import Layout, Reader
+from streamnb.kafka.internals.reader import FetchReader, TopicShape
 from streamnb.kafka.lifetime import Lifetime
 from streamnb.kafka.refusals import Gap, passes
 from streamnb.kafka.unpacking import Fetched
@@ -62,7 +62,7 @@ class Group:
         self.member: ConsumerGroupMetadata | None = None  # the generation that the positions belong to
         self.positions: dict[TopicPartition, int] = {}
         self._uncommitted: dict[TopicPartition, int] = {}
-        self._layouts: dict[str, Layout] = {}
+        self._shapes: dict[str, TopicShape] = {}
         self._tails: dict[tuple[TopicPartition, int], int] = {}  # where to read instead of a lost committed offset
         self._kafka, self._life, self._replica = kafka, life, replica
         self._settled_at = time.monotonic()
@@ -72,7 +72,7 @@ class Group:
         )
         self._consumer.subscribe(list(topics))
         self._reader, self._membership = (
-            Reader(self._consumer, topics, life.news),
+            FetchReader(self._consumer, topics, life.news),
             Membership(self._consumer, life.news),
         )
 
@@ -135,15 +135,15 @@ class Group:
         self._life.let_go(lambda: self._consumer.close(timeout_ms=1000))
 
     def _poll(self) -> Turn:
-        layouts = self._reader.layouts()
-        if layouts is None:
+        shapes = self._reader.shapes()
+        if shapes is None:
             return Turn()
-        for topic, known in self._layouts.items():
-            if layouts[topic].id != known.id:
+        for topic, known in self._shapes.items():
+            if shapes[topic].id != known.id:
                 log.warning("An input topic was created again, and is read from its start", topic=topic)
                 self._latest.discard(topic)
                 self.rewind()
-        self._layouts = layouts
+        self._shapes = shapes
         if not self._joined:
             self._life.call(self._evict_former_self)
             self._joined = True
@@ -174,7 +174,9 @@ class Group:
         for partition in owned:
             start = starts[partition]
             if (offset := offsets.get(partition, start)) < start:
-                self._gap(partition, f"Offsets {offset} to {start - 1} of {{}} expired before they were answered.")
+                self._gap(
+                    partition, f"lost its offsets {offset} to {start - 1}, which expired before they were answered."
+                )
             self.positions[partition] = max(offset, start)
             if offsets.get(partition, -1) < start or any(partition == lost for lost, _ in self._tails):
                 self._uncommitted[partition] = self.positions[partition]
@@ -187,7 +189,7 @@ class Group:
     def _begin_at_the_end(self, topic: str, owned: list[TopicPartition]) -> bool:
         """A new group starts at the ends, but a new partition at its beginning. So that the two can be told apart,
         the owner of partition 0 commits every end at once, and the others wait for that."""
-        partitions = [TopicPartition(topic, number) for number in range(self._layouts[topic].partitions)]
+        partitions = [TopicPartition(topic, number) for number in range(self._shapes[topic].partitions)]
         if partitions[0] not in owned:
             return bool(self._committed(partitions[:1]))
         if not (self._committed(partitions[:1]) or self._committed(partitions)):
@@ -209,11 +211,11 @@ class Group:
         ends |= {partition: at.offset for partition, at in diverged.items() if at}
         for partition, offset in self._life.patiently(lambda: self._committed(partitions)).items():
             if offset > ends[partition]:
-                self._gap(partition, f"{{}} has lost its offsets from {ends[partition]} on, but {offset} is committed.")
+                self._gap(partition, f"has lost its offsets from {ends[partition]} on, but {offset} is committed.")
                 self._tails[partition, offset] = ends[partition]
 
-    def _gap(self, partition: TopicPartition, problem: str) -> None:
-        problem = problem.format(f"{partition.topic}[{partition.partition}]")
+    def _gap(self, partition: TopicPartition, what_happened: str) -> None:
+        problem = f"{partition.topic}[{partition.partition}] {what_happened}"
         if partition.topic in self._lossless:
             raise Gap(problem, "Start again with --accept-gap to go on with the events that remain.")
         log.warning("Going on after a gap", gap=problem)
@@ -223,4 +225,4 @@ class Group:
             self.positions[partition] = self._uncommitted[partition] = offset
 
     def _mark(self, topic: str) -> str:
-        return f"topic {id}" if (id := self._layouts[topic].id) else ""
+        return f"topic {id}" if (id := self._shapes[topic].id) else ""

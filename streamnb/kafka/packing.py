@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamnb.kafka.unpacking import HEADER_SIZE
-from streamnb.kafka.varints import read_span, read_varint, varint_size, write_varint
 from streamnb.kernels import Bytes, Ints, copy_bytes, kernel, step
 from streamnb.records import Column, Records
+from streamnb.wire.varints import read_span, read_varint, varint_size, write_varint
 
 RECORD_OVERHEAD = 32  # at most: the lengths, the attributes and the deltas
 OVERHEAD = HEADER_SIZE + RECORD_OVERHEAD

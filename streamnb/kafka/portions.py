@@ -17,7 +17,7 @@ AIM = 1 / 3  # of the timeout
 
 
 class Portions:
-    """`spent` is the time that a turn's transaction took, as a share of the timeout."""
+    """Limits a turn's records by the time that earlier transactions `spent`, as a share of the timeout."""
 
     def __init__(self, group: Group) -> None:
         self._group = group

@@ -5,7 +5,7 @@ import time
 from kafka import TopicPartition
 
 from streamnb.kafka import clients, topics
-from streamnb.kafka.internals.reader import Reader
+from streamnb.kafka.internals.reader import FetchReader
 from streamnb.kafka.lifetime import Lifetime
 from streamnb.kafka.refusals import explaining
 from streamnb.records import Records
@@ -25,7 +25,7 @@ def sample_topic(kafka: KafkaSettings, topic: str, count: int) -> list[Records]:
             consumer.assign(partitions)
             starts, ends = consumer.beginning_offsets(partitions), consumer.end_offsets(partitions)
             life = Lifetime()
-            reader, span = Reader(consumer, [topic], life.news), -(-count // len(partitions))
+            reader, span = FetchReader(consumer, [topic], life.news), -(-count // len(partitions))
             while True:  # markers, compaction and empty partitions leave a span with fewer records than offsets
                 firsts = {p: max(starts[p], ends[p] - span) for p in partitions}
                 sample = _read(reader, life, firsts, ends)
@@ -35,7 +35,7 @@ def sample_topic(kafka: KafkaSettings, topic: str, count: int) -> list[Records]:
 
 
 def _read(
-    reader: Reader, life: Lifetime, firsts: dict[TopicPartition, int], ends: dict[TopicPartition, int]
+    reader: FetchReader, life: Lifetime, firsts: dict[TopicPartition, int], ends: dict[TopicPartition, int]
 ) -> list[Records]:
     sample, positions = [], dict(firsts)
     for partition, offset in firsts.items():

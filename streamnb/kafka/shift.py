@@ -79,9 +79,8 @@ class Shift(ExitStack):
     def _learn(self, fetched: Fetched) -> None:
         records = self._generation.unskipped(fetched.records, self._follower.progress)
         mixed, room = records.topic not in self._labelled_only, self._transactions.room(self._kafka.dead_letters)
-        self._engine.max_record_bytes = room
         self._follower.findings.fit(room)
-        learned = self._despite_registry(partial(self._engine.learn, records, mixed=mixed))
+        learned = self._despite_registry(partial(self._engine.learn, records, mixed=mixed, room=room))
         self._life.vitals.learned += learned.taught
         self._life.vitals.skipped += learned.skipped
         if not mixed:
@@ -92,18 +91,18 @@ class Shift(ExitStack):
     def _answer(self, turn: Turn) -> None:
         kafka, rooms = self._kafka, {topic: self._transactions.room(topic) for topic in self._kafka.outputs}
         outbox = Outbox(kafka, self._life.vitals, turn, rooms)
-        self._engine.max_record_bytes = rooms[kafka.dead_letters]
+        room = rooms[kafka.dead_letters]
         for fetched in turn.fetched:
             records = fetched.records
             labelled, unlabelled = records.topic in kafka.labelled, records.topic in kafka.unlabelled
-            answer = partial(self._engine.answer, records, labelled=labelled, unlabelled=unlabelled)
+            answer = partial(self._engine.answer, records, labelled=labelled, unlabelled=unlabelled, room=room)
             answers, by_label, skipped = self._despite_registry(answer)
             outbox.predict(records, answers.predictions, by_label)
             outbox.report(answers.dead_letters, answers.problems)
             for unreadable, problem in fetched.unreadable:
                 outbox.refuse(unreadable, problem)
             self._life.vitals.skipped += 0 if labelled else skipped  # the follower has counted the others
-        self._report_findings(outbox, rooms[kafka.dead_letters])
+        self._report_findings(outbox, room)
         if turn.outputs:
             self._engine.model.refit_ahead()
 

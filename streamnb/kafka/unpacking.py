@@ -12,9 +12,9 @@ import numpy as np
 
 from streamnb.errors import BadEvent, Cause, StreamNBError
 from streamnb.kafka.codecs import codecs
-from streamnb.kafka.varints import read_span, read_varint
 from streamnb.kernels import Bytes, Ints, copy_bytes, kernel, step
 from streamnb.records import Column, Records
+from streamnb.wire.varints import read_span, read_varint
 
 # Where a batch's header keeps each field, and the bits of its attributes.
 AT_LENGTH, AT_EPOCH, AT_MAGIC, AT_CRC, AT_ATTRIBUTES, AT_LAST_DELTA = 8, 12, 16, 17, 21, 23

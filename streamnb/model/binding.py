@@ -1,7 +1,7 @@
 """Binds a kernel to a large tuple of arrays once, since numba would check and unpack all sixty at every call."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numba
@@ -19,7 +19,7 @@ ROOM = 1 << 13  # bytes for the arrays' descriptions
 def bind(kernel: Any, parts: tuple[Any, ...], others: tuple[Any, ...]) -> Callable[..., Any]:
     """A bare kernel, given a pointer to `parts` as its first argument. The others are trusted to have these types."""
     room = np.empty(ROOM, np.uint8)
-    _store(room, parts)
+    _storer(kernel.__module__)(room, parts)
     bound = partial(kernel.compile((Address(numba.typeof(parts)), *others)), room.ctypes.data)
     vars(bound)["kept_alive"] = room, parts
     return bound
@@ -47,6 +47,11 @@ def _address_in(_: Any, room: Any, parts: Any) -> Any:
     return Address(parts)(room, parts), generate
 
 
-@bare_kernel(gil=True)
-def _store(room: Bytes, parts: Any) -> None:
-    _address_in(room, parts)[0] = parts
+@cache
+def _storer(module: str) -> Callable[[Bytes, Any], None]:
+    """There is one for each bound kernel's module, since that is what knows the types of the parts."""
+
+    def store(room: Bytes, parts: Any) -> None:
+        _address_in(room, parts)[0] = parts
+
+    return bare_kernel(gil=True, built_from=module)(store)

@@ -29,16 +29,18 @@ def decide(
     for c in range(len(scores)):
         scores[c] *= share
         marked[c] = mark(scores[c], c)
-    for c in range(len(scores) if known < len(scores) or whole == 0 else 0):
-        marked[c] = marked[c] if classes[c].events > 0 and whole > 0 else -1.0
+    if known < len(scores) or whole == 0:
+        for c in range(len(scores)):
+            marked[c] = marked[c] if classes[c].events > 0 and whole > 0 else -1.0
     highest_places(marked, ranked)
     for k in range(len(ranked)):
         chances[k] = scores[ranked[k]] if ranked[k] >= 0 else 0.0
 
     leader, strongest = -1, 1.0
-    for c in range(len(scores) if rules[0].thresholds and whole > 0 else 0):
-        if scores[c] >= strongest * classes[c].threshold:  # of several that reach theirs, the furthest wins
-            leader, strongest = c, scores[c] / classes[c].threshold
+    if rules[0].thresholds and whole > 0:
+        for c in range(len(scores)):
+            if scores[c] >= strongest * classes[c].threshold:  # of several that reach theirs, the furthest wins
+                leader, strongest = c, scores[c] / classes[c].threshold
 
     reason = UNTRAINED if known < 2 else IMPOSSIBLE if whole == 0 else ANSWERED
     if leader < 0:

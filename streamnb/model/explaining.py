@@ -15,19 +15,20 @@ from streamnb.model.reading.layout import BERNOULLI, INTERVALS, WORDS
 from streamnb.model.reading.paths import value_at
 from streamnb.model.reading.reader import Reader
 from streamnb.model.spec import Number
-from streamnb.model.upkeep import Store
+from streamnb.model.tables import Tables
+from streamnb.model.workspace import OF_THE_PRIOR
 
 DECISIVE = 1000.0  # stands for the infinite weight of a feature that rules the rival out
 
 
-def explanation(reader: Reader, store: Store, event: Mapping[str, Any], features: int, most: int) -> list[Because]:
+def explanation(reader: Reader, tables: Tables, event: Mapping[str, Any], features: int, most: int) -> list[Because]:
     """The shares of the log-odds between the two leading classes, for the event just scored, strongest first.
 
     The prior's share comes last if there is room, and then they add up to the whole.
     """
-    fields, views, points = store.layout.fields, store.layout.views, store.event.points
+    fields, views, points = tables.layout.fields, tables.layout.views, tables.event.points
     trace = np.nan_to_num(
-        store.space.trace[: features + len(fields) + len(store.fit.grids)], posinf=DECISIVE, neginf=-DECISIVE
+        tables.space.trace[: features + len(fields) + len(tables.fit.grids)], posinf=DECISIVE, neginf=-DECISIVE
     )
     shares: dict[tuple[str, str], float] = defaultdict(float)
 
@@ -38,24 +39,24 @@ def explanation(reader: Reader, store: Store, event: Mapping[str, Any], features
 
     # A stem is credited to its word, since both point at the same letters.
     for k in np.flatnonzero(trace[:features]).tolist():
-        _, start, length, view = store.event.features[k].item()
+        _, start, length, view = tables.event.features[k].item()
         field = views["field"][view]
         if views["kind"][view] == INTERVALS:
             name = interval_name(reader.fields[reader.names[field]], int(points[field]))
         else:
-            name = readable((store.event.letters[start : start + length] & CODE).tobytes().decode("utf-32-le"))
+            name = readable((tables.event.letters[start : start + length] & CODE).tobytes().decode("utf-32-le"))
         shares[reader.names[field], name] += trace[k]
     for field in np.flatnonzero(trace[features : features + len(fields)]).tolist():
-        absent = store.textbook and views["likelihood"][field] == BERNOULLI
+        absent = tables.textbook and views["likelihood"][field] == BERNOULLI
         shares[reader.names[field], "words it lacks" if absent else value(field)] += trace[features + field]
-    for (first, second, _), share in zip(store.fit.grids.tolist(), trace[features + len(fields) :], strict=True):
+    for (first, second, _), share in zip(tables.fit.grids.tolist(), trace[features + len(fields) :], strict=True):
         both = list(dict.fromkeys((first, second)))
         shares[" & ".join(reader.names[field] for field in both), " & ".join(map(value, both))] += share
 
     ranked = sorted(
         (Because(*key, float(share)) for key, share in shares.items() if share), key=lambda b: -abs(b.weight)
     )
-    return [*ranked, Because(None, "prior", float(store.space.trace[-1]))][:most]
+    return [*ranked, Because(None, "prior", float(tables.space.trace[OF_THE_PRIOR]))][:most]
 
 
 def readable(folded: str) -> str:

@@ -29,7 +29,7 @@ class Lessons:
         self.codes = np.zeros((len(spellings), 2), np.int64)
         self.codes[:, CLASS] = list(map(labels.number, spellings))
 
-    def strangers(self, row: int) -> list[str]:
+    def new_labels(self, row: int) -> list[str]:
         """The event's labels that have no class yet."""
         codes = self.table[["previous", "label"]][row].item()
         for code in codes:

@@ -5,3 +5,4 @@ MAX_LABEL_LENGTH = 256
 MAX_FEATURES_PER_EVENT = 1 << 17  # about 43,000 words, since a word gives three
 MAX_CHARACTERS_PER_EVENT = 1 << 21
 MAX_MAGNITUDE = 1e100  # squares of numbers, summed and weighted, must stay finite
+MOST_GRIDS = 8  # in one fit

@@ -4,6 +4,7 @@ Whatever is rare (a new class, a full table, a refit) is Python's to do. The pas
 It stops at the same events however the stream is cut into batches.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numba
@@ -12,6 +13,7 @@ import numpy as np
 from streamnb.kernels import Floats, Ints, Keys, Structs, bare_kernel, step
 from streamnb.model import textbook
 from streamnb.model.batch import ACTUAL, ANSWERED, LEARNED, LOW_CONFIDENCE, REASON, ROW, Ask
+from streamnb.model.binding import bind
 from streamnb.model.counting.door import note, turn_away
 from streamnb.model.counting.packing import KEPT_SHARE, cost
 from streamnb.model.counting.totals import LONGEST_STRETCH, Totals, count_event, weight_at
@@ -20,12 +22,12 @@ from streamnb.model.decision import decide, rival_of
 from streamnb.model.lessons import CHANGE, CLASS, LESSON
 from streamnb.model.reading.alphabet import Alphabets
 from streamnb.model.reading.cells import FAULT, Cells
-from streamnb.model.reading.features import Event, add_buckets, read
+from streamnb.model.reading.features import EventFeatures, add_buckets, read
 from streamnb.model.reading.layout import Layout
 from streamnb.model.weighted import scoring
 from streamnb.model.weighted.fitting import Fit, is_stale
 from streamnb.model.weighted.sample import Sample, is_full, offer
-from streamnb.model.workspace import LAST_SERIAL, Workspace
+from streamnb.model.workspace import LAST_SERIAL, OF_THE_PRIOR, Workspace
 
 DONE, FAULTY, NEW_CLASS, NO_ROOM, FAR_FUTURE, STALE_FIT, UNTIDY, EXPLAINED = range(8)  # why a pass stops
 UNLABELLED, ALL = int(Ask.UNLABELLED), int(Ask.ALL)
@@ -55,24 +57,20 @@ class Parts(NamedTuple):
     fit: Fit
     door: Keys  # empty until the first eviction
     cells: Cells
-    event: Event
+    event: EventFeatures
     space: Workspace
     slots: Ints  # those of the event being learned
     strangers: Keys
 
 
-# The types of the arguments that follow the parts.
-RUN_TYPES = (
-    numba.from_dtype(LESSON)[::1],
-    numba.int64[:, ::1],
-    numba.int64[:, ::1],
-    numba.float64[:, ::1],
-    *[numba.int64] * 5,
-)
+def runner(parts: Parts) -> Callable[..., tuple[int, int, int, int]]:
+    """`_run`, bound to these parts."""
+    ints, floats = numba.int64[:, ::1], numba.float64[:, ::1]
+    return bind(_run, parts, (numba.from_dtype(LESSON)[::1], ints, ints, floats, *[numba.int64] * 5))
 
 
 @bare_kernel(gil=False)
-def run(
+def _run(
     bound: Any, lessons: Structs, codes: Ints, facts: Ints, figures: Floats,
     start: int, predicted: int, learn: int, ask: int, explain: int,
 ) -> tuple[int, int, int, int]:  # fmt: skip
@@ -96,7 +94,7 @@ def run(
         if learn and ((label and codes[label, CLASS] < 0) or (previous and codes[previous, CLASS] < 0)):
             return NEW_CLASS, row, predicted, count
 
-        wanted = ask == ALL and label > 0 if labelled else ask >= UNLABELLED
+        wanted = (ask == ALL and label > 0) or (ask >= UNLABELLED and not labelled)
         if wanted and not (predicted and facts[predicted - 1, ROW] == row):  # it may be answered, before a stop
             if not parts.rules[0].textbook and is_stale(parts.totals, 1.0):
                 return STALE_FIT, row, predicted, count
@@ -145,7 +143,7 @@ def _predict(parts: Parts, features: Structs, explain: bool, facts: Ints, figure
             return False
         memo.leader, memo.rival, memo.lead = leader, rival_of(leader, space.scores, totals.classes), 0.0
         space.trace[: len(features) + len(points) + len(parts.fit.grids)] = 0.0
-        space.trace[-1] = 0.0
+        space.trace[OF_THE_PRIOR] = 0.0
 
 
 @step

@@ -9,17 +9,20 @@ import numpy as np
 
 from streamnb.errors import BadEvent
 from streamnb.kernels import Floats, Ints
-from streamnb.model import loop, state, upkeep
+from streamnb.model import loop, state
 from streamnb.model.batch import RANKS, ROW, Ask, Batch, Because, Outcome
+from streamnb.model.compatibility import check_settings
 from streamnb.model.counting.packing import cost
 from streamnb.model.explaining import explanation
 from streamnb.model.labels import Labels
 from streamnb.model.lessons import LESSON, Lessons, read_lessons
+from streamnb.model.loop import UNLABELLED
 from streamnb.model.quality import Quality, Scoreboard
 from streamnb.model.reading.reader import Reader
 from streamnb.model.spec import FieldSpec, ModelSpec
 from streamnb.model.state import State
 from streamnb.model.summary import Summary, summarise
+from streamnb.model.tables import VOCABULARY_SHARE, Tables
 from streamnb.model.values import fold
 
 PROBES = 32  # labelled events of a batch that are scored for live quality
@@ -34,7 +37,7 @@ class Model:
         self.fields, self.spec = dict(fields), spec
         self._reader = Reader(fields, textbook=spec.method == "textbook")
         self._labels = Labels(spec)
-        self._store = upkeep.Store(self._reader, spec)
+        self._tables = Tables(self._reader, spec)
         self._scoreboard = Scoreboard()
         self._watching, self._unprobed = False, PROBE_EVERY
         self._no_lessons = Lessons(self._labels, np.zeros(0, LESSON), [""])
@@ -51,32 +54,32 @@ class Model:
         """A model from its state. Settings that are not given are those it was saved with."""
         saved_fields, saved_spec = state.settings(saved)
         model = cls(fields or saved_fields, spec or saved_spec, load_extractors=fields is not None)
-        state.check_settings(saved, model.fields, model.spec)
-        state.load(saved, model.fields, model._labels, model._store)
+        check_settings(saved_fields, saved_spec, model.fields, model.spec)
+        state.load(saved, model.fields, model._labels, model._tables)
         return model
 
     def state(self) -> State:
         with self._lock:
-            return state.save(self.fields, self.spec, self._labels, self._store)
+            return state.save(self.fields, self.spec, self._labels, self._tables)
 
     @property
     def learned(self) -> int:
-        return max(int(self._store.totals.clock["learned"][0]), 0)
+        return self._tables.totals.learned
 
     @property
     def features(self) -> int:
-        return int(self._store.totals.seen.sum())
+        return self._tables.totals.features
 
     @property
     def memory_bytes(self) -> int:
-        """What counts against `memory`: the tables, with the room to copy them, and the sample."""
+        """How much of `memory` is spoken for: the vocabulary, and in proportion all that is kept beside it."""
         with self._lock:
-            return int(cost(self._store.vocabulary) / upkeep.VOCABULARY_SHARE)
+            return int(cost(self._tables.vocabulary) / VOCABULARY_SHARE)
 
     def summary(self, top: int = 10) -> Summary:
         with self._lock:
-            self._store.refit_if_stale()
-            return summarise(self._reader, self._labels, self._store, self.spec, self.memory_bytes, top)
+            self._tables.refit_if_stale()
+            return summarise(self._reader, self._labels, self._tables, self.spec, self.memory_bytes, top)
 
     def watch_quality(self) -> None:
         """From now on, score a few of each batch's labelled events before the batch is learned."""
@@ -112,7 +115,9 @@ class Model:
         with self._lock:
             names = self._labels.names
             facts, figures, flat_facts, flat_figures = self._one_line(top if 0 < top < len(names) else len(names) or 1)
-            _, because = self._go_through([event], self._no_lessons, facts, figures, problems, False, 1, explain)
+            _, because = self._go_through(
+                [event], self._no_lessons, facts, figures, problems, False, UNLABELLED, explain
+            )
             if problems:
                 raise problems[0]
             return names, flat_facts.tolist(), flat_figures.tolist(), because[0] if because else []
@@ -120,7 +125,7 @@ class Model:
     def refit_ahead(self) -> None:
         """If a refit will soon be due, start it on another thread, so that no prediction need wait for it."""
         with self._lock:
-            if not (self._fitter and self._fitter.is_alive()) and (refit := self._store.early_refit(self._lock)):
+            if not (self._fitter and self._fitter.is_alive()) and (refit := self._tables.early_refit(self._lock)):
                 self._fitter = threading.Thread(target=refit, name="refit")
                 self._fitter.start()
 
@@ -139,15 +144,15 @@ class Model:
         lessons = self._no_lessons
         if batch.labels is not None or batch.previous is not None:
             lessons = read_lessons(batch, self._labels, self.spec.half_life, learn, problems)
-        classes, before = len(self._labels.names) + len(lessons.spellings) - 1 or 1, self._store.lessons
-        facts, figures = _tables(len(batch.events) if ask else 0, min(top or classes, classes))
+        classes, before = len(self._labels.names) + len(lessons.spellings) - 1 or 1, self._tables.totals.lessons
+        facts, figures = _results(len(batch.events) if ask else 0, min(top or classes, classes))
         try:
             predicted, because = self._go_through(batch.events, lessons, facts, figures, problems, learn, ask, explain)
         finally:
             lessons.tally_spellings()
         return Outcome(
             dict(sorted(problems.items())) if problems else problems,
-            self._store.lessons - before,
+            self._tables.totals.lessons - before,
             self._labels.names,
             facts[:predicted],
             figures[:predicted],
@@ -161,14 +166,14 @@ class Model:
         """Run the compiled loop, and do what it stops for. Return how many events it predicted, and their causes."""
         if self._busy:  # the lock lets its own thread in again, which would overwrite the cells
             raise RuntimeError("An extractor cannot call the model that it serves.")
-        reader, store, because = self._reader, self._store, {}
+        reader, tables, because = self._reader, self._tables, {}
         row = end = predicted = 0
         try:
             self._busy = True
             while row < len(events):
                 if row == end:
                     end = reader.fill(events, row, problems)
-                stop, row, predicted, features = store.run(
+                stop, row, predicted, features = tables.run(
                     lessons.table, lessons.codes, facts, figures, row, predicted, learn, ask, explain
                 )
                 if not stop:
@@ -179,35 +184,35 @@ class Model:
                 elif stop == loop.NEW_CLASS:
                     self._add_classes(lessons, row, problems)
                 elif stop == loop.NO_ROOM:
-                    store.grow(features)
+                    tables.grow(features)
                 elif stop == loop.FAR_FUTURE:
-                    store.move_origin(lessons.table["time"][row])
+                    tables.move_origin(lessons.table["time"][row])
                 elif stop == loop.STALE_FIT:
-                    store.refit_if_stale()
+                    tables.refit_if_stale()
                 elif stop == loop.EXPLAINED:
-                    because[row] = explanation(reader, store, events[row], features, explain)
+                    because[row] = explanation(reader, tables, events[row], features, explain)
                 else:
-                    store.tidy()
+                    tables.tidy()
         finally:
             self._busy = False
         return predicted, because
 
     def _add_classes(self, lessons: Lessons, row: int, problems: dict[int, BadEvent]) -> None:
         """A class is made only for an event that is otherwise sound, so bad events cannot use up the limit."""
-        while strangers := lessons.strangers(row):
-            if problem := self._labels.objection(strangers[0]):
+        while new_labels := lessons.new_labels(row):
+            if problem := self._labels.objection(new_labels[0]):
                 problems[row], lessons.table["refused"][row] = problem, True
                 return
-            self._labels.add(strangers[0])
-            self._store.add_class(fold(strangers[0]), self._labels.threshold(strangers[0]))
+            self._labels.add(new_labels[0])
+            self._tables.add_class(fold(new_labels[0]), self._labels.threshold(new_labels[0]))
 
 
-def _tables(predictions: int, listed: int) -> tuple[Ints, Floats]:
+def _results(predictions: int, listed: int) -> tuple[Ints, Floats]:
     """Room for the facts and figures of so many predictions, each of which lists so many classes."""
     return np.empty((predictions, RANKS + listed), np.int64), np.empty((predictions, RANKS + listed))
 
 
 def _one_line(listed: int) -> tuple[Ints, Floats, Any, Any]:
     """Tables for one prediction, and views of them, which turn into lists in half the time."""
-    facts, figures = _tables(1, listed)
+    facts, figures = _results(1, listed)
     return facts, figures, facts[0].data, figures[0].data

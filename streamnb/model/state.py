@@ -1,24 +1,24 @@
 """A model as plain data, and back. docs/snapshots.md lists the arrays; changing them changes the snapshot format."""
 
-import json
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import timedelta
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import TypeAdapter
 
+from streamnb.model.compatibility import written_half_life
 from streamnb.model.counting.packing import Packed, pack
 from streamnb.model.labels import Labels
+from streamnb.model.limits import MOST_GRIDS
 from streamnb.model.reading.layout import Layout, in_order, lay_out
 from streamnb.model.spec import Fields, FieldSpec, ModelSpec
-from streamnb.model.upkeep import Store
+from streamnb.model.tables import Tables
 from streamnb.model.values import fold
 from streamnb.model.weighted.fitting import Fit
-from streamnb.model.weighted.grids import CELLS, MOST_GRIDS
+from streamnb.model.weighted.grids import CELLS
 from streamnb.model.weighted.sample import MEMBER
 
 Arrays = dict[str, NDArray[Any]]
@@ -33,33 +33,25 @@ class State:
     arrays: Arrays
 
 
-class Mismatch(Exception):
-    """The state was counted under other settings."""
-
-    def __init__(self, differences: list[str]) -> None:
-        super().__init__(differences)
-        self.differences = differences
-
-
-def save(fields: Mapping[str, FieldSpec], spec: ModelSpec, labels: Labels, store: Store) -> State:
-    totals, (members, points, keys) = store.totals, store.sample.contents()
+def save(fields: Mapping[str, FieldSpec], spec: ModelSpec, labels: Labels, tables: Tables) -> State:
+    totals, (members, points, keys) = tables.totals, tables.sample.contents()
     clock = dict(zip(totals.clock.dtype.names or (), totals.clock[0].item(), strict=True))
     meta = {
         "fields": {name: field.model_dump(mode="json") for name, field in fields.items()},
-        "model": spec.model_dump(mode="json") | {"half_life": _half_life(spec)},
-        "learned": max(clock["learned"], 0),
+        "model": spec.model_dump(mode="json") | {"half_life": written_half_life(spec)},
+        "learned": totals.learned,
         "clock": clock,
         "spellings": [dict(spellings) for spellings in labels.spellings],
-        "evicted": store.evicted,
+        "evicted": tables.evicted,
     }
     copied = {
         **{f"classes.{name}": totals.classes[name] for name in CLASS_SUMS},
         **{"totals.present": totals.present, "totals.mass": totals.mass, "totals.moments": totals.moments},
         **{f"sample.{name}": members[name] for name in MEMBER.names or ()},
-        **{"sample.points": points, "sample.keys": keys, "vocabulary.door": store.door},
-        **{f"fit.{name}": array for name, array in store.fit._asdict().items()},
+        **{"sample.points": points, "sample.keys": keys, "vocabulary.door": tables.door},
+        **{f"fit.{name}": array for name, array in tables.fit._asdict().items()},
     }
-    packed = {f"vocabulary.{name}": array for name, array in pack(store.vocabulary)._asdict().items()}
+    packed = {f"vocabulary.{name}": array for name, array in pack(tables.vocabulary)._asdict().items()}
     return State(meta, packed | {name: array.copy() for name, array in copied.items()})
 
 
@@ -67,39 +59,19 @@ def settings(saved: State) -> tuple[dict[str, FieldSpec], ModelSpec]:
     return FIELDS.validate_python(saved.meta.get("fields")), ModelSpec.model_validate(saved.meta.get("model"))
 
 
-def check_settings(saved: State, fields: Mapping[str, FieldSpec], spec: ModelSpec) -> None:
-    """Refuse settings under which the same events would have given other counts. Fields may come and go."""
-    old_fields, old_spec = settings(saved)
-    pairs = [("the model", _defining(old_spec), _defining(spec))]
-    pairs += [
-        (f'field "{name}"', _field_defining(old_fields[name], old_spec), _field_defining(field, old_spec))
-        for name, field in fields.items()
-        if name in old_fields
-    ]
-    differences = [
-        f"{subject} was counted with {key} {json.dumps(old[key], ensure_ascii=False)}, "
-        f"and now has {json.dumps(new[key], ensure_ascii=False)}."
-        for subject, old, new in pairs
-        for key in old
-        if key in new and old[key] != new[key]
-    ]
-    if differences:
-        raise Mismatch(differences)
-
-
-def load(saved: State, fields: Mapping[str, FieldSpec], labels: Labels, store: Store) -> None:
+def load(saved: State, fields: Mapping[str, FieldSpec], labels: Labels, tables: Tables) -> None:
     """Fill an empty model. A field that is new starts empty, and one that is gone takes its counts with it."""
     try:
-        _load(saved, fields, labels, store)
+        _load(saved, fields, labels, tables)
     except (KeyError, IndexError, TypeError) as error:
         raise ValueError(f"its arrays do not fit together ({error!r})") from error
 
 
-def _load(saved: State, fields: Mapping[str, FieldSpec], labels: Labels, store: Store) -> None:
+def _load(saved: State, fields: Mapping[str, FieldSpec], labels: Labels, tables: Tables) -> None:
     old_fields, arrays = in_order(settings(saved)[0]), saved.arrays
-    old_layout, names = lay_out(old_fields, textbook=store.textbook), list(in_order(fields))
+    old_layout, names = lay_out(old_fields, textbook=tables.textbook), list(in_order(fields))
     field_now = np.array([names.index(name) if name in fields else -1 for name in old_fields])
-    seeds = store.layout.views["seed"].tolist()
+    seeds = tables.layout.views["seed"].tolist()
     view_now = np.array([seeds.index(seed) if seed in seeds else -1 for seed in old_layout.views["seed"].tolist()])
 
     for number, spellings in enumerate(saved.meta["spellings"]):
@@ -107,8 +79,8 @@ def _load(saved: State, fields: Mapping[str, FieldSpec], labels: Labels, store: 
         labels.add(first)
         labels.spellings[number] = Counter(spellings)
         labels.tally(number, first, 0)
-        store.add_class(fold(first), labels.threshold(first))
-    totals, store.evicted = store.totals, saved.meta["evicted"]
+        tables.add_class(fold(first), labels.threshold(first))
+    totals, tables.evicted = tables.totals, saved.meta["evicted"]
     for name, value in saved.meta["clock"].items():
         totals.clock[name] = value
     for name in CLASS_SUMS:
@@ -120,19 +92,19 @@ def _load(saved: State, fields: Mapping[str, FieldSpec], labels: Labels, store: 
         _like(arrays[f"vocabulary.{name}"], model) for name, model in Packed.empty()._asdict().items()
     )
     _require(_is_whole(packed, len(totals.classes)), "vocabulary")
-    store.fill(_with_views(packed, view_now))
-    _load_sample(arrays, field_now, store)
+    tables.fill(_with_views(packed, view_now))
+    _load_sample(arrays, field_now, tables)
     if len(arrays["vocabulary.door"]):
-        store.open_door(_like(arrays["vocabulary.door"], store.door).copy())
+        tables.open_door(_like(arrays["vocabulary.door"], tables.door).copy())
     if names == list(old_fields):
-        store.fit = Fit._make(_like(arrays[f"fit.{name}"], model) for name, model in store.fit._asdict().items())
-        _require(_fits(store.fit, store.layout, len(totals.classes)), "weights")
+        tables.fit = Fit._make(_like(arrays[f"fit.{name}"], model) for name, model in tables.fit._asdict().items())
+        _require(_fits(tables.fit, tables.layout, len(totals.classes)), "weights")
     else:
         totals.clock["staleness"] = 1
-    store.tidy()  # `memory` may be less than it was
+    tables.tidy()  # `memory` may be less than it was
 
 
-def _load_sample(arrays: Arrays, field_now: NDArray[np.int64], store: Store) -> None:
+def _load_sample(arrays: Arrays, field_now: NDArray[np.int64], tables: Tables) -> None:
     members, keys = np.empty(len(arrays["sample.label"]), MEMBER), arrays["sample.keys"]
     for name in MEMBER.names or ():
         members[name] = arrays[f"sample.{name}"]
@@ -140,14 +112,14 @@ def _load_sample(arrays: Arrays, field_now: NDArray[np.int64], store: Store) -> 
     sound = (
         (members["start"] >= 0)
         & (lengths >= 0)
-        & (lengths <= len(store.event.features))
+        & (lengths <= len(tables.event.features))
         & (members["end"] <= len(keys))
     )
-    _require(bool((sound & (members["label"] >= 0) & (members["label"] < len(store.totals.classes))).all()), "sample")
-    points = np.full((len(members), len(store.layout.fields)), np.nan)
+    _require(bool((sound & (members["label"] >= 0) & (members["label"] < len(tables.totals.classes))).all()), "sample")
+    points = np.full((len(members), len(tables.layout.fields)), np.nan)
     points[:, field_now[field_now >= 0]] = arrays["sample.points"][:, field_now >= 0]
-    room = members["end"] <= len(store.sample.keys)  # all of them, unless `memory` is less than it was
-    store.sample.fill(members[room], points[room], keys[: len(store.sample.keys)])
+    room = members["end"] <= len(tables.sample.keys)  # all of them, unless `memory` is less than it was
+    tables.sample.fill(members[room], points[room], keys[: len(tables.sample.keys)])
 
 
 def _with_views(packed: Packed, view_now: NDArray[np.int64]) -> Packed:
@@ -193,23 +165,3 @@ def _fits(fit: Fit, layout: Layout, classes: int) -> bool:
 def _require(sound: bool, part: str) -> None:
     if not sound:
         raise ValueError(f"its arrays do not fit together ({part})")
-
-
-def _half_life(spec: ModelSpec) -> float | str | None:
-    if isinstance(spec.half_life, timedelta):
-        return f"{spec.half_life.total_seconds():f}".rstrip("0").rstrip(".") + "s"
-    return spec.half_life
-
-
-def _defining(spec: ModelSpec) -> dict[str, Any]:
-    labels = spec.labels and sorted(map(fold, spec.labels))
-    return {"method": spec.method, "half_life": _half_life(spec), "labels": labels}
-
-
-def _field_defining(field: FieldSpec, spec: ModelSpec) -> dict[str, Any]:
-    defining = field.model_dump(mode="json")
-    if spec.method != "textbook":
-        defining.pop("likelihood", None)
-    if values := defining.get("values"):
-        defining["values"] = sorted(set(values if defining["case_sensitive"] else map(fold, values)))
-    return defining

@@ -14,7 +14,7 @@ from streamnb.model.reading.hashing import GOLDEN
 from streamnb.model.reading.layout import BUCKETS, INTERVALS, STEMS
 from streamnb.model.reading.reader import Reader
 from streamnb.model.spec import ModelSpec
-from streamnb.model.upkeep import Store
+from streamnb.model.tables import Tables
 
 SPARES = 3  # candidates per feature listed, since some turn out to share a name or to overlap
 
@@ -32,47 +32,54 @@ class Summary:
     memory_limit: int
 
 
-def summarise(reader: Reader, labels: Labels, store: Store, spec: ModelSpec, memory: int, top: int) -> Summary:
-    totals, events = store.totals, store.totals.classes["events"]
+def summarise(reader: Reader, labels: Labels, tables: Tables, spec: ModelSpec, memory: int, top: int) -> Summary:
+    totals, events = tables.totals, tables.totals.classes["events"]
     known = sorted(np.flatnonzero(events > 0).tolist(), key=lambda c: (-events[c], labels.names[c]))
     shape = len(events), max(SPARES * top, 1)
     slots, merits, lifts = np.zeros(shape, np.int64), np.zeros(shape), np.zeros(shape)
     if top:
         weights = np.maximum(totals.classes["weight"], 0)
         _rank(
-            store.vocabulary, store.layout.views, weights, weights.sum(), totals.clock["scale"][0], slots, merits, lifts
+            tables.vocabulary,
+            tables.layout.views,
+            weights,
+            weights.sum(),
+            totals.clock["scale"][0],
+            slots,
+            merits,
+            lifts,
         )
 
     def telling(c: int) -> list[Because]:
         listed: dict[tuple[str, str], Because] = {}
         for k in np.flatnonzero(merits[c]):
-            field, name, is_range = _name(reader, store, slots[c, k])
+            field, name, is_range = _name(reader, tables, slots[c, k])
             listed.setdefault((field, "" if is_range else name), Because(field, name, float(lifts[c, k])))
         return list(listed.values())[:top]
 
-    influence = dict(
-        zip(reader.names, [1.0] * len(reader.names) if store.textbook else store.fit.influence.tolist(), strict=False)
-    )
+    influence = {
+        name: 1.0 if tables.textbook else float(tables.fit.influence[k]) for k, name in enumerate(reader.names)
+    }
     return Summary(
-        learned=max(int(totals.clock["learned"][0]), 0),
+        learned=totals.learned,
         method=spec.method,
         classes={labels.names[c]: int(events[c]) for c in known},
         fields=dict(sorted(influence.items(), key=lambda item: -item[1])),
         telling={labels.names[c]: telling(c) for c in known},
-        features=int(totals.seen.sum()),
-        evicted=store.evicted,
+        features=totals.features,
+        evicted=tables.evicted,
         memory_bytes=memory,
         memory_limit=int(spec.memory),
     )
 
 
-def _name(reader: Reader, store: Store, slot: int) -> tuple[str, str, bool]:
+def _name(reader: Reader, tables: Tables, slot: int) -> tuple[str, str, bool]:
     """A feature's field and name, and whether it is one of a number's nested buckets."""
-    row = store.vocabulary.rows[slot]
-    view = store.layout.views[row["view_id"]]
+    row = tables.vocabulary.rows[slot]
+    view = tables.layout.views[row["view_id"]]
     field = reader.names[view["field"]]
     if view["kind"] not in (INTERVALS, BUCKETS):
-        return field, readable(name_at(store.vocabulary, slot)), False
+        return field, readable(name_at(tables.vocabulary, slot)), False
     bucket = ((int(row["key"]) * pow(int(GOLDEN), -1, 2**64) ^ int(view["seed"]) << 1) % 2**64) >> 1
     if view["kind"] == INTERVALS:
         return field, interval_name(reader.fields[field], bucket), False
@@ -89,7 +96,9 @@ def _rank(
     """For each class, the features with the most merit: their lift times the root of their share of the class."""
     for slot in range(len(vocabulary.rows)):
         row = vocabulary.rows[slot]
-        for at in range(row.start, row.start + (0 if views[row.view_id].kind == STEMS else row.size)):
+        if views[row.view_id].kind == STEMS:
+            continue
+        for at in range(row.start, row.start + row.size):
             c, count = vocabulary.entries[at].label, vocabulary.entries[at].count
             if count <= 0 or not 0 < weights[c] < whole:
                 continue

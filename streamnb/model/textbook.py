@@ -17,11 +17,10 @@ from streamnb.model.reading.layout import (
     MULTINOMIAL,
     Layout,
 )
-from streamnb.model.workspace import Workspace, credit
+from streamnb.model.workspace import OF_THE_PRIOR, SEEN, Workspace, credit
 
 VARIANCE_SMOOTHING = 1e-9  # of the largest variance, as in scikit-learn
 LEAST_SMOOTHING = 1e-10  # the Bernoulli and complement forms divide by what maximum likelihood would make zero
-SEEN = 3  # a row of Workspace.by_number, after the moments
 
 
 @step
@@ -34,19 +33,20 @@ def prepare(
         likelihood = layout.views[index].likelihood
         all_complement &= likelihood == COMPLEMENT
         if likelihood == GAUSSIAN:
-            space.pooled[index, 0], space.pooled[index, 1] = describe_classes(
+            space.pooled[index].mean, space.pooled[index].variance = describe_classes(
                 totals.moments[index], scale, space.by_number[index]
             )
-            widest = max(widest, space.pooled[index, 1])
+            widest = max(widest, space.pooled[index].variance)
         elif likelihood == BERNOULLI:
             _sum_absences(vocabulary, totals, index, max(smoothing, LEAST_SMOOTHING), space.by_view[index])
 
     for index in range(len(layout.fields)):
         numbers = space.by_number[index]
-        for c in range(len(space.prior) if layout.views[index].likelihood == GAUSSIAN else 0):
-            if numbers[COUNT, c] == 0:  # a class that has never had the field is like all the others together
-                numbers[MEAN, c], numbers[VARIANCE, c] = space.pooled[index, 0], space.pooled[index, 1]
-            numbers[VARIANCE, c] += VARIANCE_SMOOTHING * widest
+        if layout.views[index].likelihood == GAUSSIAN:
+            for c in range(len(space.prior)):
+                if numbers[COUNT, c] == 0:  # a class that has never had the field is like all the others together
+                    numbers[MEAN, c], numbers[VARIANCE, c] = space.pooled[index].mean, space.pooled[index].variance
+                numbers[VARIANCE, c] += VARIANCE_SMOOTHING * widest
 
     for c in range(len(space.prior)):  # Complement Naive Bayes has no prior
         prior = 1.0 if uniform or all_complement else max(totals.classes[c].weight * scale, 1e-300)
@@ -66,7 +66,7 @@ def score(
     scores, visit = space.scores, next_visit(vocabulary)
     for c in range(len(scores)):
         scores[c] = math.log(space.prior[c])
-    credit(space, scores, -1)
+    credit(space, scores, OF_THE_PRIOR)
 
     for k in range(len(features)):
         index, slot = features[k].view_id, int(np.int64(find(vocabulary.rows, features[k].key)))
@@ -79,12 +79,13 @@ def score(
 
     for index in range(len(points)):
         likelihood, numbers = layout.views[index].likelihood, space.by_number[index]
-        for c in range(0 if math.isnan(points[index]) else len(scores)):
-            if likelihood == BERNOULLI:
-                scores[c] += space.by_view[index, c]
-            elif likelihood == GAUSSIAN and space.pooled[index, 1] > 0:
-                variance = numbers[VARIANCE, c]
-                scores[c] -= (math.log(variance) + (points[index] - numbers[MEAN, c]) ** 2 / variance) / 2
+        if not math.isnan(points[index]):
+            for c in range(len(scores)):
+                if likelihood == BERNOULLI:
+                    scores[c] += space.by_view[index, c]
+                elif likelihood == GAUSSIAN and space.pooled[index].variance > 0:
+                    variance = numbers[VARIANCE, c]
+                    scores[c] -= (math.log(variance) + (points[index] - numbers[MEAN, c]) ** 2 / variance) / 2
         credit(space, scores, len(features) + index)
 
 
@@ -135,7 +136,8 @@ def _sum_absences(vocabulary: Vocabulary, totals: Totals, view: int, a: float, o
         out[c] = totals.seen[view] * math.log((present + a) / (present + 2 * a))
     for slot in range(len(vocabulary.rows)):
         row = vocabulary.rows[slot]
-        for at in range(row.start, row.start + row.size if row.view_id == view else row.start):
-            c, n = vocabulary.entries[at].label, max(vocabulary.entries[at].count, 0.0) * scale
-            present = max(totals.present[view, c], 0.0) * scale
-            out[c] += math.log((max(present - n, 0.0) + a) / (present + a))
+        if row.view_id == view:
+            for at in range(row.start, row.start + row.size):
+                c, n = vocabulary.entries[at].label, max(vocabulary.entries[at].count, 0.0) * scale
+                present = max(totals.present[view, c], 0.0) * scale
+                out[c] += math.log((max(present - n, 0.0) + a) / (present + a))

@@ -6,7 +6,8 @@ import numpy as np
 
 from streamnb.kernels import Floats, Ints, Singles, Structs, step
 from streamnb.model.arithmetic import NARROW, aligned, padded
-from streamnb.model.reading.features import Event
+from streamnb.model.limits import MOST_GRIDS
+from streamnb.model.reading.features import EventFeatures
 from streamnb.model.reading.layout import Layout
 
 CACHE_BYTES = 32 << 20
@@ -24,6 +25,12 @@ MEMO = np.dtype(
         ("lead", np.float64),
     ]
 )
+# The rows of `by_number` that follow the moments. The weighted method has a bell for each class; the textbook uses
+# the first of the same rows for a feature's counts.
+CENTRE, STEEPNESS, HEIGHT, NUMBER_ROWS = range(3, 7)
+SEEN = CENTRE
+POOLED = np.dtype([(name, np.float64) for name in ("mean", "variance", "lowest", "highest")])
+OF_THE_PRIOR = -1  # in the trace
 FOUND = np.dtype([(name, np.uint32) for name in ("slot", "feature", "ticket", "view_id")])
 
 
@@ -35,7 +42,7 @@ class Workspace(NamedTuple):
     sums: Singles  # [2, class]: the weighted method's running scores, and where they start
     by_view: Floats  # [view, class]
     by_number: Floats  # [field, :, class]
-    pooled: Floats  # [field, :]: a number's mean and variance over all classes, and the ends of its usual range
+    pooled: Structs  # [field]: a number's mean and variance over all classes, and the ends of its usual range
     share: Floats  # [view]: what one of the event's known features counts for
     tally: Ints  # [view]: how many of them it has
     cache: Singles  # [place, class]
@@ -44,10 +51,10 @@ class Workspace(NamedTuple):
     places: Ints  # where those are in the cache
     shares: Singles  # and what each counts for
     bins: Ints  # [field]: where the event lies among the knots of the grids
-    trace: Floats  # what each feature, then each field, then each grid, added to the leader's lead
+    trace: Floats  # what each feature, then each field, then each grid, then the prior, added to the leader's lead
 
     @classmethod
-    def empty(cls, layout: Layout, event: Event, classes: int) -> "Workspace":
+    def empty(cls, layout: Layout, event: EventFeatures, classes: int) -> "Workspace":
         fields, views, features = len(layout.fields), len(layout.views), len(event.features)
         width = padded(classes)
         places = CACHE_BYTES // 4 // width
@@ -58,8 +65,8 @@ class Workspace(NamedTuple):
             marked=np.full(width if classes > NARROW else classes, -1.0),
             sums=np.zeros((2, width), np.float32),
             by_view=np.zeros((views, classes)),
-            by_number=np.zeros((fields, 6, classes)),
-            pooled=np.zeros((fields, 4)),
+            by_number=np.zeros((fields, NUMBER_ROWS, classes)),
+            pooled=np.zeros(fields, POOLED),
             share=np.zeros(views),
             tally=np.empty(views, np.int64),
             cache=aligned(places * width, np.float32).reshape(places, width),
@@ -68,10 +75,10 @@ class Workspace(NamedTuple):
             places=np.empty(features, np.int64),
             shares=np.empty(features, np.float32),
             bins=np.empty(fields, np.int64),
-            trace=np.empty(features + fields + 64),
+            trace=np.empty(features + fields + MOST_GRIDS + 1),
         )
 
-    def for_classes(self, layout: Layout, event: Event, classes: int) -> "Workspace":
+    def for_classes(self, layout: Layout, event: EventFeatures, classes: int) -> "Workspace":
         """The same with room for more classes. Tickets run on, since rows still hold old ones."""
         self.forget()
         return self.empty(layout, event, classes)._replace(memo=self.memo)

@@ -62,7 +62,7 @@ class Metrics(Collector):
 def _of_the_model(model: "Model") -> Iterator[Metric]:
     yield _gauge("model_events", "Labelled events behind the model.", model.learned)
     yield _gauge("model_features", "Distinct features that the model holds.", model.features)
-    yield _gauge("model_memory_bytes", "Memory that the model's tables use.", model.memory_bytes)
+    yield _gauge("model_memory_bytes", "How much of the model's memory limit is spoken for.", model.memory_bytes)
     quality = model.quality()
     yield _gauge("scored_events", "Recent labelled events behind the accuracy and log loss.", quality.events)
     if quality.accuracy is not None and quality.log_loss is not None:

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 import structlog
 
 from streamnb.errors import SettingsError, StreamNBError
+from streamnb.model.compatibility import Mismatch
 from streamnb.model.model import Model
-from streamnb.model.state import Mismatch
 from streamnb.settings.load import Settings
 from streamnb.snapshots.catalog import Catalog, Entry, current
 from streamnb.snapshots.format import Damaged, Snapshot

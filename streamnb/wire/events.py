@@ -11,7 +11,7 @@ import numpy as np
 
 from streamnb.errors import BadEvent, Cause
 from streamnb.kernels import Flags, Floats, Ints
-from streamnb.model.reading.paths import column, value_at
+from streamnb.model.reading.paths import column, value_at, values_at
 from streamnb.model.values import fold, spell
 from streamnb.records import Records
 from streamnb.settings.events import EventSettings
@@ -100,7 +100,7 @@ class EventReader:
         if self._horizon:
             stated = at(self._settings.time) if self._settings.time else [None] * len(records)
             if len(events) > len(records):  # updates, whose halves each have a time of their own
-                stated = _pick(events.objects, self._settings.time or "")
+                stated = values_at(events.objects, self._settings.time or "")
             events.times = self._times(events, stated, records, decoded.problems)
         for row in decoded.skipped:
             decoded.problems.pop(row, None)
@@ -134,11 +134,11 @@ class EventReader:
         if source == "@value":
             if "." in path:
                 open_strings(values, path.split(".")[:-1])
-            return _pick(values, path)
+            return values_at(values, path)
         if source == "@key":
             found = keys(records, self._registry)
-            return _pick(list(map(_key_object, found)), path) if path else found
-        return _pick(events, place)
+            return values_at(list(map(_key_object, found)), path) if path else found
+        return values_at(events, place)
 
     def _ids(self, ids: list[Any], records: Records) -> list[Any]:
         if all(ids):
@@ -163,7 +163,7 @@ class EventReader:
         settings = self._settings
         if settings.label.startswith(("@key", "@header", "@value")):
             return events  # such a label belongs to the record, and says nothing of the row's earlier state
-        old_labels = self._labels(_pick([before or {} for before in befores.values()], settings.label))
+        old_labels = self._labels(values_at([before or {} for before in befores.values()], settings.label))
         retracted: dict[int, object] = {}
         for (row, before), label in zip(befores.items(), old_labels or repeat(None), strict=False):
             if before is None and events.labels and events.labels[row] is not None:
@@ -199,22 +199,19 @@ class EventReader:
         """Only an event that teaches needs a time, so only that kind is refused for the lack of one."""
         assert self._horizon
         times, teaching, place = np.full(len(events), math.nan), events.teaching, self._settings.time
-        for at in np.flatnonzero(teaching).tolist() if place else ():
-            try:
-                times[at] = math.nan if stated[at] in (None, "") else seconds(stated[at])
-            except (ValueError, OverflowError):
-                problem = f'The time in "{place}" is {stated[at]!r:.60}, which is not a time that streamnb reads.'
-                remedy = "Write it as 2024-05-31T14:00:00Z, or as seconds or milliseconds since 1970."
-                problems.setdefault(int(events.rows[at]), BadEvent(Cause.WRONG_TYPE, problem, remedy))
+        if place:
+            for at in np.flatnonzero(teaching).tolist():
+                try:
+                    times[at] = math.nan if stated[at] in (None, "") else seconds(stated[at])
+                except (ValueError, OverflowError):
+                    problem = f'The time in "{place}" is {stated[at]!r:.60}, which is not a time that streamnb reads.'
+                    remedy = "Write it as 2024-05-31T14:00:00Z, or as seconds or milliseconds since 1970."
+                    problems.setdefault(int(events.rows[at]), BadEvent(Cause.WRONG_TYPE, problem, remedy))
         times = self._horizon.cap(times, records.timestamps[events.rows])
         for row in events.rows[teaching & np.isnan(times)].tolist():
             problem = "The event has no time, or one in the future, and a half-life by time needs it."
             problems.setdefault(row, BadEvent(Cause.WRONG_TYPE, problem, "Give it one, where [event] time says."))
         return np.nan_to_num(times)
-
-
-def _pick(events: list[Event], path: str) -> list[Any]:
-    return column(events, path) or [None] * len(events)
 
 
 def _unless_all_none(items: list[Any]) -> list[Any] | None:

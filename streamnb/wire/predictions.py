@@ -152,7 +152,7 @@ def _write(
     winners, reasons, learned = facts[:, batch.WINNER], facts[:, batch.REASON], facts[:, batch.LEARNED]
     actual, classes = facts[:, batch.ACTUAL], facts[:, batch.RANKS :]
     confidences, probabilities = figures[:, batch.CONFIDENCE], figures[:, batch.RANKS :]
-    id_end = because_end = zero = at - at  # not a constant, likewise
+    id_end = because_end = zero = at - at  # for a constant, numba would compile each step anew
     for row in range(len(facts)):
         starts[row] = at
         id_start, id_end = id_end + 1, _item_end(ids, id_end + 1)

@@ -9,7 +9,7 @@ from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 
 from streamnb.errors import Cause, StreamNBError
 from streamnb.kafka import clients
-from streamnb.kafka.internals.reader import Reader
+from streamnb.kafka.internals.reader import FetchReader
 from streamnb.kafka.internals.writer import Writer
 from streamnb.kafka.lifetime import Lifetime
 from streamnb.kafka.packing import pack
@@ -42,7 +42,7 @@ def varied(count, seed=0):
 def fetched_whole(cluster, topic, start=0, **client):
     partition, life, found, position = TopicPartition(topic, 0), Lifetime(), [], start
     with clients.consumer(settings_for(cluster, **client)) as consumer:
-        reader = Reader(consumer, [topic], life.news)
+        reader = FetchReader(consumer, [topic], life.news)
         consumer.assign([partition])
         consumer.seek(partition, start)
         deadline = time.monotonic() + 60

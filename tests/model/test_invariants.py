@@ -121,7 +121,7 @@ def test_a_correction_is_refused_under_a_half_life_by_events():
 
 def test_counters_that_would_wrap_start_again():
     classifier, asked = taught(TEXT, messages(300)), messages(50, seed=1)
-    before, store = chances(classifier, asked, "c0"), classifier._model._store
+    before, store = chances(classifier, asked, "c0"), classifier._model._tables
     store.vocabulary.usage["visit"] = 2**31 - 10
     assert chances(classifier, asked, "c0").tolist() == before.tolist()
     assert store.vocabulary.usage["visit"] < 100

@@ -4,14 +4,15 @@ import numpy as np
 import pytest
 
 from streamnb import Classifier
+from streamnb.model.compatibility import Mismatch
 from streamnb.model.model import Model
 from streamnb.model.spec import ModelSpec
-from streamnb.model.state import FIELDS, Mismatch, State
+from streamnb.model.state import FIELDS, State
 from tests.model.made_up import MIXED, TEXT, accuracy, counts, messages, taught
 
 
 def array_bytes(classifier):
-    vocabulary = classifier._model._store.vocabulary
+    vocabulary = classifier._model._tables.vocabulary
     usage = vocabulary.usage[0]
     filled = vocabulary.entries[: usage["entries_end"]], vocabulary.names[: usage["names_end"]]
     return sum(array.nbytes for array in (vocabulary.rows, vocabulary.name_starts, *filled))

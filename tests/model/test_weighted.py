@@ -174,7 +174,7 @@ def nearly_due(events):
     classifier.predict(events[0])
     for event in events[2000:]:
         classifier.learn(event)
-        if refit := classifier._model._store.early_refit(classifier._model._lock):
+        if refit := classifier._model._tables.early_refit(classifier._model._lock):
             return classifier, refit
     raise AssertionError("No early refit came due.")
 
@@ -187,10 +187,10 @@ def test_an_early_refit_gives_the_weights_of_its_moment_whatever_is_learned_mean
 
     classifier.learn_many(messages(30, classes=3, seed=1))
     refit()
-    fit = classifier._model._store.fit
-    np.testing.assert_allclose(fit.weights, twin._model._store.fit.weights, atol=1e-6)
+    fit = classifier._model._tables.fit
+    np.testing.assert_allclose(fit.weights, twin._model._tables.fit.weights, atol=1e-6)
     assert accuracy(classifier, messages(200, classes=3, seed=2)) > 0.8
-    assert classifier._model._store.fit is fit
+    assert classifier._model._tables.fit is fit
 
 
 def test_an_early_refit_that_is_overtaken_is_dropped():
@@ -208,11 +208,11 @@ def test_a_model_that_refits_ahead_keeps_no_prediction_waiting():
     classifier.predict(events[0])
     for first in range(2000, len(events), 10):
         classifier.learn_many(events[first : first + 10])
-        fit = model._store.fit
+        fit = model._tables.fit
         classifier.predict(events[0])
-        assert model._store.fit is fit
+        assert model._tables.fit is fit
         model.refit_ahead()
         if model._fitter:
             model._fitter.join()
-        fits.add(model._store.fit.influence[-1])
+        fits.add(model._tables.fit.influence[-1])
     assert len(fits) > 3

@@ -8,7 +8,7 @@ from kafka import ConsumerGroupMetadata, OffsetAndMetadata, TopicPartition, erro
 
 
 class Membership:
-    """A consumer's place in its group. It joins in the background: `poll` discards a join that outlasts it."""
+    """It joins in the background, since the client's poll drops a join that outlasts it."""
 
     def __init__(self, consumer: Any, news: threading.Event) -> None:
         self._consumer, self._coordinator, self._news = consumer, consumer._coordinator, news

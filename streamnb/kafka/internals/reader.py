@@ -13,12 +13,12 @@ from streamnb.kafka.unpacking import ENOUGH_BYTES, Fetched, unpack
 LEAST_FETCH = 64 << 10  # bytes
 
 
-class Layout(NamedTuple):
+class TopicShape(NamedTuple):
     id: str | None  # new when the topic is created again; brokers before 2.8 have none
     partitions: int
 
 
-class Reader:
+class FetchReader:
     """Takes whole fetches from a consumer, without ever blocking on the brokers. `news` is set when one arrives."""
 
     def __init__(self, consumer: Any, topics: Collection[str], news: threading.Event) -> None:
@@ -41,7 +41,7 @@ class Reader:
             patience += self._cluster.config["metadata_max_age_ms"] / 1000
         return str(self.consumer._manager.failure or "no reply") if time.monotonic() > heard + patience else None
 
-    def layouts(self) -> dict[str, Layout] | None:
+    def shapes(self) -> dict[str, TopicShape] | None:
         """The topics as the client last heard of them, or None until it knows them all."""
         self.consumer._manager.raise_refusal()
         with self._cluster._lock:
@@ -55,7 +55,7 @@ class Reader:
                 raise MissingTopics(missing)
             return None
         self._complete_at = time.monotonic()
-        return {topic: Layout(id and str(id), len(partitions)) for topic, (id, partitions) in found.items()}
+        return {topic: TopicShape(id and str(id), len(partitions)) for topic, (id, partitions) in found.items()}
 
     def take(self) -> list[Fetched]:
         """What has arrived. With a backlog, the next fetch is on its way before this returns.

@@ -53,6 +53,19 @@ class Totals(NamedTuple):
         sums = np.zeros((fields, classes)), np.zeros((views, classes)), np.zeros((fields, classes, moments.WIDTH))
         return cls(np.zeros(classes, CLASS), *sums, np.zeros(views, np.int64), clock)
 
+    @property
+    def learned(self) -> int:
+        """A retraction may come before its event, but the count that users see stays at zero."""
+        return max(int(self.clock["learned"][0]), 0)
+
+    @property
+    def lessons(self) -> int:
+        return int(self.clock["lessons"][0])
+
+    @property
+    def features(self) -> int:
+        return int(self.seen.sum())
+
     def with_class(self, seed: int, threshold: float) -> "Totals":
         present, mass, sums = (np.insert(array, len(self.classes), 0, axis=1) for array in self[1:4])
         classes = np.append(self.classes, np.array([(0, 0, 0, seed, threshold)], CLASS))

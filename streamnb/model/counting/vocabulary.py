@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from streamnb.kernels import Bytes, Floats, Ints, Structs, step, tight_step
 from streamnb.model.arithmetic import prefetch
 from streamnb.model.reading.alphabet import CODE
-from streamnb.model.reading.features import NAME_LENGTH, Event
+from streamnb.model.reading.features import NAME_LENGTH, EventFeatures
 from streamnb.model.reading.layout import STEMS
 
 ROW = np.dtype(
@@ -72,7 +72,7 @@ def next_visit(vocabulary: Vocabulary) -> int:
 
 
 @tight_step
-def admit(vocabulary: Vocabulary, views: Structs, event: Event, count: int, slots: Ints) -> int:
+def admit(vocabulary: Vocabulary, views: Structs, event: EventFeatures, count: int, slots: Ints) -> int:
     """Give each of the event's features a row, and list the slots to count. Return how many, or -1 for lack of room.
 
     Room is settled before any count changes, so that an event is learned whole or not at all.
@@ -145,7 +145,7 @@ def _entry(vocabulary: Vocabulary, slot: int, label: int) -> int:
 
 
 @step
-def _name(vocabulary: Vocabulary, slot: np.uint64, event: Event, start: int, length: int) -> None:
+def _name(vocabulary: Vocabulary, slot: np.uint64, event: EventFeatures, start: int, length: int) -> None:
     names, at = vocabulary.names, vocabulary.usage[0].names_end
     vocabulary.name_starts[slot] = at
     for k in range(start, start + length):

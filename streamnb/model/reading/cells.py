@@ -1,12 +1,14 @@
 """Copies the declared fields of some events into flat arrays, so that all later work needs no Python objects."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numba
 import numpy as np
 
 from streamnb.kernels import Floats, Ints, bare_kernel, step
+from streamnb.model.binding import bind
 from streamnb.model.limits import MAX_CHARACTERS_PER_EVENT
 from streamnb.model.reading import objects as py
 from streamnb.model.reading.alphabet import Letters
@@ -34,11 +36,13 @@ class Cells(NamedTuple):
         return cls(text, rows, np.empty((ROWS, numbers)), np.zeros(2, np.int64))
 
 
-FILL_TYPES = (numba.int64,) * 4
+def filler(paths: Ints, conversions: Ints, cells: Cells) -> Callable[[Object, int, int, int], int]:
+    """`_fill`, bound to these arrays."""
+    return bind(_fill, (paths, conversions, cells), (numba.int64,) * 4)
 
 
 @bare_kernel(gil=True)
-def fill(bound: Any, events: Object, first: int, start: int, count: int) -> int:
+def _fill(bound: Any, events: Object, first: int, start: int, count: int) -> int:
     """Take in a list's events from `start` on, after those from `first` that are here. Return where that ends.
 
     A value that is not plain goes through its field's converter. If that raises, its event is the last one here.

@@ -35,24 +35,26 @@ LEVELS = len(BUCKET_SHIFTS)
 FEATURE = np.dtype([("key", np.uint64), ("start", np.int32), ("length", np.int16), ("view_id", np.int16)])
 
 
-class Event(NamedTuple):
+class EventFeatures(NamedTuple):
     letters: Letters  # features point in here for their names
     features: Structs
     points: Floats  # each field as one number, NaN if missing: a number itself, a text's length, a category's key
 
     @classmethod
-    def empty(cls, fields: int) -> "Event":
+    def empty(cls, fields: int) -> "EventFeatures":
         letters = np.empty(MAX_CHARACTERS_PER_EVENT, np.uint32)
         features = np.empty(MAX_FEATURES_PER_EVENT + 8 + LEVELS * fields, FEATURE)
         return cls(letters, features, np.empty(fields))
 
 
 @tight_step
-def read(layout: Layout, alphabets: Alphabets, cells: Cells, at: int, event: Event) -> int:
+def read(layout: Layout, alphabets: Alphabets, cells: Cells, at: int, event: EventFeatures) -> int:
     """Read the event in this row of the cells, and return how many features it has. A fault is noted in the row."""
     row, count, end = cells.rows[at], 0, 0
     texts = len(layout.fields) - cells.numbers.shape[1]
-    for index in range(0 if row[FAULT] else len(layout.fields)):
+    if row[FAULT]:
+        return count
+    for index in range(len(layout.fields)):
         field, first, fault = layout.fields[index], count, SOUND
         declared, seed = layout.declared[field.start : field.end], layout.views[field.view_id].seed
         if index >= texts:
@@ -82,7 +84,7 @@ def read(layout: Layout, alphabets: Alphabets, cells: Cells, at: int, event: Eve
 
 
 @step
-def _emit(event: Event, count: int, key: np.uint64, view: int, start: int, end: int) -> int:
+def _emit(event: EventFeatures, count: int, key: np.uint64, view: int, start: int, end: int) -> int:
     feature = event.features[np.uint64(count)]
     feature.key, feature.view_id, feature.start, feature.length = key, view, start, min(end - start, NAME_LENGTH)
     return count + 1
@@ -90,7 +92,7 @@ def _emit(event: Event, count: int, key: np.uint64, view: int, start: int, end: 
 
 @tight_step
 def _read_words(
-    views: Structs, view: int, weighted: bool, event: Event, at: int, end: int, count: int
+    views: Structs, view: int, weighted: bool, event: EventFeatures, at: int, end: int, count: int
 ) -> tuple[int, float]:
     """A word is a run of letters and digits, or one symbol or unspaced character; marks stay with what they follow."""
     letters, words, blank = event.letters, 0, True
@@ -128,7 +130,7 @@ def _read_words(
 
 
 @step
-def _read_values(seed: np.uint64, view: int, event: Event, at: int, end: int, count: int) -> int:
+def _read_values(seed: np.uint64, view: int, event: EventFeatures, at: int, end: int, count: int) -> int:
     """Each item of a cell is one feature, without the space around it."""
     letters = event.letters
     while at < end and count <= MAX_FEATURES_PER_EVENT:
@@ -171,7 +173,7 @@ def bucket_of(number: float, level: int) -> int:
 
 
 @step
-def add_buckets(layout: Layout, event: Event, count: int) -> int:
+def add_buckets(layout: Layout, event: EventFeatures, count: int) -> int:
     """Add each number's buckets to the features. Only learning needs them all: a prediction starts at the finest."""
     for index in range(len(layout.fields)):
         field, number = layout.fields[index], event.points[index]
@@ -183,7 +185,7 @@ def add_buckets(layout: Layout, event: Event, count: int) -> int:
 
 
 @kernel
-def value_points(alphabets: Alphabets, alphabet: int, seed: np.uint64, text: Letters, event: Event) -> Floats:
+def value_points(alphabets: Alphabets, alphabet: int, seed: np.uint64, text: Letters, event: EventFeatures) -> Floats:
     """The points of the values in one cell."""
     end = fold_cell(alphabets, alphabet, text, event.letters, 0)
     points = np.empty(_read_values(seed, 0, event, 0, min(end, MAX_CHARACTERS_PER_EVENT), 0))

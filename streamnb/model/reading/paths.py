@@ -42,8 +42,12 @@ def column(events: list[Any], path: str) -> list[Any] | None:
     return values if _fill(id(events), len(values), paths.table, id(values)) else None
 
 
+def values_at(events: list[Any], path: str) -> list[Any]:
+    return column(events, path) or [None] * len(events)
+
+
 def value_at(event: Mapping[str, Any], path: str) -> Any:
-    return (column([event], path) or [None])[0]
+    return values_at([event], path)[0]
 
 
 @lru_cache(1024)

@@ -14,10 +14,9 @@ import numpy as np
 from streamnb.errors import BadEvent, Cause, SettingsError
 from streamnb.kernels import Floats
 from streamnb.model import limits
-from streamnb.model.binding import bind
 from streamnb.model.reading.alphabet import alphabets, code_points
-from streamnb.model.reading.cells import CULPRIT, FAULT, FILL_TYPES, NO_FIELDS, TOO_LARGE, TOO_LONG, Cells, fill
-from streamnb.model.reading.features import ITEM_END, Event, value_points
+from streamnb.model.reading.cells import CULPRIT, FAULT, NO_FIELDS, TOO_LARGE, TOO_LONG, Cells, filler
+from streamnb.model.reading.features import ITEM_END, EventFeatures, value_points
 from streamnb.model.reading.layout import in_order, lay_out
 from streamnb.model.reading.paths import Paths, value_at
 from streamnb.model.spec import Category, Custom, FieldSpec, Number
@@ -35,11 +34,10 @@ class Reader:
         self.names = list(self.fields)
         numbers = sum(isinstance(field, Number) for field in fields.values())
         texts = len(fields) - numbers
-        self.cells, self.event = Cells.empty(texts, numbers), Event.empty(len(fields))
+        self.cells, self.event = Cells.empty(texts, numbers), EventFeatures.empty(len(fields))
         self._paths, self._converters = Paths(self.names), list(map(_converter, self.names, self.fields.values()))
         custom = [isinstance(field, Custom) for field in self.fields.values()]
-        conversions = np.array(list(zip(map(id, self._converters), custom, strict=True)), np.int64)
-        self._tables = self._paths.table, conversions, self.cells
+        self._conversions = np.array(list(zip(map(id, self._converters), custom, strict=True)), np.int64)
 
         layout = lay_out(self.fields, textbook=textbook)
         self.alphabets = alphabets(frozenset(layout.fields["alphabet"][:texts].tolist()))
@@ -86,7 +84,7 @@ class Reader:
 
     @cached_property
     def _fill(self) -> Callable[..., int]:
-        return bind(fill, self._tables, FILL_TYPES)
+        return filler(self._paths.table, self._conversions, self.cells)
 
     def _declared_points(self, field: FieldSpec, alphabet: int, seed: np.uint64) -> Floats:
         if isinstance(field, Category) and field.values:

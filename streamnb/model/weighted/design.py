@@ -9,7 +9,7 @@ from streamnb.kernels import Floats, Ints, Singles, kernel, step
 from streamnb.model.arithmetic import log
 from streamnb.model.counting.totals import Totals
 from streamnb.model.counting.vocabulary import Vocabulary
-from streamnb.model.reading.features import Event
+from streamnb.model.reading.features import EventFeatures
 from streamnb.model.reading.hashing import blend
 from streamnb.model.reading.layout import BUCKETS, Layout
 from streamnb.model.weighted.evidence import (
@@ -59,7 +59,7 @@ def softmax(scores: Floats) -> Floats:
 
 @kernel
 def fill(
-    layout: Layout, vocabulary: Vocabulary, totals: Totals, space: Workspace, event: Event, sample: Sample,
+    layout: Layout, vocabulary: Vocabulary, totals: Totals, space: Workspace, event: EventFeatures, sample: Sample,
     chosen: Ints, columns: Ints, guess: Floats, design: Design,
 ) -> None:  # fmt: skip
     """Fill in the design. A column is view * KINDS + kind, and `guess` has the weights by which rivals are picked."""
@@ -73,7 +73,7 @@ def fill(
 
 @step
 def _describe(
-    layout: Layout, vocabulary: Vocabulary, totals: Totals, space: Workspace, event: Event, sample: Sample,
+    layout: Layout, vocabulary: Vocabulary, totals: Totals, space: Workspace, event: EventFeatures, sample: Sample,
     index: int, ones: Floats, table: Singles, shares: Singles,
 ) -> None:  # fmt: skip
     member, scale = sample.members[index], totals.clock[0].scale

@@ -17,7 +17,7 @@ from streamnb.model.counting.totals import Totals
 from streamnb.model.counting.vocabulary import Vocabulary, anticipate, find, next_visit
 from streamnb.model.reading.features import LEVELS, bucket_key, bucket_of
 from streamnb.model.reading.layout import BUCKETS, Layout
-from streamnb.model.workspace import Workspace
+from streamnb.model.workspace import CENTRE, HEIGHT, STEEPNESS, Workspace
 
 KINDS = 4
 SOFT, SHARP, PURE, LENGTH = range(KINDS)  # of a word or value
@@ -26,7 +26,6 @@ NESTED, EXACT, BELL, SLOPE = range(KINDS)  # of a number
 FAINT = 1e-3  # a feature whose count has decayed below this is unknown again
 BUCKET_SMOOTHING = 10.0
 REACH = 4.0  # standard deviations from its mean that a class is taken to span
-CENTRE, STEEPNESS, HEIGHT = range(3, 6)  # rows of Workspace.by_number, after the moments
 
 
 @step
@@ -50,13 +49,14 @@ def prepare(layout: Layout, totals: Totals, space: Workspace) -> None:
             mean, variance = describe_classes(totals.moments[field], scale, numbers)
             variance = variance if variance > (1e-15 * mean) ** 2 else 0.0
             lowest = highest = 0.0
-            for c in range(len(prior) if variance else 0):
-                shape = bell(numbers[COUNT, c], numbers[MEAN, c] - mean, numbers[VARIANCE, c], variance)
-                numbers[CENTRE, c], numbers[STEEPNESS, c], numbers[HEIGHT, c] = shape
-                reach = REACH * math.exp(-shape[2]) if numbers[COUNT, c] else 0.0
-                lowest, highest = min(lowest, shape[0] - reach), max(highest, shape[0] + reach)
+            if variance:
+                for c in range(len(prior)):
+                    shape = bell(numbers[COUNT, c], numbers[MEAN, c] - mean, numbers[VARIANCE, c], variance)
+                    numbers[CENTRE, c], numbers[STEEPNESS, c], numbers[HEIGHT, c] = shape
+                    reach = REACH * math.exp(-shape[2]) if numbers[COUNT, c] else 0.0
+                    lowest, highest = min(lowest, shape[0] - reach), max(highest, shape[0] + reach)
             pooled = space.pooled[field]
-            pooled[0], pooled[1], pooled[2], pooled[3] = mean, variance, lowest, highest
+            pooled.mean, pooled.variance, pooled.lowest, pooled.highest = mean, variance, lowest, highest
         elif layout.views[view].many:
             mass = 1.0
             for c in range(len(prior)):
@@ -166,10 +166,10 @@ def bell(count: float, offset: float, variance: float, pooled_variance: float) -
 @step
 def moment_evidence(space: Workspace, field: int, number: float, weights: Floats, out: Singles, apart: int) -> None:
     """A heavy-tailed bell for each class, and a slope that keeps rising toward the class that lies that way."""
-    if space.pooled[field, 1]:
+    if space.pooled[field].variance:
         # Far enough out, the widest bell would win on either side, so a number beyond all classes counts as the edge.
         pooled = space.pooled[field]
-        z = min(max((number - pooled[0]) / math.sqrt(pooled[1]), pooled[2]), pooled[3])
+        z = min(max((number - pooled.mean) / math.sqrt(pooled.variance), pooled.lowest), pooled.highest)
         near, numbers = min(max(z, -4.0), 4.0), space.by_number[field]
         for c in range(len(space.prior)):
             centre = numbers[CENTRE, c]
@@ -183,7 +183,7 @@ def moment_evidence(space: Workspace, field: int, number: float, weights: Floats
 @step
 def leave_number_out(space: Workspace, field: int, number: float, label: int, weight: float) -> None:
     """Reshape one class's bell as if it had not seen this number. A weight of zero puts it back."""
-    numbers, mean, pooled_variance = space.by_number[field], space.pooled[field, 0], space.pooled[field, 1]
+    numbers, mean, pooled_variance = space.by_number[field], space.pooled[field].mean, space.pooled[field].variance
     count, rest = numbers[COUNT, label], numbers[COUNT, label] - weight
     offset = variance = 0.0
     if rest > 1e-9 * count:

@@ -7,7 +7,7 @@ import numpy as np
 from streamnb.kernels import Floats, Ints, Keys, Singles, formula
 from streamnb.model.counting.totals import Totals
 from streamnb.model.counting.vocabulary import Vocabulary
-from streamnb.model.reading.features import Event
+from streamnb.model.reading.features import EventFeatures
 from streamnb.model.reading.layout import BUCKETS, Layout
 from streamnb.model.weighted import sample as sampling
 from streamnb.model.weighted.design import GRIDS, NUDGES, PRIOR, WIDEST, Design, fill
@@ -26,6 +26,9 @@ ALONE, ALIKE, TOGETHER = 0.35, 0.25, 2.0
 DESIGN_SIZE = 1 << 21  # numbers in a design, which bounds the time and memory of a fit
 LEAST_EVENTS = 512
 STEADY = 1000.0  # with a half-life, fits are averaged until they rest on about this many events
+
+PRIOR_COLUMN, NUDGES_COLUMN, GRIDS_COLUMN = range(-3, 0)  # a design ends with these
+SUPPORT = -1  # where Fit.influence keeps the events behind the weights
 
 
 class Fit(NamedTuple):
@@ -67,12 +70,18 @@ def is_stale(totals: Totals, share: float = 1.0) -> bool:
 
 
 def refit(
-    layout: Layout, vocabulary: Vocabulary, totals: Totals, space: Workspace, event: Event, sample: Sample, old: Fit
+    layout: Layout,
+    vocabulary: Vocabulary,
+    totals: Totals,
+    space: Workspace,
+    event: EventFeatures,
+    sample: Sample,
+    old: Fit,
 ) -> Fit:
     fit, clock, classes = Fit.starting(layout), totals.clock[0], len(totals.classes)
     columns, width = _columns(layout, totals), min(int((totals.classes["events"] > 0).sum()), WIDEST)
     sampling.prune(sample, vocabulary, totals)
-    chosen, event_weights = sampling.lessons(
+    chosen, event_weights = sampling.training_set(
         sample, totals, max(DESIGN_SIZE // len(columns) // max(width, 1), LEAST_EVENTS)
     )
     if not len(chosen) or width < 2:
@@ -86,24 +95,24 @@ def refit(
     weights = solve(design, start, start, covariance)
     fit.influence[:] = *_influence(layout, design, columns, weights), event_weights.sum()
 
-    support = fit.influence[-1]
+    support = fit.influence[SUPPORT]
     if support < STEADY and clock["learned"] > 2 * clock["weight"] * clock["scale"]:
         # A short half-life leaves too few events for a sound fit, but how far to trust a view drifts slower than they.
-        earlier = min(old.influence[-1], STEADY - support)
+        earlier = min(old.influence[SUPPORT], STEADY - support)
         fit.weights.flat[columns] = (support * weights + earlier * old.weights.flat[columns]) / (support + earlier)
-        fit.influence[-1] += earlier
+        fit.influence[SUPPORT] += earlier
         return fit
 
     scores = design.scores(weights)
     knots, grids, tables, from_grids = fit_grids(
-        design, scores, points[chosen], np.argsort(-fit.influence[:-1]), classes
+        design, scores, points[chosen], np.argsort(-fit.influence[:SUPPORT]), classes
     )
     nudged, nudges, from_nudges = fit_nudges(design, scores + from_grids, members[chosen], keys, classes)
-    design.evidence[:, :, GRIDS - 3] = from_grids - from_grids[:, :1]
-    design.evidence[:, :, NUDGES - 3] = from_nudges - from_nudges[:, :1]
+    design.evidence[:, :, GRIDS_COLUMN] = from_grids - from_grids[:, :1]
+    design.evidence[:, :, NUDGES_COLUMN] = from_nudges - from_nudges[:, :1]
     fit.weights.flat[columns] = solve(design, weights, start, covariance)
     if len(grids):
-        moved = np.average(np.abs(design.evidence[:, 1, GRIDS - 3]), weights=event_weights) * abs(
+        moved = np.average(np.abs(design.evidence[:, 1, GRIDS_COLUMN]), weights=event_weights) * abs(
             fit.weights[-1, GRIDS]
         )
         np.add.at(fit.influence, grids[:, :2], moved / grids[:, :2].size)
@@ -128,9 +137,9 @@ def _covariance(layout: Layout, columns: Ints, start: Floats) -> Floats:
 
 def _influence(layout: Layout, design: Design, columns: Ints, weights: Floats) -> Floats:
     """How far each field moves the log-odds between the true class and its strongest rival, on average."""
-    fields, firsts = np.unique(layout.views["field"][columns[:-3] // KINDS], return_index=True)
+    fields, firsts = np.unique(layout.views["field"][columns[:PRIOR_COLUMN] // KINDS], return_index=True)
     influence = np.zeros(len(layout.fields))
     if len(fields):
-        moves = np.add.reduceat(design.evidence[:, 1, :-3] * weights[:-3], firsts, axis=1)
+        moves = np.add.reduceat(design.evidence[:, 1, :PRIOR_COLUMN] * weights[:PRIOR_COLUMN], firsts, axis=1)
         influence[fields] = np.average(np.abs(moves), axis=0, weights=design.weights)
     return influence

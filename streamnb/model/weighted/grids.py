@@ -10,13 +10,13 @@ from itertools import combinations
 import numpy as np
 
 from streamnb.kernels import Floats, Ints, Singles, kernel, step, tight_step
+from streamnb.model.limits import MOST_GRIDS
 from streamnb.model.weighted.design import Design, softmax
 
 KNOT_BITS = 5
 KNOTS = 2**KNOT_BITS - 1
 CELLS = 256
 UNBINNED = -2
-MOST_GRIDS = 8
 MOST_FIELDS = 24  # the search grows with their square, and with the classes
 MOST_CLASSES = 128
 SHORTLIST = 24
@@ -109,9 +109,10 @@ def _best_step(
                 table[cell, c] = _newton_step(sums[cell, c, 0], sums[cell, c, 1])
         for i in range(len(labels)):
             cell = cell_of(grid, bins[grid[0], i], bins[grid[1], i])
-            for k in range(labels.shape[1] if cell >= 0 else 0):
-                tally = sums[cell, labels[i, k]]
-                evidence[i, k] += _newton_step(tally[0] - slopes[i, k], tally[1] - curvatures[i, k])
+            if cell >= 0:
+                for k in range(labels.shape[1]):
+                    tally = sums[cell, labels[i, k]]
+                    evidence[i, k] += _newton_step(tally[0] - slopes[i, k], tally[1] - curvatures[i, k])
     return gains, table
 
 
@@ -121,11 +122,12 @@ def _tally(grid: Ints, bins: Ints, labels: Ints, slopes: Floats, curvatures: Flo
     sums[:] = 0.0
     for i in range(len(labels)):
         cell = cell_of(grid, bins[grid[0], i], bins[grid[1], i])
-        for k in range(labels.shape[1] if cell >= 0 else 0):
-            tally = sums[np.uint64(cell), np.uint64(labels[i, k])]
-            tally[0] += slopes[i, k]
-            tally[1] += curvatures[i, k]
-            tally[2] += slopes[i, k] ** 2
+        if cell >= 0:
+            for k in range(labels.shape[1]):
+                tally = sums[np.uint64(cell), np.uint64(labels[i, k])]
+                tally[0] += slopes[i, k]
+                tally[1] += curvatures[i, k]
+                tally[2] += slopes[i, k] ** 2
     gain = 0.0
     for cell in range(CELLS):
         for c in range(sums.shape[1]):

@@ -59,7 +59,9 @@ def _derivatives(design: Design, chances: Floats) -> tuple[Floats, Floats]:
         for d in range(columns):
             slope[d] += design.weights[i] * mean[d]
         doubt = 1 - chances[i, 0]
-        for k in range(width if doubt > 1e-5 else 0):  # what is skipped would not change the step
+        if doubt <= 1e-5:  # what is skipped, here and below, would not change the step
+            continue
+        for k in range(width):
             if k == 0 or chances[i, k] > doubt / 200:
                 for d in range(columns):
                     gap[d] = (design.evidence[i, k, d] - mean[d]) * math.sqrt(design.weights[i] * chances[i, k])

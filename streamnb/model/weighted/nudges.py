@@ -49,8 +49,9 @@ def _descend(
         start, end, labels = members[i].start, members[i].end, design.classes[i]
         for at in range(start, end):
             places[at] = place_of(nudged, keys[at]) if design.shares[at] else -1
-            for k in range(len(labels) if places[at] >= 0 else 0):
-                evidence[i, k] += design.shares[at] * nudges[places[at], labels[k]]
+            if places[at] >= 0:
+                for k in range(len(labels)):
+                    evidence[i, k] += design.shares[at] * nudges[places[at], labels[k]]
 
         highest, whole = -math.inf, 0.0
         for k in range(len(labels)):
@@ -60,8 +61,9 @@ def _descend(
             whole += errors[k]
         for k in range(len(labels)):
             error = design.weights[i] * ((k == 0) - errors[k] / whole)
-            for at in range(start, end if abs(error) > 1e-3 else start):
-                if places[at] >= 0:
-                    slope = error * design.shares[at]
-                    travelled[places[at], labels[k]] += slope * slope
-                    nudges[places[at], labels[k]] += RATE * slope / math.sqrt(1 + travelled[places[at], labels[k]])
+            if abs(error) > 1e-3:
+                for at in range(start, end):
+                    if places[at] >= 0:
+                        slope = error * design.shares[at]
+                        travelled[places[at], labels[k]] += slope * slope
+                        nudges[places[at], labels[k]] += RATE * slope / math.sqrt(1 + travelled[places[at], labels[k]])

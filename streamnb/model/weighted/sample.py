@@ -146,7 +146,7 @@ def highest(members: Structs, classes: int, size: int, keys: float) -> tuple[Int
     return np.sort(order[places < quota]), floors
 
 
-def lessons(sample: Sample, totals: Totals, size: int) -> tuple[Ints, Floats]:
+def training_set(sample: Sample, totals: Totals, size: int) -> tuple[Ints, Floats]:
     """The members of a pruned sample to fit on, in an order of no meaning, and how many events each stands for."""
     members, class_weights = sample.contents()[0], totals.classes["weight"]
     # An event that is all its class has cannot be predicted once it is left out.

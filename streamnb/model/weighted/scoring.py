@@ -15,7 +15,7 @@ from streamnb.model.weighted.design import GRIDS, NUDGES, PRIOR
 from streamnb.model.weighted.fitting import Fit
 from streamnb.model.weighted.grids import list_cells
 from streamnb.model.weighted.nudges import place_of
-from streamnb.model.workspace import Workspace, credit
+from streamnb.model.workspace import OF_THE_PRIOR, Workspace, credit
 
 NOBODY = -1  # the class to leave out
 SPARSE = 100  # a feature that under one class in so many has seen is quicker to work out than to fetch as a whole row
@@ -38,7 +38,7 @@ def score(
     sums = space.sums[0]
     for c in range(len(sums)):
         sums[c] = space.sums[1, c]
-    credit(space, sums, -1)
+    credit(space, sums, OF_THE_PRIOR)
     _add_features(vocabulary, totals, fit, space, evidence.look_up(vocabulary, totals, features, 0.0, space))
 
     for index in range(len(points)):

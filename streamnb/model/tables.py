@@ -8,12 +8,11 @@ from functools import cached_property
 import numpy as np
 
 from streamnb.kernels import Flags, Keys, Structs
-from streamnb.model.binding import bind
 from streamnb.model.counting.door import new_door
 from streamnb.model.counting.packing import Packed, cost, pack, rescale, survivors, unpack
 from streamnb.model.counting.totals import Totals
-from streamnb.model.loop import RULES, RUN_TYPES, Parts, run
-from streamnb.model.reading.features import Event
+from streamnb.model.loop import RULES, Parts, runner
+from streamnb.model.reading.features import EventFeatures
 from streamnb.model.reading.hashing import seed
 from streamnb.model.reading.reader import Reader
 from streamnb.model.spec import ModelSpec
@@ -28,7 +27,7 @@ EARLY, QUICK_FIT = 0.8, 512  # how far toward the next refit it may start aside,
 FADED = 1e-12  # a count that has decayed below this is forgotten
 
 
-class Store:
+class Tables:
     def __init__(self, reader: Reader, spec: ModelSpec) -> None:
         self.layout, self.event, self._reader = reader.layout, reader.event, reader
         self.textbook, self.budget = spec.method == "textbook", int(spec.memory * VOCABULARY_SHARE)
@@ -55,14 +54,10 @@ class Store:
 
     @cached_property
     def run(self) -> Callable[..., tuple[int, int, int, int]]:
-        """`loop.run` for this model."""
+        """The compiled loop, for this model."""
         learned = self.vocabulary, self.totals, self.sample, self.fit, self.door
         scratch = self._reader.cells, self.event, self.space, self._slots, self._strangers
-        return bind(run, Parts(self._rules, self.layout, self._reader.alphabets, *learned, *scratch), RUN_TYPES)
-
-    @property
-    def lessons(self) -> int:
-        return int(self.totals.clock["lessons"][0])
+        return runner(Parts(self._rules, self.layout, self._reader.alphabets, *learned, *scratch))
 
     def add_class(self, name: str, threshold: float) -> None:
         self.totals = self.totals.with_class(seed(name), threshold)
@@ -115,7 +110,7 @@ class Store:
         totals, sample = Totals._make(array.copy() for array in self.totals), self.sample.copy()
 
         def refit_aside() -> None:
-            event = Event.empty(len(self.layout.fields))
+            event = EventFeatures.empty(len(self.layout.fields))
             space = Workspace.empty(self.layout, event, len(totals.classes))
             fit = refit(self.layout, vocabulary, totals, space, event, sample, old)
             with lock:

@@ -1,0 +1,58 @@
+"""Whether counts that were made under some settings can be used under others."""
+
+import json
+from collections.abc import Mapping
+from datetime import timedelta
+from typing import Any
+
+from streamnb.model.spec import FieldSpec, ModelSpec
+from streamnb.model.values import fold
+
+
+class Mismatch(Exception):
+    """The state was counted under other settings."""
+
+    def __init__(self, differences: list[str]) -> None:
+        super().__init__(differences)
+        self.differences = differences
+
+
+def check_settings(
+    old_fields: Mapping[str, FieldSpec], old_spec: ModelSpec, fields: Mapping[str, FieldSpec], spec: ModelSpec
+) -> None:
+    """Refuse settings under which the same events would have given other counts. Fields may come and go."""
+    pairs = [("the model", _defining(old_spec), _defining(spec))]
+    pairs += [
+        (f'field "{name}"', _field_defining(old_fields[name], old_spec), _field_defining(field, old_spec))
+        for name, field in fields.items()
+        if name in old_fields
+    ]
+    differences = [
+        f"{subject} was counted with {key} {json.dumps(old[key], ensure_ascii=False)}, "
+        f"and now has {json.dumps(new[key], ensure_ascii=False)}."
+        for subject, old, new in pairs
+        for key in old
+        if key in new and old[key] != new[key]
+    ]
+    if differences:
+        raise Mismatch(differences)
+
+
+def written_half_life(spec: ModelSpec) -> float | str | None:
+    if isinstance(spec.half_life, timedelta):
+        return f"{spec.half_life.total_seconds():f}".rstrip("0").rstrip(".") + "s"
+    return spec.half_life
+
+
+def _defining(spec: ModelSpec) -> dict[str, Any]:
+    labels = spec.labels and sorted(map(fold, spec.labels))
+    return {"method": spec.method, "half_life": written_half_life(spec), "labels": labels}
+
+
+def _field_defining(field: FieldSpec, spec: ModelSpec) -> dict[str, Any]:
+    defining = field.model_dump(mode="json")
+    if spec.method != "textbook":
+        defining.pop("likelihood", None)
+    if values := defining.get("values"):
+        defining["values"] = sorted(set(values if defining["case_sensitive"] else map(fold, values)))
+    return defining
