@@ -18,9 +18,11 @@ ROOM = 1 << 13  # bytes for the arrays' descriptions
 
 def bind(kernel: Any, parts: tuple[Any, ...], others: tuple[Any, ...]) -> Callable[..., Any]:
     """A bare kernel, given a pointer to `parts` as its first argument. The others are trusted to have these types."""
-    room = np.empty(ROOM, np.uint8)
-    _storer(kernel.__module__)(room, parts)
-    bound = partial(kernel.compile((Address(numba.typeof(parts)), *others)), room.ctypes.data)
+    room, store = np.empty(ROOM, np.uint8), _storer(kernel.__module__)
+    store(room, parts)
+    # The call has worked out their type already, which takes `typeof` a millisecond.
+    kind = store.signatures[0][1] if len(store.signatures) == 1 else numba.typeof(parts)
+    bound = partial(_entry(kernel, kind, others), room.ctypes.data)
     vars(bound)["kept_alive"] = room, parts
     return bound
 
@@ -48,7 +50,12 @@ def _address_in(_: Any, room: Any, parts: Any) -> Any:
 
 
 @cache
-def _storer(module: str) -> Callable[[Bytes, Any], None]:
+def _entry(kernel: Any, kind: Any, others: tuple[Any, ...]) -> Any:
+    return kernel.compile((Address(kind), *others))
+
+
+@cache
+def _storer(module: str) -> Any:
     """There is one for each bound kernel's module, since that is what knows the types of the parts."""
 
     def store(room: Bytes, parts: Any) -> None:

@@ -20,7 +20,8 @@ ROWS, ENOUGH_TEXT = 1024, 1 << 16
 
 SOUND, NO_FIELDS, UNCONVERTED, TOO_LONG, TOO_LARGE, UNDECLARED = range(6)  # an event's faults
 FAULT, CULPRIT, BOUNDS = range(3)  # the columns of Cells.rows; the culprit is the field at fault
-CONVERTER, ALWAYS = range(2)  # the columns of a field's conversion
+# The columns of a field's conversion: its converter, the same with a memory, and whether even text goes through it.
+CONVERTER, REMEMBERING, ALWAYS = range(3)
 
 
 class Cells(NamedTuple):
@@ -89,8 +90,10 @@ def _copy_text(value: Object, conversion: Ints, text: Letters, at: int, limit: i
     """Return whether the value could be made text, and its length. One that would reach the limit is not copied."""
     if value == ABSENT or value == py.none():
         return True, 0
-    plain = py.type_of(value) == py.str_type() and not conversion[ALWAYS]
-    string = value if plain else py.PyObject_CallOneArg(conversion[CONVERTER], value)
+    kind = py.type_of(value)
+    plain = kind == py.str_type() and not conversion[ALWAYS]
+    recurs = kind in (py.int_type(), py.bool_type(), py.float_type())
+    string = value if plain else py.PyObject_CallOneArg(conversion[REMEMBERING if recurs else CONVERTER], value)
     if not string:
         return False, 0
     length = py.PyUnicode_GetLength(string)

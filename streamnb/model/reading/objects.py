@@ -51,6 +51,7 @@ PyUnicode_AsUCS4 = _function("PyUnicode_AsUCS4", 4)
 PyUnicode_GetLength = _function("PyUnicode_GetLength", 1)
 
 none = _constant("_Py_NoneStruct")
+bool_type = _constant("PyBool_Type")
 dict_type, float_type = _constant("PyDict_Type"), _constant("PyFloat_Type")
 int_type, str_type = _constant("PyLong_Type"), _constant("PyUnicode_Type")
 

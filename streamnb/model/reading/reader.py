@@ -4,7 +4,7 @@ import math
 import pkgutil
 from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from itertools import islice
 from numbers import Real
 from typing import Any
@@ -22,6 +22,7 @@ from streamnb.model.reading.paths import Paths, value_at
 from streamnb.model.spec import Category, Custom, FieldSpec, Number
 from streamnb.model.values import is_missing, quoted, spell
 
+Converter = Callable[[Any], str | float]
 Extractor = Callable[[Any], Iterable[str]]
 
 NUMBERS = str, float, Real, Decimal
@@ -35,9 +36,7 @@ class Reader:
         numbers = sum(isinstance(field, Number) for field in fields.values())
         texts = len(fields) - numbers
         self.cells, self.event = Cells.empty(texts, numbers), EventFeatures.empty(len(fields))
-        self._paths, self._converters = Paths(self.names), list(map(_converter, self.names, self.fields.values()))
-        custom = [isinstance(field, Custom) for field in self.fields.values()]
-        self._conversions = np.array(list(zip(map(id, self._converters), custom, strict=True)), np.int64)
+        self._paths, self._conversions = Paths(self.names), list(map(_conversion, self.names, self.fields.values()))
 
         layout = lay_out(self.fields, textbook=textbook)
         self.alphabets = alphabets(frozenset(layout.fields["alphabet"][:texts].tolist()))
@@ -49,7 +48,7 @@ class Reader:
 
     def load_extractors(self) -> None:
         """Otherwise each is imported on first use, so that looking into a snapshot runs no code that it names."""
-        for converter in self._converters:
+        for converter in (conversion[0] for conversion in self._conversions):
             if isinstance(converter, _Extraction):
                 _ = converter.extractor
 
@@ -84,7 +83,8 @@ class Reader:
 
     @cached_property
     def _fill(self) -> Callable[..., int]:
-        return filler(self._paths.table, self._conversions, self.cells)
+        conversions = [(id(converter), id(remembering), always) for converter, remembering, always in self._conversions]
+        return filler(self._paths.table, np.array(conversions, np.int64), self.cells)
 
     def _declared_points(self, field: FieldSpec, alphabet: int, seed: np.uint64) -> Floats:
         if isinstance(field, Category) and field.values:
@@ -93,10 +93,13 @@ class Reader:
         return np.array(field.edges if isinstance(field, Number) and field.edges else (), np.float64)
 
 
-def _converter(name: str, field: FieldSpec) -> Callable[[Any], str | float]:
+def _conversion(name: str, field: FieldSpec) -> tuple[Converter, Converter, bool]:
+    """Categories often come as the same few numbers, so their spellings are remembered."""
     if isinstance(field, Custom):
-        return _Extraction(name, field)
-    return partial(_as_number if isinstance(field, Number) else _as_text, name)
+        extraction = _Extraction(name, field)
+        return extraction, extraction, True
+    converter: Converter = partial(_as_number, name) if isinstance(field, Number) else partial(_as_text, name)
+    return converter, lru_cache(1024, typed=True)(converter), False
 
 
 def _as_text(name: str, value: object) -> str:
