@@ -1,6 +1,7 @@
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -121,3 +122,11 @@ def test_a_correction_with_no_time_is_refused_alone():
         classifier.learn_many(events)
     assert {row: problem.cause for row, problem in refusal.value.problems.items()} == {1: "refused_correction"}
     assert classifier.summary().classes == {"x": 1, "z": 1}
+
+
+@pytest.mark.parametrize("odd", [{"total": np.timedelta64(1, "D")}, {"size": Fraction(10**400)}])
+def test_a_value_that_cannot_be_converted_is_a_bad_event_like_any_other(odd):
+    classifier = Classifier({"total": "number", "size": "category"})
+    with pytest.raises(BadEvents) as refusal:
+        classifier.learn_many([odd, {"total": 1}], ["a", "b"])
+    assert (list(refusal.value.problems), classifier.learned) == ([0], 1)

@@ -127,3 +127,26 @@ def test_a_bad_value_teaches_nothing_and_spares_its_neighbours(value, cause, wor
 def test_two_broken_values_do_not_make_one_event():
     learned = make_engine().learn(make_records([b'{"text": "a",', b'"label": "ham"}']), mixed=False)
     assert (learned.taught, len(learned.answers.problems)) == (0, 2)
+
+
+@pytest.mark.parametrize(
+    "place", ["id", "label", "previous_label", "at", "text", "size", "total", "parts", "__deleted"]
+)
+def test_the_deepest_value_that_can_be_read_stops_nothing_wherever_it_is(place):
+    fields = (
+        'size = "category"\ntotal = "number"\nparts = { kind = "custom", extractor = "tests.test_engine:two_parts" }'
+    )
+    settings = '[event]\ntime = "at"\n[model]\nmethod = "weighted"\nhalf_life = "1d"\n[output]\nexplain = 9'
+    lessons = [lesson | {"at": 1_700_000_000, "parts": "x"} for lesson in LESSONS]
+    engine = taught(lessons, f"{FIELDS}{fields}\n{settings}")
+    rest = json.dumps({key: value for key, value in lessons[0].items() if key != place})[1:]
+    records = make_records([f'{{"{place}": {"[" * 1020}{"]" * 1020}, {rest}'.encode(), lessons[1]])
+
+    learned = engine.learn(records, mixed=False)
+    assert learned.taught + len(learned.answers.problems) == 2
+    answers = engine.answer(records, labelled=False, unlabelled=True).answers
+    assert len(answers.predictions) + len(answers.problems) == 2
+
+
+def two_parts(value):
+    return ["one", "two"]

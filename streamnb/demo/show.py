@@ -13,7 +13,7 @@ from rich.text import Text
 from streamnb.demo.stage import Stage
 from streamnb.files.lines import Piece, printable
 from streamnb.model.reading.paths import value_at
-from streamnb.model.values import fold, spell
+from streamnb.model.values import fold, shown, spell
 from streamnb.settings.load import Settings
 from streamnb.wire.events import EventReader
 from streamnb.wire.registry import Registry
@@ -44,8 +44,8 @@ def cards(pieces: Iterable[Piece], settings: Settings, tally: Counter[str]) -> I
             if len(value) > ROUND_BYTES:
                 tally["unusable"] += 1
                 continue
-            shown = (value_at(events.objects[at], field) for field in fields[:4])
-            yield Card(value, label, " · ".join(str(part)[:100] for part in shown if part is not None))
+            parts = (value_at(events.objects[at], field) for field in fields[:4])
+            yield Card(value, label, " · ".join(shown(part, 100) for part in parts if part is not None))
 
 
 def _sent(row: object, settings: Settings) -> bytes:

@@ -23,6 +23,7 @@ from streamnb.kafka.lifetime import Lifetime
 from streamnb.kafka.outbox import Outbox
 from streamnb.kafka.packing import pack, with_trace_headers_only
 from streamnb.kafka.unpacking import Fetched, unpack
+from streamnb.model.reading.paths import column
 from streamnb.records import Column, Records
 from streamnb.settings import kafka
 from streamnb.settings.events import RegistrySettings
@@ -117,6 +118,6 @@ def internal_records(keys: Sequence[bytes | None], values: Sequence[bytes | None
 def warm_up() -> None:
     """Runs every kernel once, so that no partition waits on this replica while they compile or load."""
     records = replace(internal_records([b"1"], [b"-"]), headers=Column.of([with_header(None, "b3", b"1")]))
-    decode(records, Registry(RegistrySettings()))
+    column(decode(records, Registry(RegistrySettings())).objects, "id")
     unpack("", 0, 0, b"")
     next(pack(with_trace_headers_only(records), 1000))

@@ -109,7 +109,8 @@ def mark(value: float, place: int) -> float:
 
     That settles ties, and lets a plain maximum say where it was. Keeping a sorted list would branch unpredictably.
     """
-    return float(np.int64(np.float64(value).view(np.int64) & ~PLACE_BITS | PLACE_BITS - place).view(np.float64))
+    normal = max(value, 1e-307)  # some libraries make the CPU take anything smaller for zero, place and all
+    return float(np.int64(np.float64(normal).view(np.int64) & ~PLACE_BITS | PLACE_BITS - place).view(np.float64))
 
 
 @step

@@ -16,6 +16,7 @@ from streamnb.model.reading.paths import value_at
 from streamnb.model.reading.reader import Reader
 from streamnb.model.spec import Number
 from streamnb.model.tables import Tables
+from streamnb.model.values import shown
 from streamnb.model.workspace import OF_THE_PRIOR
 
 DECISIVE = 1000.0  # stands for the infinite weight of a feature that rules the rival out
@@ -35,7 +36,7 @@ def explanation(reader: Reader, tables: Tables, event: Mapping[str, Any], featur
     def value(field: int) -> str:
         if fields["kind"][field] == WORDS:
             return f"length {points[field]:.0f}"
-        return f"{value_at(event, reader.names[field])}"[:60]
+        return shown(value_at(event, reader.names[field]))
 
     # A stem is credited to its word, since both point at the same letters.
     for k in np.flatnonzero(trace[:features]).tolist():

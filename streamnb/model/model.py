@@ -174,7 +174,7 @@ class Model:
                 if row == end:
                     end = reader.fill(events, row, problems)
                 stop, row, predicted, features = tables.run(
-                    lessons.table, lessons.codes, facts, figures, row, predicted, learn, ask, explain
+                    lessons.table, lessons.codes, facts, figures, row, predicted, learn, ask, explain > 0
                 )
                 if not stop:
                     continue

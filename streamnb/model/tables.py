@@ -24,6 +24,7 @@ from streamnb.model.workspace import LAST_SERIAL, Workspace
 VOCABULARY_SHARE, DOOR_SHARE = 0.36, 1 / 8
 SAMPLE_SHARE, LEAST_SAMPLE, LARGEST_SAMPLE = 1 / 16, 8 << 20, 32 << 20
 EARLY, QUICK_FIT = 0.8, 512  # how far toward the next refit it may start aside, and a sample too small to be worth that
+LARGEST_COPY = 32 << 20  # a larger vocabulary would take too much memory to copy, and as long as to refit
 FADED = 1e-12  # a count that has decayed below this is forgotten
 
 
@@ -105,6 +106,8 @@ class Tables:
         ):
             return None
         words, old = self.vocabulary, self.fit
+        if cost(words) > LARGEST_COPY:
+            return None
         rows, entries = _copy(words.rows), _copy(words.entries[: words.usage["entries_end"][0]])
         vocabulary = words._replace(rows=rows, entries=entries, usage=words.usage.copy())
         totals, sample = Totals._make(array.copy() for array in self.totals), self.sample.copy()

@@ -35,3 +35,11 @@ def fold(text: str) -> str:
 def quoted(value: object) -> str:
     """A short, printable form of a user's value, for an error message."""
     return json.dumps(value[:60], ensure_ascii=False) if isinstance(value, str) else reprlib.repr(value)
+
+
+def shown(value: object, length: int = 60) -> str:
+    """The start of a user's value, unquoted. `str` alone would fail on one that is nested deeply."""
+    try:
+        return str(value)[:length]
+    except RecursionError:
+        return quoted(value)

@@ -12,7 +12,7 @@ import numpy as np
 from streamnb.errors import BadEvent, Cause
 from streamnb.kernels import Flags, Floats, Ints
 from streamnb.model.reading.paths import column, value_at, values_at
-from streamnb.model.values import fold, spell
+from streamnb.model.values import fold, quoted, spell
 from streamnb.records import Records
 from streamnb.settings.events import EventSettings
 from streamnb.wire.envelopes import is_update, open_envelope, open_strings
@@ -204,7 +204,7 @@ class EventReader:
                 try:
                     times[at] = math.nan if stated[at] in (None, "") else seconds(stated[at])
                 except (ValueError, OverflowError):
-                    problem = f'The time in "{place}" is {stated[at]!r:.60}, which is not a time that streamnb reads.'
+                    problem = f'The time in "{place}" is {quoted(stated[at])}, which is not a time that streamnb reads.'
                     remedy = "Write it as 2024-05-31T14:00:00Z, or as seconds or milliseconds since 1970."
                     problems.setdefault(int(events.rows[at]), BadEvent(Cause.WRONG_TYPE, problem, remedy))
         times = self._horizon.cap(times, records.timestamps[events.rows])

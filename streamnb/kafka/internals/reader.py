@@ -10,6 +10,7 @@ from kafka import OffsetAndMetadata, TopicPartition, errors
 from streamnb.kafka.refusals import MissingTopics
 from streamnb.kafka.unpacking import ENOUGH_BYTES, Fetched, unpack
 
+ENOUGH_RECORDS = 40_000  # for one turn, whose answers are all held in memory
 LEAST_FETCH = 64 << 10  # bytes
 
 
@@ -65,11 +66,11 @@ class FetchReader:
 
         After an error, seek every partition: positions may have moved past records that were not returned.
         """
-        arrived, taken, size, behind = self._fetcher._completed_fetches, [], 0, False
-        while arrived and size < ENOUGH_BYTES:
+        arrived, taken, size, count, behind = self._fetcher._completed_fetches, [], 0, 0, False
+        while arrived and size < ENOUGH_BYTES and count < ENOUGH_RECORDS:
             if fetched := self._unpack(fetch := arrived.popleft()):
                 taken.append(fetched)
-                size += len(fetched.records.values.data)
+                size, count = size + len(fetched.records.values.data), count + len(fetched.records)
                 behind |= fetched.next_offset < self.ends[fetch.topic_partition]
         if arrived or (taken and not behind):
             self._news.set()

@@ -15,12 +15,19 @@ def digests(ids: Sequence[Any]) -> Keys:
     try:
         text = "\0".join(ids)
     except TypeError:
-        return digests(["" if id is None else str(id) for id in ids])
+        return digests(list(map(_as_text, ids)))
     if text.count("\0") >= len(ids) > 0:
         return digests([id.replace("\0", " ") for id in ids])
     out = np.empty(len(ids), np.uint64)
     _digest(code_points(text + "\0"), out)
     return out
+
+
+def _as_text(id: object) -> str:
+    try:
+        return "" if id is None else str(id)
+    except (RecursionError, ValueError):  # too deep or too many digits to write, which leaves the event with no id
+        return ""
 
 
 @bare_kernel(gil=True)

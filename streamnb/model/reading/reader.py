@@ -107,7 +107,7 @@ def _as_text(name: str, value: object) -> str:
         if isinstance(value, LISTS):
             return chr(ITEM_END).join(spell(item) for item in value if not is_missing(item))
         return "" if is_missing(value) else spell(value)
-    except (ValueError, TypeError):
+    except (ValueError, TypeError, OverflowError):
         problem = f'Field "{name}" holds {quoted(value)}, which is neither a plain value nor a list of them.'
         raise BadEvent(Cause.WRONG_TYPE, problem, f'Reach into an object with dots, as in "{name}.key".') from None
 
@@ -118,7 +118,7 @@ def _as_number(name: str, value: object) -> float:
     try:
         if isinstance(value, NUMBERS) and not isinstance(value, bool) and math.isfinite(number := float(value)):
             return number
-    except (ValueError, OverflowError):
+    except (ValueError, TypeError, OverflowError):
         pass
     problem = f'Field "{name}" holds {quoted(value)}, which is not a finite number.'
     raise BadEvent(Cause.WRONG_TYPE, problem, "Send a number such as 12.5, or declare the field a category.")
