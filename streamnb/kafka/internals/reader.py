@@ -10,7 +10,8 @@ from kafka import OffsetAndMetadata, TopicPartition, errors
 from streamnb.kafka.refusals import MissingTopics
 from streamnb.kafka.unpacking import ENOUGH_BYTES, Fetched, unpack
 
-ENOUGH_RECORDS = 40_000  # for one turn, whose answers are all held in memory
+# A turn's answers are all held in memory. They leave in fewer requests if they are spread over several partitions.
+ENOUGH_RECORDS, ENOUGH_OF_A_PARTITION = 60_000, 20_000
 LEAST_FETCH = 64 << 10  # bytes
 
 
@@ -27,6 +28,7 @@ class FetchReader:
         self._fetcher, self._cluster, self._states = consumer._fetcher, consumer._cluster, consumer._subscription
         self._max_wait_ms = self._fetcher.config["fetch_max_wait_ms"]
         self._max_bytes = self._fetcher.config["fetch_max_bytes"]
+        self._max_partition_bytes = self._fetcher.config["max_partition_fetch_bytes"]
         self._complete_at = self._answered_at = time.monotonic()
         self._due = 0.0
         self.ends: dict[TopicPartition, int] = {}  # each partition's last stable offset, once it has been fetched
@@ -94,6 +96,8 @@ class FetchReader:
         fetched = unpack(partition.topic, partition.partition, fetch.fetched_offset, reply.records, aborted)
         self._states.assignment[partition].position = OffsetAndMetadata(fetched.next_offset, "", fetched.leader_epoch)
         self._states.move_partition_to_end(partition)  # so that a full partition cannot crowd out the others
+        enough = ENOUGH_OF_A_PARTITION * len(reply.records) // max(len(fetched.records), 1)
+        self._fetcher.config["max_partition_fetch_bytes"] = min(enough, self._max_partition_bytes)
         return fetched
 
     def _fetch(self) -> None:
