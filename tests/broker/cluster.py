@@ -1,4 +1,4 @@
-"""A test's own hands on a cluster. It uses librdkafka, so that it shares no code with what it checks."""
+"""A test's own hands on a cluster. Records go through librdkafka, which shares no code with what it checks."""
 
 import logging
 import time
@@ -6,8 +6,10 @@ import uuid
 from contextlib import closing
 
 import confluent_kafka
-from confluent_kafka import ConsumerGroupTopicPartitions, KafkaException, TopicPartition
+from confluent_kafka import KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource, NewPartitions, NewTopic
+from kafka import KafkaAdminClient
+from kafka.errors import KafkaError
 
 from tests.waiting import eventually
 
@@ -54,14 +56,15 @@ class Cluster:
         return self.admin.list_topics(topic, timeout=60).topics[topic].partitions
 
     def committed(self, group):
-        asked = [ConsumerGroupTopicPartitions(group)]
-        found = self._ask_coordinator(lambda: self.admin.list_consumer_group_offsets(asked, request_timeout=5)[group])
-        return {(partition.topic, partition.partition): partition.offset for partition in found.topic_partitions}
+        found = self._ask_coordinator(lambda admin: admin.list_group_offsets({group: None}))[group]
+        return {tuple(partition): committed.offset for partition, committed in found.items()}
 
     def members(self, group):
-        return self._ask_coordinator(
-            lambda: self.admin.describe_consumer_groups([group], request_timeout=5)[group]
-        ).members
+        def describe(admin):
+            found = admin.describe_groups([group])[group]
+            return None if "Coordinator" in str(found["error"]) else found
+
+        return self._ask_coordinator(describe)["members"]
 
     def producer(self, **options):
         options = {name.replace("_", "."): value for name, value in options.items()}
@@ -100,16 +103,14 @@ class Cluster:
         return messages
 
     def _ask_coordinator(self, ask):
-        """After a failover, a client may go on asking the old coordinator for ever. A new one finds the right one."""
+        """Through a new kafka-python client: after a failover, librdkafka's may ask the old coordinator, or crash."""
 
         def attempt():
-            try:
-                return ask().result(60)
-            except KafkaException:
-                self.admin = AdminClient(self.options)
-                raise
+            timeouts = {"bootstrap_timeout_ms": 5000, "request_timeout_ms": 5000}
+            with KafkaAdminClient(bootstrap_servers=list(self.brokers), **timeouts) as admin:
+                return ask(admin)
 
-        return eventually(attempt, ignoring=KafkaException)
+        return eventually(attempt, ignoring=KafkaError)
 
     def _wait_for_leaders(self, topic, count):
         eventually(lambda: sum(partition.leader >= 0 for partition in self.partitions(topic).values()) == count)

@@ -136,12 +136,7 @@ class Storm:
     def freeze_at(self, step):
         """It wakes with a turn in hand, after its partitions have gone to others."""
         victim = self._strike("freeze", step)
-
-        def is_evicted():
-            with suppress(KafkaException):
-                return len(self.deployment.cluster.members(self.deployment.group)) < self.count
-
-        eventually(is_evicted)
+        eventually(lambda: len(self.deployment.cluster.members(self.deployment.group)) < self.count)
         time.sleep(1.5)
         victim.process.send_signal(signal.SIGCONT)
 

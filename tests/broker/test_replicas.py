@@ -22,7 +22,7 @@ def test_a_commit_in_doubt_neither_loses_nor_doubles(deploy):
 def test_a_stopped_replica_leaves_the_group_at_once(deploy):
     site = deploy(settings={"kafka.client.session_timeout_ms": 300_000})
     first, second = site.embed().serving(), site.embed().serving()
-    assert len({member.group_instance_id for member in site.cluster.members(site.group)}) == 2
+    assert len({member["group_instance_id"] for member in site.cluster.members(site.group)}) == 2
 
     first.stop()
     site.ask(10)
