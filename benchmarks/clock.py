@@ -13,6 +13,8 @@ from typing import NamedTuple, TypeVar
 
 from threadpoolctl import threadpool_limits
 
+from streamnb.kafka.allocator import keep_freed_buffers
+
 Item = TypeVar("Item")
 FIRST_BATCH, LARGEST_BATCH = 320, 20_000
 
@@ -24,7 +26,8 @@ class Spent(NamedTuple):
 
 @contextmanager
 def undisturbed() -> Iterator[None]:
-    """No contender pays for idle threads that spin, or for collections that walk the benchmark's own objects."""
+    """No contender pays for idle threads that spin, for collections, or for memory that is given back after a batch."""
+    keep_freed_buffers()
     gc.disable()
     try:
         with threadpool_limits(1):

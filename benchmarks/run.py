@@ -45,8 +45,8 @@ WORKLOADS = [
     Workload("waimai (Chinese)", "waimai", 1_000_000),
     Workload("long text", "long text", 100_000),
     Workload("1,000 classes", "1,000 classes", 400_000),
-    Workload("sms, learning only", "sms", 1_000_000, label_every=1),
-    Workload("sms, one label in ten", "sms", 1_000_000, label_every=10),
+    Workload("sms, learning only", "sms", 3_000_000, label_every=1),
+    Workload("sms, one label in ten", "sms", 2_000_000, label_every=10),
     Workload("sms, one record per batch", "sms", 1_000_000, batches=Batches(one_record=True)),
     Workload("sms, zstd", "sms", 1_000_000, batches=Batches(zstd=True)),
     Workload("sms, zstd, one record per batch", "sms", 600_000, batches=Batches(one_record=True, zstd=True)),
@@ -115,7 +115,7 @@ class Race:
             return min((metric(address, "streamnb_learned_total") - history) * self.label_every, self.events)
 
         with self.workers.working(STREAMNB, job, listen=address) as process, self.broker.commits(job) as committed:
-            first = pace(watch(process, read, self.events, math.inf, every=0.05))
+            first = pace(watch(process, read, self.events, math.inf, every=0.2))  # the worker pays for each look
             if self.label_every == 1:
                 return first
             second = pace(watch(process, lambda: sum(committed()), self.events, math.inf, every=0.02))

@@ -17,6 +17,7 @@ from confluent_kafka import Consumer, Producer
 
 from benchmarks.broker.job import Job
 from benchmarks.peers.peer import Peer, fastest
+from streamnb.kafka.allocator import keep_freed_buffers
 
 FIRST_BATCH, LARGEST_BATCH = 200, 20_000
 LONGEST_TURN = 0.5  # CPU-seconds; batches grow until they take this long
@@ -61,6 +62,7 @@ def main(name: str, job_file: str) -> None:
     job: Job = pickle.loads(Path(job_file).read_bytes())
     peer, stopping = fastest(name, job.stream), Event()
     signal.signal(signal.SIGTERM, lambda *_: stopping.set())
+    keep_freed_buffers()  # as streamnb does
     gc.freeze()
     gc.set_threshold(1_000_000)  # a batch's objects have no cycles, so collecting them is wasted time
     serve(peer, job, stopping)

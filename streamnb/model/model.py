@@ -112,15 +112,16 @@ class Model:
         if top < 0 or explain < 0:
             raise ValueError(NEGATIVE)
         problems: dict[int, BadEvent] = {}
-        with self._lock:
-            names = self._labels.names
+        self._lock.acquire()  # half the time of `with`
+        try:
+            names, lessons = self._labels.names, self._no_lessons
             facts, figures, flat_facts, flat_figures = self._one_line(top if 0 < top < len(names) else len(names) or 1)
-            _, because = self._go_through(
-                [event], self._no_lessons, facts, figures, problems, False, UNLABELLED, explain
-            )
+            _, because = self._go_through([event], lessons, facts, figures, problems, False, UNLABELLED, explain)
             if problems:
                 raise problems[0]
             return names, flat_facts.tolist(), flat_figures.tolist(), because[0] if because else []
+        finally:
+            self._lock.release()
 
     def refit_ahead(self) -> None:
         """If a refit will soon be due, start it on another thread, so that no prediction need wait for it."""
@@ -212,7 +213,7 @@ def _results(predictions: int, listed: int) -> tuple[Ints, Floats]:
     return np.empty((predictions, RANKS + listed), np.int64), np.empty((predictions, RANKS + listed))
 
 
-def _one_line(listed: int) -> tuple[Ints, Floats, Any, Any]:
-    """Tables for one prediction, and views of them, which turn into lists in half the time."""
+def _one_line(listed: int) -> tuple[Ints, Floats, Ints, Floats]:
+    """Tables for one prediction, and their only lines."""
     facts, figures = _results(1, listed)
-    return facts, figures, facts[0].data, figures[0].data
+    return facts, figures, facts[0], figures[0]

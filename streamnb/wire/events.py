@@ -150,7 +150,8 @@ class EventReader:
         """None for each label that is blank or a placeholder. The model judges the rest."""
         if _unless_all_none(labels) is None:
             return None
-        labels = [None if type(label) is str and not label.strip() else label for label in labels]
+        if _has_blanks(labels):
+            labels = [None if type(label) is str and not label.strip() else label for label in labels]
         if self._placeholders:
             kinds, is_placeholder = (str, int, float, bool), self._is_placeholder
             labels = [None if type(label) in kinds and is_placeholder(label) else label for label in labels]
@@ -212,6 +213,14 @@ class EventReader:
             problem = "The event has no time, or one in the future, and a half-life by time needs it."
             problems.setdefault(row, BadEvent(Cause.WRONG_TYPE, problem, "Give it one, where [event] time says."))
         return np.nan_to_num(times)
+
+
+def _has_blanks(labels: list[Any]) -> bool:
+    """It may say so when there are none. Labels are few, so looking at each distinct one is much the quicker."""
+    try:
+        return any(type(label) is str and not label.strip() for label in set(labels))
+    except TypeError:
+        return True
 
 
 def _unless_all_none(items: list[Any]) -> list[Any] | None:

@@ -106,10 +106,13 @@ def add_counts(vocabulary: Vocabulary, slots: Ints, label: int, weight: float, s
         row = vocabulary.rows[np.uint64(slots[k])]
         entry = vocabulary.entries[np.uint64(_entry(vocabulary, slots[k], label))]
         count, total = entry.count, row.total
-        entry.count = now = settled(count, weight)
-        row.total = whole = settled(total, max(now, 0.0) - max(count, 0.0))
-        if (whole > 0) != (total > 0):
-            seen[row.view_id] += 1 if whole > 0 else -1
+        if weight > 0 and count >= 0:  # nearly always, and then nothing can cancel
+            entry.count, row.total = count + weight, total + weight
+        else:
+            entry.count = settled(count, weight)
+            row.total = settled(total, max(entry.count, 0.0) - max(count, 0.0))
+        if (row.total > 0) != (total > 0):
+            seen[row.view_id] += 1 if row.total > 0 else -1
         mass[row.view_id] += weight
 
 
