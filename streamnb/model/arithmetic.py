@@ -23,10 +23,10 @@ _unordered: Callable[[Callable[..., float]], Callable[..., float]] = numba.njit(
 )
 
 
-def aligned(count: int, dtype: DTypeLike) -> NDArray[Any]:
-    """Zeros that start on a cache line, so that no item or row straddles two. Pages cost nothing until written."""
+def aligned(count: int, dtype: DTypeLike, make: Callable[..., NDArray[Any]] = np.zeros) -> NDArray[Any]:
+    """An array that starts on a cache line, so that no item or row straddles two. Pages cost nothing until written."""
     size = count * np.dtype(dtype).itemsize
-    room = np.zeros(size + 64, np.uint8)
+    room = make(size + 64, np.uint8)
     return room[-room.ctypes.data % 64 :][:size].view(dtype)
 
 

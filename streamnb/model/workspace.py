@@ -69,7 +69,7 @@ class Workspace(NamedTuple):
             pooled=np.zeros(fields, POOLED),
             share=np.zeros(views),
             tally=np.empty(views, np.int64),
-            cache=aligned(places * width, np.float32).reshape(places, width),
+            cache=aligned(places * width, np.float32, np.empty).reshape(places, width),
             numbers=np.empty(places),
             found=np.empty(features, FOUND),
             places=np.empty(features, np.int64),

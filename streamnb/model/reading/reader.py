@@ -37,6 +37,8 @@ class Reader:
         texts = len(fields) - numbers
         self.cells, self.event = Cells.empty(texts, numbers), EventFeatures.empty(len(fields))
         self._paths, self._conversions = Paths(self.names), list(map(_conversion, self.names, self.fields.values()))
+        addresses = [(id(converter), id(remembering), always) for converter, remembering, always in self._conversions]
+        self._fill = filler(self._paths.table, np.array(addresses, np.int64), self.cells)
 
         layout = lay_out(self.fields, textbook=textbook)
         self.alphabets = alphabets(frozenset(layout.fields["alphabet"][:texts].tolist()))
@@ -80,11 +82,6 @@ class Reader:
         if fault == TOO_LARGE:
             return BadEvent(Cause.PAST_LIMIT, f"{holds}, which is beyond ±{limits.MAX_MAGNITUDE}.", "Scale it down.")
         return BadEvent(Cause.UNDECLARED_VALUE, f"{holds}, which is not declared.", "Add it to the field's values.")
-
-    @cached_property
-    def _fill(self) -> Callable[..., int]:
-        conversions = [(id(converter), id(remembering), always) for converter, remembering, always in self._conversions]
-        return filler(self._paths.table, np.array(conversions, np.int64), self.cells)
 
     def _declared_points(self, field: FieldSpec, alphabet: int, seed: np.uint64) -> Floats:
         if isinstance(field, Category) and field.values:

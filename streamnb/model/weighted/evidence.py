@@ -125,8 +125,9 @@ def feature_evidence(
 def length_evidence(space: Workspace, view: int, weights: Floats, out: Singles, apart: int) -> None:
     """It is the same for each of a view's known features, so it is added once for them all."""
     lengths, target, weight = space.by_view[view], out[LENGTH * apart], weights[LENGTH] * space.tally[view]
+    weight *= space.share[view]
     for c in range(len(lengths)):
-        target[c] += weight * space.share[view] * lengths[c]
+        target[c] += weight * lengths[c]
 
 
 @step
