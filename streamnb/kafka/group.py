@@ -175,7 +175,8 @@ class Group:
             start = starts[partition]
             if (offset := offsets.get(partition, start)) < start:
                 self._gap(
-                    partition, f"lost its offsets {offset} to {start - 1}, which expired before they were answered."
+                    partition,
+                    f"Offsets {offset} to {start - 1} of {_name(partition)} expired before they were answered.",
                 )
             self.positions[partition] = max(offset, start)
             if offsets.get(partition, -1) < start or any(partition == lost for lost, _ in self._tails):
@@ -183,7 +184,7 @@ class Group:
             self._consumer.seek(partition, self.positions[partition])
         self.member = member
         self._life.news.set()
-        log.info("Reading partitions", offsets={f"{p.topic}[{p.partition}]": at for p, at in self.positions.items()})
+        log.info("Reading partitions", offsets={_name(p): at for p, at in self.positions.items()})
         return True
 
     def _begin_at_the_end(self, topic: str, owned: list[TopicPartition]) -> bool:
@@ -211,11 +212,13 @@ class Group:
         ends |= {partition: at.offset for partition, at in diverged.items() if at}
         for partition, offset in self._life.patiently(lambda: self._committed(partitions)).items():
             if offset > ends[partition]:
-                self._gap(partition, f"has lost its offsets from {ends[partition]} on, but {offset} is committed.")
+                self._gap(
+                    partition,
+                    f"{_name(partition)} has lost its offsets from {ends[partition]} on, but {offset} is committed.",
+                )
                 self._tails[partition, offset] = ends[partition]
 
-    def _gap(self, partition: TopicPartition, what_happened: str) -> None:
-        problem = f"{partition.topic}[{partition.partition}] {what_happened}"
+    def _gap(self, partition: TopicPartition, problem: str) -> None:
         if partition.topic in self._lossless:
             raise Gap(problem, "Start again with --accept-gap to go on with the events that remain.")
         log.warning("Going on after a gap", gap=problem)
@@ -226,3 +229,7 @@ class Group:
 
     def _mark(self, topic: str) -> str:
         return f"topic {id}" if (id := self._shapes[topic].id) else ""
+
+
+def _name(partition: TopicPartition) -> str:
+    return f"{partition.topic}[{partition.partition}]"
