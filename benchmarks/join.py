@@ -120,11 +120,12 @@ def tables(plan: Plan) -> Iterator[Table]:
         f"One `streamnb join` with a default label, on one broker. Events have {len(next(events(1)))} bytes or so and "
         "random ids. CPU time is the process's, with its start and its store's compactions; memory is its peak so far.",
     )
-    for count in (plan.size(EVENTS) // 10, plan.size(EVENTS)) if plan.wants("join") else ():
-        (folder := plan.scratch / f"join-{count}").mkdir()
-        with LocalKafka(folder / "kafka") as kafka:
-            for row in _measure(Cluster(kafka.brokers), folder, count):
-                table.add(row)
+    if plan.wants("join"):
+        for count in (plan.size(EVENTS) // 10, plan.size(EVENTS)):
+            (folder := plan.scratch / f"join-{count}").mkdir()
+            with LocalKafka(folder / "kafka") as kafka:
+                for row in _measure(Cluster(kafka.brokers), folder, count):
+                    table.add(row)
     yield table
 
 

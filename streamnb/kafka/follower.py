@@ -12,6 +12,7 @@ from streamnb.kafka.findings import Findings
 from streamnb.kafka.internals.reader import FetchReader, TopicShape
 from streamnb.kafka.lifetime import Lifetime
 from streamnb.kafka.refusals import Gap, passes
+from streamnb.kafka.topics import partition_name
 from streamnb.kafka.unpacking import Fetched
 from streamnb.settings.kafka import KafkaSettings
 from streamnb.snapshots.progress import Generation, Progress
@@ -107,7 +108,7 @@ class Follower:
         for topic, shape in shapes.items():
             self._meet(topic, shape, {p: start for p, start in starts.items() if p.topic == topic})
         for partition in partitions:
-            where, offset = f"{partition.topic}[{partition.partition}]", self.offset(partition)
+            where, offset = partition_name(partition), self.offset(partition)
             if offset < starts[partition]:
                 self._gap(f"Offsets {offset} to {starts[partition] - 1} of {where} are gone, and no snapshot has them.")
                 offset = starts[partition]
@@ -152,7 +153,7 @@ class Follower:
         times = dict.fromkeys(starts, max(round(since * 1000), 0))
         found = self._life.patiently(lambda: self._consumer.offsets_for_times(times))
         offsets = {p: min(found[p].offset, ends[p]) if found[p] else ends[p] for p in starts}
-        if unsure := [f"{p.topic}[{p.partition}]" for p in starts if offsets[p] == starts[p] > 0]:
+        if unsure := [partition_name(p) for p in starts if offsets[p] == starts[p] > 0]:
             log.warning("Nothing from before --until is retained, so later labels may be gone too", partitions=unsure)
         return offsets
 

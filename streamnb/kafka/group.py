@@ -18,6 +18,7 @@ from streamnb.kafka.internals.membership import Membership
 from streamnb.kafka.internals.reader import FetchReader, TopicShape
 from streamnb.kafka.lifetime import Lifetime
 from streamnb.kafka.refusals import Gap, passes
+from streamnb.kafka.topics import partition_name
 from streamnb.kafka.unpacking import Fetched
 from streamnb.records import Records
 from streamnb.settings.kafka import KafkaSettings
@@ -174,17 +175,15 @@ class Group:
         for partition in owned:
             start = starts[partition]
             if (offset := offsets.get(partition, start)) < start:
-                self._gap(
-                    partition,
-                    f"Offsets {offset} to {start - 1} of {_name(partition)} expired before they were answered.",
-                )
+                where = partition_name(partition)
+                self._gap(partition, f"Offsets {offset} to {start - 1} of {where} expired before they were answered.")
             self.positions[partition] = max(offset, start)
             if offsets.get(partition, -1) < start or any(partition == lost for lost, _ in self._tails):
                 self._uncommitted[partition] = self.positions[partition]
             self._consumer.seek(partition, self.positions[partition])
         self.member = member
         self._life.news.set()
-        log.info("Reading partitions", offsets={_name(p): at for p, at in self.positions.items()})
+        log.info("Reading partitions", offsets={partition_name(p): at for p, at in self.positions.items()})
         return True
 
     def _begin_at_the_end(self, topic: str, owned: list[TopicPartition]) -> bool:
@@ -212,10 +211,8 @@ class Group:
         ends |= {partition: at.offset for partition, at in diverged.items() if at}
         for partition, offset in self._life.patiently(lambda: self._committed(partitions)).items():
             if offset > ends[partition]:
-                self._gap(
-                    partition,
-                    f"{_name(partition)} has lost its offsets from {ends[partition]} on, but {offset} is committed.",
-                )
+                where, end = partition_name(partition), ends[partition]
+                self._gap(partition, f"{where} has lost its offsets from {end} on, but {offset} is committed.")
                 self._tails[partition, offset] = ends[partition]
 
     def _gap(self, partition: TopicPartition, problem: str) -> None:
@@ -229,7 +226,3 @@ class Group:
 
     def _mark(self, topic: str) -> str:
         return f"topic {id}" if (id := self._shapes[topic].id) else ""
-
-
-def _name(partition: TopicPartition) -> str:
-    return f"{partition.topic}[{partition.partition}]"

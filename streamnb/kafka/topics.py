@@ -62,6 +62,10 @@ def require(admin: Any, *, read: Collection[str] = (), write: Collection[str] = 
     return topics
 
 
+def partition_name(partition: TopicPartition) -> str:
+    return f"{partition.topic}[{partition.partition}]"
+
+
 def has_committed(admin: Any, group: str, topics: Collection[Topic]) -> bool:
     partitions = [TopicPartition(topic.name, number) for topic in topics for number in range(topic.partitions)]
     offsets = admin.list_group_offsets({group: partitions})[group] if partitions else {}

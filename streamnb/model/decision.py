@@ -3,6 +3,7 @@
 from streamnb.kernels import Floats, Ints, Structs, step
 from streamnb.model.arithmetic import exp, highest, highest_places, mark, total
 from streamnb.model.batch import (
+    ACTUAL,
     ANSWERED,
     CHANCE_OF_ACTUAL,
     CONFIDENCE,
@@ -17,9 +18,8 @@ from streamnb.model.batch import (
 
 @step
 def decide(
-    scores: Floats, marked: Floats, classes: Structs, rules: Structs, known: int, actual: int, facts: Ints,
-    figures: Floats,
-) -> int:  # fmt: skip
+    scores: Floats, marked: Floats, classes: Structs, rules: Structs, known: int, facts: Ints, figures: Floats
+) -> int:
     """Fill in one prediction, turning the scores into probabilities. Return the leading class."""
     best = highest(scores)
     for c in range(len(scores)):
@@ -48,7 +48,7 @@ def decide(
         reason = LOW_CONFIDENCE if reason == ANSWERED and chances[0] < rules[0].min_confidence else reason
     facts[WINNER], facts[REASON] = -1 if reason else leader, reason
     figures[CONFIDENCE] = scores[leader] if whole > 0 else 0.0
-    figures[CHANCE_OF_ACTUAL] = scores[actual] if actual >= 0 else 0.0
+    figures[CHANCE_OF_ACTUAL] = scores[facts[ACTUAL]] if facts[ACTUAL] >= 0 else 0.0
     return leader
 
 

@@ -136,9 +136,7 @@ def _predict(parts: Parts, features: Structs, explain: bool, facts: Ints, figure
             scoring.score(layout, vocabulary, totals, parts.fit, features, points, space)
         if memo.leader >= 0:
             return True
-        leader = decide(
-            space.scores, space.marked, totals.classes, parts.rules, memo.known, facts[ACTUAL], facts, figures
-        )
+        leader = decide(space.scores, space.marked, totals.classes, parts.rules, memo.known, facts, figures)
         if not explain or facts[REASON] not in (ANSWERED, LOW_CONFIDENCE):
             return False
         memo.leader, memo.rival, memo.lead = leader, rival_of(leader, space.scores, totals.classes), 0.0

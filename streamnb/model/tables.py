@@ -98,16 +98,10 @@ class Tables:
 
     def early_refit(self, lock: AbstractContextManager[object]) -> Callable[[], None] | None:
         """When a long refit is nearly due, a function that does it on a copy, and locks only to hand it over."""
-        if (
-            self.textbook
-            or self.sample.used[0] < QUICK_FIT
-            or is_stale(self.totals)
-            or not is_stale(self.totals, EARLY)
-        ):
+        nearly_due = is_stale(self.totals, EARLY) and not is_stale(self.totals)
+        if self.textbook or not nearly_due or self.sample.used[0] < QUICK_FIT or cost(self.vocabulary) > LARGEST_COPY:
             return None
         words, old = self.vocabulary, self.fit
-        if cost(words) > LARGEST_COPY:
-            return None
         rows, entries = _copy(words.rows), _copy(words.entries[: words.usage["entries_end"][0]])
         vocabulary = words._replace(rows=rows, entries=entries, usage=words.usage.copy())
         totals, sample = Totals._make(array.copy() for array in self.totals), self.sample.copy()

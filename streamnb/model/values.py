@@ -1,4 +1,4 @@
-"""Values as producers write them: and the one text that all their spellings share."""
+"""Values as producers write them, and the one text that all their spellings share."""
 
 import json
 import reprlib

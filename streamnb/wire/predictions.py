@@ -65,13 +65,9 @@ class PredictionWriter:
         return Column(out[:at], starts, ends)
 
     def _most_bytes(self, draft: Draft) -> int:
-        count, classes = (
-            len(draft.facts),
-            2 + int(draft.facts.shape[1]) - batch.RANKS,
-        )  # with the winner and the actual one
-        return (
-            count * (FIXED_BYTES + classes * (self._longest + PROBABILITY_BYTES)) + len(draft.ids) + len(draft.because)
-        )
+        classes = 2 + int(draft.facts.shape[1]) - batch.RANKS  # with the winner and the actual one
+        each = FIXED_BYTES + classes * (self._longest + PROBABILITY_BYTES)
+        return len(draft.facts) * each + len(draft.ids) + len(draft.because)
 
 
 def _bytes(text: bytes) -> Bytes:

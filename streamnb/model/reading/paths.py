@@ -38,16 +38,22 @@ class Paths:
 
 def column(events: list[Any], path: str) -> list[Any] | None:
     """Each event's value at the path, with None for one that has none. If none has any, there is no list at all."""
-    values, paths = [None] * len(events), _parsed(path)
-    return values if _fill(id(events), len(values), paths.table, id(values)) else None
+    values, found = _look_up(events, path)
+    return values if found else None
 
 
 def values_at(events: list[Any], path: str) -> list[Any]:
-    return column(events, path) or [None] * len(events)
+    return _look_up(events, path)[0]
 
 
 def value_at(event: Mapping[str, Any], path: str) -> Any:
     return values_at([event], path)[0]
+
+
+def _look_up(events: list[Any], path: str) -> tuple[list[Any], int]:
+    """The values, and how many of them are not None."""
+    values, paths = [None] * len(events), _parsed(path)
+    return values, _fill(id(events), len(values), paths.table, id(values))
 
 
 @lru_cache(1024)

@@ -95,8 +95,11 @@ def _conversion(name: str, field: FieldSpec) -> tuple[Converter, Converter, bool
     if isinstance(field, Custom):
         extraction = _Extraction(name, field)
         return extraction, extraction, True
-    converter: Converter = partial(_as_number, name) if isinstance(field, Number) else partial(_as_text, name)
-    return converter, lru_cache(1024, typed=True)(converter), False
+    if isinstance(field, Number):
+        as_number = partial(_as_number, name)
+        return as_number, as_number, False
+    as_text = partial(_as_text, name)
+    return as_text, lru_cache(1024, typed=True)(as_text), False
 
 
 def _as_text(name: str, value: object) -> str:

@@ -69,8 +69,8 @@ def _add_features(vocabulary: Vocabulary, totals: Totals, fit: Fit, space: Works
     for start in range(0, count, stride):
         found = space.found[start : min(start + stride, count)]
         _make_room(space, len(found))
-        listed, all_cached = _list_cached(found, memo.first_ticket, space.share, space.places, space.shares)
-        if not all_cached:
+        listed = _list_cached(found, memo.first_ticket, space.share, space.places, space.shares)
+        if listed < len(found):
             for k in range(len(found)):
                 known = found[k]
                 if known.ticket < memo.first_ticket:
@@ -80,18 +80,18 @@ def _add_features(vocabulary: Vocabulary, totals: Totals, fit: Fit, space: Works
                         vocabulary, totals, fit, space, known.slot, space.share[known.view_id] if sparse else 1.0, out
                     )
                     known.ticket = vocabulary.rows[known.slot].ticket
-            listed, _ = _list_cached(found, memo.first_ticket, space.share, space.places, space.shares)
+            listed = _list_cached(found, memo.first_ticket, space.share, space.places, space.shares)
         add_rows(sums, space.cache, space.places[:listed], space.shares[:listed])
         credit(space, sums, found[0].feature)
 
 
 @tight_step
-def _list_cached(found: Structs, first_ticket: int, share: Floats, places: Ints, shares: Singles) -> tuple[int, bool]:
+def _list_cached(found: Structs, first_ticket: int, share: Floats, places: Ints, shares: Singles) -> int:
     listed = 0
     for k in range(len(found)):
         places[np.uint64(listed)], shares[np.uint64(listed)] = found[k].ticket - first_ticket, share[found[k].view_id]
         listed += found[k].ticket >= first_ticket
-    return listed, listed == len(found)
+    return listed
 
 
 @step
