@@ -4,6 +4,7 @@ A position is trusted only while every turn since the assignment has been commit
 transaction, every partition goes back to its committed offset.
 """
 
+import math
 import time
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
@@ -66,7 +67,7 @@ class Group:
         self._shapes: dict[str, TopicShape] = {}
         self._tails: dict[tuple[TopicPartition, int], int] = {}  # where to read instead of a lost committed offset
         self._kafka, self._life, self._replica = kafka, life, replica
-        self._settled_at = time.monotonic()
+        self._held_since = math.inf
         self._latest, self._lossless, self._joined = set(latest), lossless, False
         self._consumer = life.patiently(
             lambda: clients.consumer(kafka, group_id=kafka.group, group_instance_id=replica)
@@ -86,6 +87,11 @@ class Group:
     def outage(self) -> str | None:
         return self._reader.outage
 
+    @property
+    def offsets_held_for(self) -> float:
+        """The seconds for which an unfinished transaction has kept this replica from taking up its partitions."""
+        return max(time.monotonic() - self._held_since, 0)
+
     def lag(self, topics: Collection[str]) -> int:
         ends = self._reader.ends
         return sum(max(ends.get(p, 0) - at, 0) for p, at in self.positions.items() if p.topic in topics)
@@ -102,11 +108,13 @@ class Group:
                 self._check_tails(error)
             elif not isinstance(error, errors.UnstableOffsetCommitError):
                 self._life.hold_up("the group", error)
-            elif time.monotonic() > self._settled_at + HANGING_AFTER:  # sooner, the last owner may just be finishing
+            elif self.offsets_held_for > HANGING_AFTER:
                 self._life.hold_up("the group's offsets", HANGING)
+            else:
+                self._held_since = min(self._held_since, time.monotonic())
             return Turn()
         if self.member:
-            self._settled_at = time.monotonic()
+            self._held_since = math.inf
         return turn
 
     def pass_over(self, partition: TopicPartition, offset: int) -> None:

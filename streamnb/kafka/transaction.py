@@ -7,6 +7,7 @@ same id makes the broker settle what the old one left open, so it never matters 
 import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 import structlog
 from kafka import TopicPartition, errors
@@ -16,12 +17,14 @@ from streamnb.kafka import clients, topics
 from streamnb.kafka.group import Group, Turn
 from streamnb.kafka.internals.writer import Wait, Writer
 from streamnb.kafka.lifetime import Lifetime
+from streamnb.kafka.markers import Markers
 from streamnb.kafka.packing import OVERHEAD, pack
 from streamnb.kafka.portions import Portions
 from streamnb.kafka.refusals import passes
 from streamnb.settings.kafka import KafkaSettings
 
 QUIET_COMMITS_EVERY = 0.5  # seconds; offsets with no output are in no hurry
+HELD_TOO_LONG = 5  # seconds; sooner, a transaction that holds the offsets may just be finishing
 MOST_BYTES, LEAST_BYTES = 16 << 20, 1 << 10
 
 log = structlog.get_logger()
@@ -35,10 +38,9 @@ class Transactions:
         self._id = transactional_id(kafka, replica)
         self._limits: dict[str, int] = {}
         self._ceiling = MOST_BYTES  # lowered when a topic refuses what it seemed to allow
-        self._largest, self._committed_at = 0, 0.0
-        self._portions = Portions(group)
+        self._largest, self._committed_at, self._opened_at = 0, 0.0, 0.0
+        self._portions, self._markers = Portions(group), Markers(self._id, kafka.group, outputs)
         self._writer = life.patiently(self._open)
-        self._timeout: float = self._writer.producer.config["transaction_timeout_ms"] / 1000
 
     def room(self, topic: str) -> int:
         """The most bytes of key, value and headers that one record may have."""
@@ -52,35 +54,47 @@ class Transactions:
         """The transaction begins only after the body, so however long that takes, it holds up no reader."""
         self._portions.trim(turn)
         yield turn
+        if self._is_in_doubt():
+            self._replace_writer()
         if not self._group.uncommitted and not turn.outputs:
             return
         began, is_quiet = time.monotonic(), not (turn.outputs or turn.rewound or turn.after_commit)
         if is_quiet and began < self._committed_at + QUIET_COMMITS_EVERY:
             return
         try:
-            self._commit(turn, deadline=began + self._timeout)
+            self._commit(turn, deadline=began + self._writer.timeout)
         except errors.KafkaError as error:
-            self._portions.note_failure(turn, (time.monotonic() - began) / self._timeout)
+            self._portions.note_failure(turn)
             self._undo(error)
             return
         self._group.note_commit()
+        self._markers.note_commit()
         self._committed_at = time.monotonic()
-        self._portions.note_commit(turn, (self._committed_at - began) / self._timeout)
+        self._portions.note_commit(turn, (self._committed_at - began) / self._writer.timeout)
         self._life.vitals.commits += 1
         for action in turn.after_commit:
             action()
-        if self._writer.lost_a_connection:
-            self._replace_writer()  # a request that was sent twice may still arrive, and land in the next transaction
 
     def close(self) -> None:
         self._writer.abandon()
+
+    def _is_in_doubt(self) -> bool:
+        """After a lost connection, a request that was sent twice may still land, and markers may have been lost."""
+        held = min(self._group.offsets_held_for, time.monotonic() - self._opened_at)
+        return self._writer.lost_a_connection or self._markers.are_due(self._writer) or held > HELD_TOO_LONG
 
     def _commit(self, turn: Turn, deadline: float) -> None:
         self._writer.begin()
         steps = [*self._send(turn), self._writer.send_offsets(self._group.uncommitted, self._group.member)]
         for done in steps:  # a failed send does not always fail the transaction, so each is checked
-            self._life.wait(done, deadline)
+            self._life.wait(partial(self._while_connected, done), deadline)
         self._life.wait(self._writer.commit(), deadline)
+
+    def _while_connected(self, done: Wait, seconds: float) -> bool:
+        """A transaction that waited for a broker to come back would decide what the last one left hanging."""
+        if not (is_done := done(seconds)) and self._writer.lost_a_connection:
+            raise errors.KafkaConnectionError("the connection to a broker was lost")
+        return is_done
 
     def _send(self, turn: Turn) -> Iterator[Wait]:
         self._largest = 0
@@ -108,6 +122,7 @@ class Transactions:
     def _open(self) -> Writer:
         with clients.admin(self._kafka) as admin:
             described = topics.require(admin, write=self._outputs)
+            self._markers.recall(admin)
         self._limits = {name: min(topic.max_bytes, self._ceiling) for name, topic in described.items()}
         for name, limit in self._limits.items():
             if limit < LEAST_BYTES:
@@ -115,9 +130,11 @@ class Transactions:
         writer = Writer(clients.producer(self._kafka, transactional_id=self._id))
         try:
             writer.initialise(self._outputs)
+            self._markers.repeat(writer)
         except BaseException:
             writer.abandon()
             raise
+        self._opened_at = time.monotonic()
         return writer
 
 

@@ -29,6 +29,12 @@ class Cluster:
         self._wait_for_leaders(name, partitions)
         return name
 
+    def place(self, topic, brokers):
+        """Create a topic with one partition on each of these brokers, and no copy elsewhere."""
+        shape = NewTopic(topic, len(brokers), replica_assignment=[[broker] for broker in brokers])
+        self.admin.create_topics([shape])[topic].result(60)
+        self._wait_for_leaders(topic, len(brokers))
+
     def delete(self, topic):
         self.admin.delete_topics([topic])[topic].result(60)
         eventually(lambda: not self.partitions(topic))

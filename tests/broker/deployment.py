@@ -131,9 +131,9 @@ class Embedded:
 
 
 class Deployment:
-    def __init__(self, cluster, folder, partitions=2, settings=None, topic_settings=None, create=True):
+    def __init__(self, cluster, folder, partitions=2, settings=None, topic_settings=None, create=True, group=None):
         self.cluster, self.folder, self.partitions, self.workers = cluster, folder, partitions, []
-        self.group = f"g{uuid.uuid4().hex[:10]}"
+        self.group = group or f"g{uuid.uuid4().hex[:10]}"
         self.topics = [f"{self.group}.{name}" for name in ("labels", "events", "predictions", "dead")]
         self.labels, self.events, self.predictions, self.dead = self.topics
         for topic in self.topics if create else ():

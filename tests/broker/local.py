@@ -49,16 +49,25 @@ def fetch_jars():
 
 
 class LocalKafka:
-    """Brokers are numbered from 0, and each is a controller too.
+    """Brokers are numbered from 0. Each is a controller too, or only the first so many `controllers`.
 
     `listeners` maps the names of further listeners to their protocols; `address(name)` says where one listens.
     `settings` go into each broker's properties, and `format_options` to the tool that prepares its storage.
     """
 
     def __init__(
-        self, folder, brokers=1, *, port=None, listeners=None, settings=None, format_options=(), jvm=SMALL_JVM
+        self,
+        folder,
+        brokers=1,
+        *,
+        controllers=None,
+        port=None,
+        listeners=None,
+        settings=None,
+        format_options=(),
+        jvm=SMALL_JVM,
     ):
-        self.folder = Path(folder)
+        self.folder, self.controllers = Path(folder), range(controllers or brokers)
         self.protocols = {"PLAINTEXT": "PLAINTEXT", "CONTROLLER": "PLAINTEXT", **(listeners or {})}
         self.settings = settings or {}
         self.format_options = format_options
@@ -122,13 +131,14 @@ class LocalKafka:
         raise RuntimeError(f"Broker {node} did not start:\n{(self.folder / f'{node}.log').read_text()[-3000:]}")
 
     def _format(self, node):
-        copies = len(self.ports)
+        copies, controls = len(self.ports), node in self.controllers
+        listeners = [name for name in self.protocols if controls or name != "CONTROLLER"]
         settings = {
-            "process.roles": "broker,controller",
+            "process.roles": "broker,controller" if controls else "broker",
             "node.id": node,
-            "controller.quorum.voters": ",".join(f"{n}@{self.address('CONTROLLER', n)}" for n in range(copies)),
+            "controller.quorum.voters": ",".join(f"{n}@{self.address('CONTROLLER', n)}" for n in self.controllers),
             "controller.listener.names": "CONTROLLER",
-            "listeners": ",".join(f"{name}://{self.address(name, node)}" for name in self.protocols),
+            "listeners": ",".join(f"{name}://{self.address(name, node)}" for name in listeners),
             "listener.security.protocol.map": ",".join(map(":".join, self.protocols.items())),
             "log.dirs": self.folder / str(node),
             "log.cleaner.dedupe.buffer.size": 8 << 20,

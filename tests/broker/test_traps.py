@@ -205,16 +205,37 @@ def test_a_member_that_waits_for_a_siblings_start_has_nothing_to_commit(deploy):
         assert (waiting.member, waiting.uncommitted) == (None, {})
 
 
-def test_offsets_that_a_transaction_never_lets_go_of_are_waited_for_and_named(deploy, monkeypatch):
-    monkeypatch.setattr("streamnb.kafka.group.HANGING_AFTER", 0)
-    site = deploy()
-    site.teach(10)
-    site.ask(5)
-    holder = site.cluster.producer(transactional_id=f"{site.group}-holder")
+def hold_offsets(site, transactional_id):
+    holder = site.cluster.producer(transactional_id=transactional_id, transaction_timeout_ms=600_000)
     with closing(confluent_kafka.Consumer(site.cluster.options | {"group.id": site.group})) as outsider:
         holder.begin_transaction()
         pending = [confluent_kafka.TopicPartition(site.events, 0, 1)]
         holder.send_offsets_to_transaction(pending, outsider.consumer_group_metadata(), 60)
+    return holder
+
+
+def test_offsets_held_under_the_replicas_own_id_are_freed_though_no_connection_was_lost(deploy, monkeypatch):
+    monkeypatch.setattr("streamnb.kafka.transaction.HELD_TOO_LONG", 0.5)
+    site = deploy(settings={"kafka.replica": "r"})
+    site.teach(10)
+    site.ask(5)
+    holders, poll = [], Group.poll
+
+    def poll_once_held(group):
+        holders[:] = holders or [hold_offsets(site, f"{site.group}.r")]
+        return poll(group)
+
+    monkeypatch.setattr(Group, "poll", poll_once_held)
+    site.embed().serving()
+    site.finish()
+
+
+def test_offsets_that_another_transaction_never_lets_go_of_are_waited_for_and_named(deploy, monkeypatch):
+    monkeypatch.setattr("streamnb.kafka.group.HANGING_AFTER", 0)
+    site = deploy()
+    site.teach(10)
+    site.ask(5)
+    holder = hold_offsets(site, f"{site.group}-holder")
     with capture_logs() as logs:
         site.embed().until(lambda: "left it hanging" in str(logs))
     assert site.answers() == []

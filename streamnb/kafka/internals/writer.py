@@ -18,6 +18,7 @@ class Writer:
     def __init__(self, producer: Any) -> None:
         self.producer, self._transactions, self._sender = producer, producer._transaction_manager, producer._sender
         self._sender._can_split = lambda *_: False  # the halves of a split batch would never report back
+        self.timeout: float = producer.config["transaction_timeout_ms"] / 1000
 
     @property
     def lost_a_connection(self) -> bool:
@@ -25,6 +26,10 @@ class Writer:
 
     def partitions(self, topic: str) -> int:
         return len(self.producer._metadata.partitions_for_topic(topic) or ())
+
+    def sees_leaders(self, topics: Iterable[str]) -> bool:
+        led = self.producer._metadata.available_partitions_for_topic
+        return all(len(led(topic) or ()) == self.partitions(topic) for topic in topics)
 
     def initialise(self, topics: Iterable[str]) -> None:
         """Fences every earlier producer with this id, and has the broker settle its transaction."""
@@ -62,9 +67,20 @@ class Writer:
         self._raise_error()
         return self._start(self._transactions.send_offsets_to_transaction(offsets, member))
 
+    def enlist(self, topics: Iterable[str], group: str) -> Wait:
+        """Make the transaction's end reach every partition of these topics, and the group's offsets."""
+        for topic in topics:
+            for number in range(self.partitions(topic)):
+                self._transactions.maybe_add_partition_to_transaction(TopicPartition(topic, number))
+        return self.send_offsets({}, ConsumerGroupMetadata(group))
+
     def commit(self) -> Wait:
         self._raise_error()
         return self._start(self._transactions.begin_commit())
+
+    def abort(self) -> Wait:
+        self._raise_error()
+        return self._start(self._transactions.begin_abort())
 
     def abandon(self) -> None:
         """Stop at once. The public `close` raises if a batch is still on its way."""
