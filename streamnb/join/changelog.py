@@ -19,14 +19,13 @@ from streamnb.join import topics
 from streamnb.join.intake import items
 from streamnb.join.ledger import Rules
 from streamnb.join.messages import decode_entry
-from streamnb.join.settings import join_settings
 from streamnb.join.store import Checkpoint, Store
 from streamnb.kafka import clients
 from streamnb.kafka.internals.reader import FetchReader
 from streamnb.kafka.lifetime import Lifetime
 from streamnb.kafka.refusals import passes
 from streamnb.kafka.unpacking import Fetched
-from streamnb.settings import kafka
+from streamnb.settings import join, kafka
 from streamnb.settings.load import Settings
 
 CHECKPOINT_EVERY = 2.0  # seconds
@@ -44,7 +43,7 @@ class Changelog:
         self.topic = topics.Names.of(theirs.group).changelog
         self.stores: dict[int, Store] = {}
         self._life, self._admin, self._rules, self._folder = life, admin, rules, folder
-        self._partitions = join_settings(settings).partitions
+        self._partitions = join.required(settings.join).partitions
         # A cache that is older may have missed a deletion, of which compaction has since left no trace.
         self._trusted_for = tombstones_last.total_seconds() / 2
         self._consumer = life.patiently(

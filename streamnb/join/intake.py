@@ -19,7 +19,7 @@ from streamnb.model.limits import MAX_LABEL_LENGTH
 from streamnb.model.reading.paths import value_at
 from streamnb.model.values import quoted, spell
 from streamnb.records import Column, Records
-from streamnb.settings.events import EventSettings
+from streamnb.settings.events import EventSettings, Place
 from streamnb.settings.load import Settings
 from streamnb.wire.envelopes import holdings
 from streamnb.wire.events import EventReader
@@ -188,12 +188,12 @@ def _times(records: Records, now: int) -> Ints:
 def _bare(places: EventSettings) -> EventSettings:
     """Verdicts often come from another system than the events do, as plain objects with no envelope."""
     plain, names = EventSettings(), ("id", "label", "previous_label", "time")
-    outside = [name for name in names if (getattr(places, name) or "").startswith(("@key", "@header", "@value"))]
+    outside = [name for name in names if Place.of(getattr(places, name) or "").source]
     return places.model_copy(update={name: getattr(plain, name) for name in ["root", *outside]})
 
 
 def _paths(source: str, *places: str | None) -> list[str]:
-    return [place.partition(".")[2] for place in places if place and place.startswith(f"{source}.")]
+    return [place.path for place in map(Place.of, filter(None, places)) if place.source == source and place.path]
 
 
 def _spell_id(id: object) -> bytes:

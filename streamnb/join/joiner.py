@@ -26,6 +26,7 @@ from streamnb.kafka.preflight import first_contact
 from streamnb.kafka.refusals import explaining
 from streamnb.kafka.transaction import Transactions
 from streamnb.settings import kafka
+from streamnb.settings.join import JoinSettings
 from streamnb.settings.load import Settings
 
 TRIM_EVERY = 60.0  # seconds
@@ -60,7 +61,7 @@ class Joiner:
         tombstones_last = first_contact(kafka, life, prepare)
         life.call(warm_up, timeout=math.inf)
         self._admin: Any = life.patiently(partial(stack.enter_context, clients.admin(kafka)))
-        rules, folder = _rules(settings), Path(self._join.cache, names.changelog, replica)
+        rules, folder = _rules(self._join, settings), Path(self._join.cache, names.changelog, replica)
         changelog = Changelog(settings, life, self._admin, rules, folder, tombstones_last)
         self._changelog = stack.enter_context(closing(changelog))
         self._router, self._matcher = (
@@ -130,8 +131,7 @@ class Joiner:
             log.info("Serving")
 
 
-def _rules(settings: Settings) -> Rules:
-    ours = join_settings(settings)
+def _rules(ours: JoinSettings, settings: Settings) -> Rules:
     default_after = topics.milliseconds(ours.default_after) if ours.default_after else 0
     retractable = not isinstance(settings.model.half_life, float)
     return Rules(topics.milliseconds(ours.keep), ours.default_label, default_after, retractable)

@@ -4,30 +4,20 @@ The value is always JSON, inside no more of its envelope than `root` and the pla
 replayed as one, and no schema has to make room for a label.
 """
 
-from typing import Any, NamedTuple, Self
+from typing import Any
 
 import orjson
 from kafka.record.util import decode_varint, encode_varint
 
 from streamnb.join.ledger import Lesson
 from streamnb.join.messages import Parts
-from streamnb.settings.events import EventSettings
+from streamnb.settings.events import EventSettings, Place
 from streamnb.wire.values import Event
-
-
-class _Place(NamedTuple):
-    source: str  # "@header", "@key", "@value", or "" for the event itself
-    path: str
-
-    @classmethod
-    def of(cls, place: str) -> Self:
-        source, _, path = place.partition(".")
-        return cls(source, path) if source in ("@header", "@key", "@value") else cls("", place)
 
 
 class Labeller:
     def __init__(self, settings: EventSettings) -> None:
-        self._label, self._previous = _Place.of(settings.label), _Place.of(settings.previous_label)
+        self._label, self._previous = Place.of(settings.label), Place.of(settings.previous_label)
         self._root = settings.root.split(".") if settings.root else []
 
     def wrap(self, event: Event, carried: dict[str, Any]) -> bytes:

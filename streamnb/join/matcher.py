@@ -14,7 +14,6 @@ from streamnb.join.labelling import Labeller
 from streamnb.join.ledger import Ledger, Lesson, Rules
 from streamnb.join.messages import Event, Mark, Parts, Verdict, decode_message, encode
 from streamnb.join.router import internal_records
-from streamnb.join.settings import join_settings
 from streamnb.join.store import Checkpoint, Store
 from streamnb.join.topics import Names
 from streamnb.kafka.group import Turn
@@ -22,7 +21,7 @@ from streamnb.kafka.outbox import Outbox
 from streamnb.kafka.unpacking import Fetched
 from streamnb.kernels import Ints
 from streamnb.records import Column, Records
-from streamnb.settings import kafka
+from streamnb.settings import join, kafka
 from streamnb.settings.load import Settings
 from streamnb.vitals import Vitals
 
@@ -44,7 +43,7 @@ class Matcher:
     """It acts only on a partition that the turn has read from, so its offset fences out a replica that has lost it."""
 
     def __init__(self, settings: Settings, vitals: Vitals, rules: Rules, changelog: Changelog) -> None:
-        ours, theirs = join_settings(settings), kafka.required(settings.kafka)
+        ours, theirs = join.required(settings.join), kafka.required(settings.kafka)
         self._vitals, self._rules, self._changelog = vitals, rules, changelog
         self._inputs, self._output = (*theirs.unlabelled, *ours.feedback), ours.output
         self._by_id, self._labeller = Names.of(theirs.group).by_id, Labeller(settings.event)

@@ -17,7 +17,6 @@ from streamnb.join.horizon import Goals
 from streamnb.join.intake import Intake, Taken
 from streamnb.join.labelling import with_header
 from streamnb.join.messages import encode
-from streamnb.join.settings import join_settings
 from streamnb.kafka.group import Turn
 from streamnb.kafka.lifetime import Lifetime
 from streamnb.kafka.outbox import Outbox
@@ -25,7 +24,7 @@ from streamnb.kafka.packing import pack, with_trace_headers_only
 from streamnb.kafka.unpacking import Fetched, unpack
 from streamnb.model.reading.paths import column
 from streamnb.records import Column, Records
-from streamnb.settings import kafka
+from streamnb.settings import join, kafka
 from streamnb.settings.events import RegistrySettings
 from streamnb.settings.load import Settings
 from streamnb.wire.dead_letters import dead_letters
@@ -41,7 +40,7 @@ log = structlog.get_logger()
 
 class Router:
     def __init__(self, settings: Settings, life: Lifetime, admin: Any) -> None:
-        self._kafka, self._join = kafka.required(settings.kafka), join_settings(settings)
+        self._kafka, self._join = kafka.required(settings.kafka), join.required(settings.join)
         self._life, self._admin, self._intake = life, admin, Intake(settings)
         self._by_id = topics.Names.of(self._kafka.group).by_id
         shortest = (self._join.default_after or self._join.keep).total_seconds()

@@ -3,15 +3,13 @@
 from streamnb.errors import SettingsError
 from streamnb.model.values import fold
 from streamnb.settings import kafka
-from streamnb.settings.join import JoinSettings
+from streamnb.settings.join import JoinSettings, required
 from streamnb.settings.load import Settings
 
 
 def join_settings(settings: Settings) -> JoinSettings:
     """The section, checked against the others. The worker is not held to this."""
-    if (join := settings.join) is None:
-        raise SettingsError("The settings have no [join] section.", "Add one with feedback and output.")
-    topics = kafka.required(settings.kafka)
+    join, topics = required(settings.join), kafka.required(settings.kafka)
     if not topics.unlabelled:
         raise SettingsError("The join has no events to label.", "Name their topics in [kafka] unlabelled.")
     roles = {

@@ -11,10 +11,9 @@ from kafka import TopicPartition, errors
 from kafka.admin import OffsetSpec
 
 from streamnb.errors import SettingsError, StreamNBError
-from streamnb.join.settings import join_settings
 from streamnb.kafka import topics
 from streamnb.kafka.refusals import Gap
-from streamnb.settings import kafka
+from streamnb.settings import join, kafka
 from streamnb.settings.load import Settings
 
 TOMBSTONES_LAST = timedelta(days=7)
@@ -37,7 +36,7 @@ class Names(NamedTuple):
 
 def prepare(admin: Any, settings: Settings, *, accept_gap: bool) -> timedelta:
     """Check the user's topics and make the internal ones. Returns how long the changelog keeps its tombstones."""
-    ours, theirs = join_settings(settings), kafka.required(settings.kafka)
+    ours, theirs = join.required(settings.join), kafka.required(settings.kafka)
     names, inputs = Names.of(theirs.group), [*theirs.unlabelled, *ours.feedback]
     internal = names.by_id, names.changelog
     users = topics.require(admin, read=inputs, write=[ours.output, theirs.dead_letters])
@@ -118,7 +117,8 @@ def _check_output(output: topics.Topic, settings: Settings) -> None:
             f'The topic "{output.name}" replaces timestamps, so a correction would not carry its event\'s time.',
             "Set its message.timestamp.type to CreateTime.",
         )
-    if not stamped and 0 <= int(output.settings.get("retention.ms", -1)) < milliseconds(join_settings(settings).keep):
+    keep = milliseconds(join.required(settings.join).keep)
+    if not stamped and 0 <= int(output.settings.get("retention.ms", -1)) < keep:
         log.warning("The output's retention is shorter than keep, and counts from each event's time", topic=output.name)
 
 

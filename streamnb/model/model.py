@@ -115,7 +115,7 @@ class Model:
         self._lock.acquire()  # half the time of `with`
         try:
             names, lessons = self._labels.names, self._no_lessons
-            facts, figures, flat_facts, flat_figures = self._one_line(top if 0 < top < len(names) else len(names) or 1)
+            facts, figures, flat_facts, flat_figures = self._one_line(top, len(names))
             _, because = self._go_through([event], lessons, facts, figures, problems, False, UNLABELLED, explain)
             if problems:
                 raise problems[0]
@@ -145,8 +145,8 @@ class Model:
         lessons = self._no_lessons
         if batch.labels is not None or batch.previous is not None:
             lessons = read_lessons(batch, self._labels, self.spec.half_life, learn, problems)
-        classes, before = len(self._labels.names) + len(lessons.spellings) - 1 or 1, self._tables.totals.lessons
-        facts, figures = _results(len(batch.events) if ask else 0, min(top or classes, classes))
+        classes, before = len(self._labels.names) + len(lessons.spellings) - 1, self._tables.totals.lessons
+        facts, figures = _results(len(batch.events) if ask else 0, top, classes)
         try:
             predicted, because = self._go_through(batch.events, lessons, facts, figures, problems, learn, ask, explain)
         finally:
@@ -208,12 +208,13 @@ class Model:
             self._tables.add_class(fold(new_labels[0]), self._labels.threshold(new_labels[0]))
 
 
-def _results(predictions: int, listed: int) -> tuple[Ints, Floats]:
-    """Room for the facts and figures of so many predictions, each of which lists so many classes."""
+def _results(predictions: int, top: int, classes: int) -> tuple[Ints, Floats]:
+    """Room for the facts and figures of so many predictions."""
+    listed = min(top or classes, classes) or 1
     return np.empty((predictions, RANKS + listed), np.int64), np.empty((predictions, RANKS + listed))
 
 
-def _one_line(listed: int) -> tuple[Ints, Floats, Ints, Floats]:
+def _one_line(top: int, classes: int) -> tuple[Ints, Floats, Ints, Floats]:
     """Tables for one prediction, and their only lines."""
-    facts, figures = _results(1, listed)
+    facts, figures = _results(1, top, classes)
     return facts, figures, facts[0], figures[0]

@@ -2,13 +2,25 @@
 
 import re
 from datetime import timedelta
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, NamedTuple, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, FilePath, SecretStr, model_validator
 
 from streamnb.model.spec import Duration, Section
 from streamnb.model.values import spell
+
+
+class Place(NamedTuple):
+    """Where a setting such as "@header.ce_id" or "user.id" points."""
+
+    source: str  # "@header", "@key", "@value", or "" for the event itself
+    path: str
+
+    @classmethod
+    def of(cls, text: str) -> Self:
+        source, _, path = text.partition(".")
+        return cls(source, path) if source in ("@header", "@key", "@value") else cls("", text)
 
 
 def _place(text: str) -> str:
@@ -26,16 +38,16 @@ def _url(text: str) -> str:
     return text.rstrip("/")
 
 
-Place = Annotated[str, Field(min_length=1), AfterValidator(_place)]
+PlaceText = Annotated[str, Field(min_length=1), AfterValidator(_place)]
 
 
 class EventSettings(Section):
     root: Annotated[str, Field(min_length=1)] | None = None
-    id: Place = "id"
-    label: Place = "label"
-    previous_label: Place = "previous_label"
+    id: PlaceText = "id"
+    label: PlaceText = "label"
+    previous_label: PlaceText = "previous_label"
     no_label: tuple[Annotated[str, BeforeValidator(spell)], ...] = ()
-    time: Place | None = None
+    time: PlaceText | None = None
     updates: Literal["replace", "add"] = "replace"  # what a Debezium update does to the row's earlier state
 
     @model_validator(mode="after")

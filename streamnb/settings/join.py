@@ -5,6 +5,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
+from streamnb.errors import SettingsError
 from streamnb.model.limits import MAX_LABEL_LENGTH
 from streamnb.model.spec import Duration, Section, Value
 from streamnb.settings.kafka import Topic, Topics
@@ -26,3 +27,9 @@ class JoinSettings(Section):
         if self.default_after and self.default_after >= self.keep:
             raise ValueError("default_after should be shorter than keep, so that a later report can correct it")
         return self
+
+
+def required(join: JoinSettings | None) -> JoinSettings:
+    if join is None:
+        raise SettingsError("The settings have no [join] section.", "Add one with feedback and output.")
+    return join

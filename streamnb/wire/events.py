@@ -14,7 +14,7 @@ from streamnb.kernels import Flags, Floats, Ints
 from streamnb.model.reading.paths import column, value_at, values_at
 from streamnb.model.values import fold, quoted, spell
 from streamnb.records import Records
-from streamnb.settings.events import EventSettings
+from streamnb.settings.events import EventSettings, Place
 from streamnb.wire.envelopes import is_update, open_envelope, open_strings
 from streamnb.wire.headers import header
 from streamnb.wire.registry import Registry
@@ -88,17 +88,18 @@ class EventReader:
         if flags := column(opened, "__deleted"):  # how Debezium marks a delete that it flattened
             decoded.skipped.extend(row for row, flag in enumerate(flags) if flag in ("true", True))
 
-        def at(place: str) -> list[Any]:
-            return self._at(place, records, decoded.objects, opened)
+        def at(place: str | None) -> list[Any] | None:
+            return self._at(Place.of(place), records, decoded.objects, opened) if place else None
 
-        events = Events(np.arange(len(records)), opened, self._ids(at(self._settings.id), records), None, None, None)
+        ids = self._ids(at(self._settings.id) or [None] * len(records), records)
+        events = Events(np.arange(len(records)), opened, ids, None, None, None)
         if labels:
             events.labels = self._labels(at(self._settings.label))
             events.previous = self._labels(at(self._settings.previous_label))
             if befores and self._settings.updates == "replace":
                 events = self._with_retractions(events, befores, decoded.problems)
         if self._horizon:
-            stated = at(self._settings.time) if self._settings.time else [None] * len(records)
+            stated = at(self._settings.time) or [None] * len(records)
             if len(events) > len(records):  # updates, whose halves each have a time of their own
                 stated = values_at(events.objects, self._settings.time or "")
             events.times = self._times(events, stated, records, decoded.problems)
@@ -127,18 +128,19 @@ class EventReader:
             opened.append(event or {})
         return opened, befores
 
-    def _at(self, place: str, records: Records, values: list[Event], events: list[Event]) -> list[Any]:
-        source, _, path = place.partition(".")
+    def _at(self, place: Place, records: Records, values: list[Event], events: list[Event]) -> list[Any] | None:
+        """Each record's value there, or None if no record has one."""
+        source, path = place
         if source == "@header":
-            return texts(header(records.headers, path))
+            return _unless_all_none(texts(header(records.headers, path)))
         if source == "@value":
             if "." in path:
                 open_strings(values, path.split(".")[:-1])
-            return values_at(values, path)
+            return column(values, path)
         if source == "@key":
             found = keys(records, self._registry)
-            return values_at(list(map(_key_object, found)), path) if path else found
-        return values_at(events, place)
+            return column(list(map(_key_object, found)), path) if path else _unless_all_none(found)
+        return column(events, path)
 
     def _ids(self, ids: list[Any], records: Records) -> list[Any]:
         if all(ids):
@@ -146,9 +148,9 @@ class EventReader:
         pairs = zip(ids, keys(records, self._registry) if records.keys.ends.max() > 0 else repeat(None), strict=False)
         return [key if found is None or found == "" else found for found, key in pairs]
 
-    def _labels(self, labels: list[Any]) -> list[Any] | None:
+    def _labels(self, labels: list[Any] | None) -> list[Any] | None:
         """None for each label that is blank or a placeholder. The model judges the rest."""
-        if _unless_all_none(labels) is None:
+        if labels is None:
             return None
         if _has_blanks(labels):
             labels = [None if type(label) is str and not label.strip() else label for label in labels]
@@ -162,9 +164,9 @@ class EventReader:
     ) -> Events:
         """Put before each updated row an event that takes back what its earlier state taught."""
         settings = self._settings
-        if settings.label.startswith(("@key", "@header", "@value")):
+        if Place.of(settings.label).source:
             return events  # such a label belongs to the record, and says nothing of the row's earlier state
-        old_labels = self._labels(values_at([before or {} for before in befores.values()], settings.label))
+        old_labels = self._labels(column([before or {} for before in befores.values()], settings.label))
         retracted: dict[int, object] = {}
         for (row, before), label in zip(befores.items(), old_labels or repeat(None), strict=False):
             if before is None and events.labels and events.labels[row] is not None:
@@ -224,7 +226,7 @@ def _has_blanks(labels: list[Any]) -> bool:
 
 
 def _unless_all_none(items: list[Any]) -> list[Any] | None:
-    return None if not items or (items[0] is None and items.count(None) == len(items)) else items
+    return None if items.count(None) == len(items) else items
 
 
 def _key_object(key: object) -> Event:

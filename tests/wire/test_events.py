@@ -137,6 +137,13 @@ def test_an_update_that_hides_the_earlier_row_is_refused():
     assert knowledge(engine) == knowledge(taught())
 
 
+def test_a_label_column_whose_name_only_starts_like_a_place_is_retracted_too():
+    right = [{"id": row["id"], "text": row["text"], "@keyword": row["label"]} for row in LESSONS]
+    wrong = right[0] | {"text": "lunch at noon"}
+    engine = taught([*inserts([wrong, *right[1:]]), change(wrong, right[0])], DEBEZIUM + 'label = "@keyword"')
+    assert knowledge(engine) == knowledge(taught())
+
+
 def test_updates_can_be_added_instead():
     engine = taught([change(None, row) for row in LESSONS], DEBEZIUM + 'updates = "add"')
     assert knowledge(engine) == knowledge(taught())
