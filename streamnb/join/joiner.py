@@ -79,7 +79,7 @@ class Joiner:
         if group.member is None:
             return
         if turn.rewound:
-            self._take_up()
+            self._take_up(turn.undone)
         for partition in self._changelog.restore():
             group.resume(TopicPartition(by_id, partition))
         room = min(map(self._transactions.room, (by_id, self._names.changelog, self._join.output)))
@@ -93,12 +93,14 @@ class Joiner:
         if time.monotonic() >= self._trim_at:
             turn.after_commit.append(self._trim)
 
-    def _take_up(self) -> None:
+    def _take_up(self, undone: set[TopicPartition]) -> None:
         """Routing goes on at once, but a partition's messages wait until its cache has caught up."""
         owned = self._matching()
         for partition, position in owned.items():
             self._group.pass_over(partition, position)
         self._changelog.take_up([partition.partition for partition in owned])
+        for partition in undone & owned.keys():  # its cache holds what the changelog has since lost
+            self._changelog.stores[partition.partition].clear()
         self._router.rewind()
         self._matcher.rewind()
 

@@ -39,6 +39,7 @@ class Turn:
 
     fetched: list[Fetched] = field(default_factory=list)
     rewound: bool = False  # the positions were just set anew, so anything kept from earlier turns may be stale
+    undone: set[TopicPartition] = field(default_factory=set)  # those set back behind what this replica had committed
     outputs: list[tuple[str, int, Records]] = field(default_factory=list)
     after_commit: list[Callable[[], None]] = field(default_factory=list)
 
@@ -64,6 +65,7 @@ class Group:
         self.member: ConsumerGroupMetadata | None = None  # the generation that the positions belong to
         self.positions: dict[TopicPartition, int] = {}
         self._uncommitted: dict[TopicPartition, int] = {}
+        self._reached: dict[TopicPartition, int] = {}  # by this replica's commits
         self._shapes: dict[str, TopicShape] = {}
         self._tails: dict[tuple[TopicPartition, int], int] = {}  # where to read instead of a lost committed offset
         self._kafka, self._life, self._replica = kafka, life, replica
@@ -135,6 +137,7 @@ class Group:
 
     def note_commit(self) -> None:
         self._tails = {lost: end for lost, end in self._tails.items() if lost[0] not in self._uncommitted}
+        self._reached |= self._uncommitted
         self._uncommitted.clear()
 
     def rewind(self) -> None:
@@ -159,7 +162,10 @@ class Group:
         member = self._membership.poll()
         if member is None or member != self.member:
             self.rewind()
-            return Turn(rewound=member is not None and self._take_up(member))
+            if member is None or not self._take_up(member):
+                return Turn()
+            undone = {p for p, at in self.positions.items() if at < self._reached.pop(p, 0)}
+            return Turn(rewound=True, undone=undone)
         fetched = self._reader.take()
         for part in fetched:
             self._advance(TopicPartition(part.records.topic, part.records.partition), part.next_offset)

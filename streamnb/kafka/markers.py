@@ -9,7 +9,7 @@ partition, just as the last one ended. Where nothing hangs, its markers change n
 from collections.abc import Collection
 from typing import Any
 
-from kafka import errors
+from kafka import TopicPartition, errors
 
 from streamnb.kafka import topics
 from streamnb.kafka.internals.writer import Writer
@@ -19,35 +19,34 @@ COMMITTED = ("PrepareCommit", "CompleteCommit")
 
 class Markers:
     def __init__(self, transactional_id: str, group: str, outputs: Collection[str]) -> None:
+        self.committed: bool | None = None  # how the last transaction ended, if that is known
         self._id, self._group, self._outputs = transactional_id, group, outputs
-        self._committed: bool | None = None  # how the last transaction ended, if that is known
-        self._lacked_a_leader = False
+        self._missed: set[TopicPartition] = set()  # those that had no leader when a commit was last repeated
 
     def recall(self, admin: Any) -> None:
         """Ask before the new producer is initialised, which aborts an open transaction and wipes this record."""
         try:
             state = admin.describe_transactions([self._id])[self._id].state
         except (errors.TransactionalIdNotFoundError, errors.IncompatibleBrokerVersion):
-            return  # there was none, or the brokers are older than the fault
+            self.committed = None  # there was none, or the brokers are older than the fault
+            return
         if state != "Empty":
-            self._committed = state in COMMITTED
+            self.committed = state in COMMITTED
         topics.describe_group(admin, self._group)  # it fails while the group's offsets have no leader
 
     def repeat(self, writer: Writer) -> None:
-        self._lacked_a_leader = not writer.sees_leaders(self._outputs)
-        if self._committed is None:
+        """An abort keeps away from the partitions that still wait for an earlier commit."""
+        if self.committed is not False:
+            self._missed = writer.leaderless(self._outputs)
+        if self.committed is None:
             return
         writer.begin()
-        end = writer.commit if self._committed else writer.abort
-        if not (writer.enlist(self._outputs, self._group)(writer.timeout) and end()(writer.timeout)):
+        every = {TopicPartition(topic, number) for topic in self._outputs for number in range(writer.partitions(topic))}
+        enlisted = writer.enlist(every - self._missed, self._group)
+        end = writer.commit if self.committed else writer.abort
+        if not (enlisted(writer.timeout) and end()(writer.timeout)):
             raise errors.KafkaTimeoutError("no answer from the brokers in time")
 
-    def note_commit(self) -> None:
-        self._committed = True
-
     def are_due(self, writer: Writer) -> bool:
-        """Whether an output has a leader again. Only a commit is repeated then: an abort could undo an earlier one."""
-        if not writer.sees_leaders(self._outputs):
-            self._lacked_a_leader = True
-            return False
-        return self._lacked_a_leader and bool(self._committed)
+        """Whether an output has lost its leader since a commit was last repeated, or has one again."""
+        return bool(self.committed) and writer.leaderless(self._outputs) != self._missed

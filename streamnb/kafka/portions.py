@@ -42,11 +42,12 @@ class Portions:
         for partition, offset in cuts.items():
             self._group.go_back(partition, offset)
 
-    def note_failure(self, turn: Turn) -> None:
-        self._most = max(_size(turn) * SHRINK, 1)
+    def note_failure(self, turn: Turn, spent: float) -> None:
+        if spent >= 1:
+            self._most = max(_size(turn) * SHRINK, 1)
 
     def note_commit(self, turn: Turn, spent: float) -> None:
-        """Transactions also fail for other reasons, so turns must grow again as soon as they are quick."""
+        """An outage also makes transactions time out, so turns must grow again as soon as they are quick."""
         self._most = max(self._most, _size(turn) * AIM / spent)
 
 

@@ -56,6 +56,9 @@ class Transactions:
         yield turn
         if self._is_in_doubt():
             self._replace_writer()
+            if not self._markers.committed:  # what hung is aborted now, even if it had passed for committed
+                self._group.rewind()
+                return
         if not self._group.uncommitted and not turn.outputs:
             return
         began, is_quiet = time.monotonic(), not (turn.outputs or turn.rewound or turn.after_commit)
@@ -64,11 +67,11 @@ class Transactions:
         try:
             self._commit(turn, deadline=began + self._writer.timeout)
         except errors.KafkaError as error:
-            self._portions.note_failure(turn)
+            self._portions.note_failure(turn, (time.monotonic() - began) / self._writer.timeout)
             self._undo(error)
             return
         self._group.note_commit()
-        self._markers.note_commit()
+        self._markers.committed = True
         self._committed_at = time.monotonic()
         self._portions.note_commit(turn, (self._committed_at - began) / self._writer.timeout)
         self._life.vitals.commits += 1
@@ -91,8 +94,8 @@ class Transactions:
         self._life.wait(self._writer.commit(), deadline)
 
     def _while_connected(self, done: Wait, seconds: float) -> bool:
-        """A transaction that waited for a broker to come back would decide what the last one left hanging."""
-        if not (is_done := done(seconds)) and self._writer.lost_a_connection:
+        """A transaction that began once its broker was back would decide what the last one left hanging."""
+        if not (is_done := done(seconds)) and self._writer.lost_a_connection and not self._writer.has_begun:
             raise errors.KafkaConnectionError("the connection to a broker was lost")
         return is_done
 

@@ -15,6 +15,7 @@ from streamnb.join.messages import Entry
 from streamnb.join.store import Store
 from streamnb.join.topics import Names
 from streamnb.kafka.checks import Checks
+from streamnb.kafka.internals.writer import Writer
 from streamnb.kafka.lifetime import Lifetime
 from streamnb.kafka.refusals import Gap
 from tests.broker.deployment import BAD, Embedded, spread
@@ -105,6 +106,31 @@ def test_an_id_a_label_and_a_correction_in_headers_reach_the_worker(joining):
         (b"user", then, headers | {"label": b"ham"}),
         (b"user", then, headers | {"label": b"spam", "previous_label": b"ham"}),
     ]
+
+
+def test_a_label_whose_commit_the_broker_later_undid_is_taught_again(joining, monkeypatch):
+    join, sent_lessons, undone = joining(), [], []
+    send, commit = Writer.send, Writer.commit
+
+    def note_lessons(writer, partition, packed):
+        sent_lessons.append(partition.topic == join.deployment.labels)
+        return send(writer, partition, packed)
+
+    def undo_the_first_lesson(writer):
+        if undone or not any(sent_lessons):
+            return commit(writer)
+        undone.append(writer)
+        return writer.abort()
+
+    monkeypatch.setattr(Writer, "send", note_lessons)
+    monkeypatch.setattr(Writer, "commit", undo_the_first_lesson)
+    monkeypatch.setattr(Writer, "lost_a_connection", property(lambda writer: writer in undone))
+    join.embed()
+    join.send("m")
+    join.judge("spam", "m")
+
+    assert join.lessons(1) == taught(["m"], (None, "spam"))
+    assert undone
 
 
 def test_check_creates_the_feedback_topic(joining):

@@ -11,7 +11,11 @@ from contextlib import contextmanager
 import psutil
 import pytest
 from kafka import KafkaAdminClient
+from kafka.errors import KafkaError
 
+from streamnb.kafka import clients
+from streamnb.kafka.internals.writer import Writer
+from streamnb.kafka.markers import Markers
 from tests.broker.cluster import Cluster
 from tests.broker.faults import BROKER_SETTINGS
 from tests.waiting import eventually
@@ -115,3 +119,33 @@ def test_a_running_worker_releases_its_answers_when_the_broker_is_back_though_no
 
     site.answered(1)
     site.finish()
+
+
+def test_an_abort_elsewhere_spares_a_commit_that_still_waits_for_its_marker(site_with, kafka):
+    site = site_with(offsets_on=STAYS)
+    settings, name = site.settings.kafka, f"{site.group}.r"
+    markers = Markers(name, site.group, [site.predictions])
+
+    def open_a_writer():
+        with clients.admin(settings) as admin:
+            markers.recall(admin)
+        writer = Writer(clients.producer(settings, transactional_id=name))
+        writer.initialise([site.predictions])
+        markers.repeat(writer)
+        writer.abandon()
+
+    producer = site.cluster.producer(transactional_id=name)
+    producer.begin_transaction()
+    site.cluster.write(site.predictions, [b"{}"], producer)
+    with away_until("CompleteCommit", kafka, site):
+        producer.commit_transaction(60)
+        eventually(lambda: not open_a_writer(), ignoring=KafkaError)
+    assert_the_answer_hangs(site)
+
+    for end in ("abort_transaction", "commit_transaction"):
+        producer = site.cluster.producer(transactional_id=name)
+        producer.begin_transaction()
+        site.cluster.write(site.events, [b"{}"], producer)
+        getattr(producer, end)(60)
+        open_a_writer()
+    assert site.answered(1) == [{}]

@@ -16,6 +16,7 @@ from streamnb.engine import Engine
 from streamnb.kafka import clients
 from streamnb.kafka.group import Group
 from streamnb.kafka.internals.membership import Membership
+from streamnb.kafka.internals.writer import Writer
 from streamnb.kafka.lifetime import Lifetime
 from tests.waiting import eventually
 
@@ -203,6 +204,32 @@ def test_a_member_that_waits_for_a_siblings_start_has_nothing_to_commit(deploy):
 
         assert list(sibling.positions) == [TopicPartition(shared, 0)]
         assert (waiting.member, waiting.uncommitted) == (None, {})
+
+
+def lose_a_connection(writer):
+    writer._sender._client._manager.failure = errors.KafkaConnectionError("cut")
+
+
+def test_a_commit_that_turns_out_aborted_after_a_lost_connection_is_answered_again(site, once):
+    once(Writer, "commit", lambda _, writer: lose_a_connection(writer) or writer.abort())
+    site.ask(1)
+
+    site.finish()
+
+
+@pytest.mark.parametrize(("has_begun", "aborts"), [(False, 1), (True, 0)])
+def test_only_a_transaction_that_has_begun_outlasts_a_lost_connection(site, once, monkeypatch, has_begun, aborts):
+    def slow_to_answer(send_offsets, writer, *arguments):
+        done, waits = send_offsets(writer, *arguments), iter([False])
+        lose_a_connection(writer)
+        return lambda seconds: next(waits, True) and done(seconds)
+
+    monkeypatch.setattr(Writer, "has_begun", has_begun)
+    once(Writer, "send_offsets", slow_to_answer)
+    site.ask(1)
+
+    site.finish()
+    assert site.worker.vitals.aborts == aborts
 
 
 def hold_offsets(site, transactional_id):

@@ -24,12 +24,18 @@ class Writer:
     def lost_a_connection(self) -> bool:
         return self._sender._client._manager.failure is not None
 
+    @property
+    def has_begun(self) -> bool:
+        """Whether the coordinator has taken up the transaction."""
+        return bool(self._transactions._transaction_started)
+
     def partitions(self, topic: str) -> int:
         return len(self.producer._metadata.partitions_for_topic(topic) or ())
 
-    def sees_leaders(self, topics: Iterable[str]) -> bool:
-        led = self.producer._metadata.available_partitions_for_topic
-        return all(len(led(topic) or ()) == self.partitions(topic) for topic in topics)
+    def leaderless(self, topics: Iterable[str]) -> set[TopicPartition]:
+        metadata = self.producer._metadata
+        known, led = metadata.partitions_for_topic, metadata.available_partitions_for_topic
+        return {TopicPartition(topic, n) for topic in topics for n in (known(topic) or set()) - (led(topic) or set())}
 
     def initialise(self, topics: Iterable[str]) -> None:
         """Fences every earlier producer with this id, and has the broker settle its transaction."""
@@ -67,11 +73,10 @@ class Writer:
         self._raise_error()
         return self._start(self._transactions.send_offsets_to_transaction(offsets, member))
 
-    def enlist(self, topics: Iterable[str], group: str) -> Wait:
-        """Make the transaction's end reach every partition of these topics, and the group's offsets."""
-        for topic in topics:
-            for number in range(self.partitions(topic)):
-                self._transactions.maybe_add_partition_to_transaction(TopicPartition(topic, number))
+    def enlist(self, partitions: Iterable[TopicPartition], group: str) -> Wait:
+        """Make the transaction's end reach these partitions, and the group's offsets."""
+        for partition in partitions:
+            self._transactions.maybe_add_partition_to_transaction(partition)
         return self.send_offsets({}, ConsumerGroupMetadata(group))
 
     def commit(self) -> Wait:
