@@ -23,9 +23,11 @@ calls get up to 20,000 events at a time and end with arrays; `predict` ends with
 CALLS: dict[str, Callable[[Any, Any], object]] = {
     "predict": lambda model, events: [model.predict(event) for event in events],
     "predict_many": lambda model, events: model.predict_many(events),
+    "learn": lambda model, events: list(map(model.learn, events, labels(events))),
     "learn_many": lambda model, events: model.learn_many(events, labels(events)),
 }
-TARGETS = {"predict": {RIVER: 5}, "predict_many": {RIVER: 20, SCIKIT: 3}, "learn_many": {RIVER: 20, SCIKIT: 3}}
+MANY = {RIVER: 20, SCIKIT: 3}
+TARGETS = {"predict": {RIVER: 5}, "predict_many": MANY, "learn": {RIVER: 1}, "learn_many": MANY}
 
 
 def tables(plan: Plan) -> Iterator[Table]:
@@ -41,7 +43,7 @@ def tables(plan: Plan) -> Iterator[Table]:
 
 def traffic(stream: Stream, count: int, call: str) -> list[Any]:
     """Decoded afresh, so that no event's strings are another's."""
-    return list(map(orjson.loads, stream.traffic(count, label_every=int(call == "learn_many"))))
+    return list(map(orjson.loads, stream.traffic(count, label_every=int(call.startswith("learn")))))
 
 
 def cost(contender: str, call: str, stream: Stream, events: list[Any], patience: float) -> float:

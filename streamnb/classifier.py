@@ -171,6 +171,9 @@ class Classifier:
     ) -> dict[int, BadEvent]:
         ids = column(_checked(events), "id")
         if labels is None:
+            if "label" in self._model.fields:
+                problem = 'The fields name "label", which is also the label here and would give the answer away.'
+                raise SettingsError(problem, "Leave it out of the fields, or pass the real labels.")
             labels, previous = values_at(events, "label"), column(events, "previous_label")
         timed = isinstance(self._model.spec.half_life, timedelta)
         untimed: dict[int, BadEvent] = {}

@@ -130,3 +130,11 @@ def test_a_value_that_cannot_be_converted_is_a_bad_event_like_any_other(odd):
     with pytest.raises(BadEvents) as refusal:
         classifier.learn_many([odd, {"total": 1}], ["a", "b"])
     assert (list(refusal.value.problems), classifier.learned) == ([0], 1)
+
+
+def test_a_field_named_label_is_never_its_own_answer():
+    shelf = Classifier({"label": "text"})
+    with pytest.raises(SettingsError, match="give the answer away"):
+        shelf.learn_many([{"label": "dry gin"}])
+    shelf.learn({"label": "dry gin"}, "spirits")
+    assert shelf.learned == 1

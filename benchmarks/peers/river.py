@@ -21,6 +21,9 @@ class OneByOne(Peer):
         super().__init__(stream)
         self._model, self._pairs, self._columns = build(self.categories), pairs, list(stream.fields)
 
+    def learn(self, event: Event, label: str) -> None:
+        self._model.learn_one(self._features(event), label)
+
     def learn_many(self, events: list[Event], labels: list[str]) -> None:
         for event, label in zip(events, labels, strict=True):
             self._model.learn_one(self._features(event), label)
