@@ -63,7 +63,7 @@ def _interfaces(plan: Plan) -> Iterator[tuple[str, int, Cost]]:
             yield row, 200_000, partial(_replay, plan, suffix)
     for call in calls.CALLS:
         if plan.wants(call):
-            yield call, 5_000 if call == "predict" else 50_000, partial(_call, call)
+            yield call, 50_000 if call.endswith("_many") else 5_000, partial(_call, call)
 
 
 def _replay(plan: Plan, suffix: str, stream: Stream, events: int) -> float:
