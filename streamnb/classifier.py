@@ -130,8 +130,7 @@ class Classifier:
         """Predict one event. `top` classes are listed, or all if it is 0, and the `explain` strongest features."""
         if type(event) is not dict:
             _checked([event])
-        names, facts, figures, because = self._model.predict(event, top, explain)
-        return _prediction(names, facts, figures, because)
+        return self._model.predict(event, top, explain, _prediction)
 
     def predict_many(self, events: Iterable[Event], *, top: int = 5, explain: int = 0) -> Predictions:
         outcomes, problems, done = [], dict[int, BadEvent](), 0
@@ -191,12 +190,11 @@ class Classifier:
         return {row: unlabelled for row, pair in pairs if all(map(is_missing, pair))} | outcome.problems | untimed
 
 
-def _prediction(names: list[str], facts: list[int], figures: list[float], because: list[Because]) -> Prediction:
-    probabilities, rank, winner = {}, RANKS, facts[WINNER]
-    for number in facts[RANKS:]:
-        if number >= 0:
-            probabilities[names[number]], rank = figures[rank], rank + 1
-    label = names[winner] if winner >= 0 else None
+def _prediction(names: list[str], facts: Sequence[int], figures: Sequence[float], because: list[Because]) -> Prediction:
+    probabilities, rank, end = {}, RANKS, len(facts)
+    while rank < end and (number := facts[rank]) >= 0:
+        probabilities[names[number]], rank = figures[rank], rank + 1
+    label = names[winner] if (winner := facts[WINNER]) >= 0 else None
     parts = label, figures[CONFIDENCE], probabilities, REASONS[facts[REASON]], facts[LEARNED], because
     return tuple.__new__(Prediction, parts)  # half the time of Prediction(*parts)
 

@@ -1,9 +1,9 @@
 """The model as its callers see it: batches in, outcomes out, and the upkeep between."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import lru_cache
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -28,6 +28,8 @@ from streamnb.model.values import fold
 PROBES = 32  # labelled events of a batch that are scored for live quality
 BUSY, PROBE_EVERY = 256, 8192  # large batches mean a backlog, and then only one in several is sampled
 NEGATIVE = "top and explain cannot be negative."
+
+Answer = TypeVar("Answer")
 
 
 class Model:
@@ -107,8 +109,8 @@ class Model:
                 self._scoreboard.add(outcome, keep_all=True)
             return outcome
 
-    def predict(self, event: Any, top: int, explain: int) -> tuple[list[str], list[int], list[float], list[Because]]:
-        """What `process` would give for one event, as lists: the labels, its facts, its figures and its causes."""
+    def predict(self, event: Any, top: int, explain: int, build: Callable[..., Answer]) -> Answer:
+        """What `process` would give for one event. `build` may read, but not keep, its facts and figures."""
         if top < 0 or explain < 0:
             raise ValueError(NEGATIVE)
         problems: dict[int, BadEvent] = {}
@@ -116,10 +118,10 @@ class Model:
         try:
             names, lessons = self._labels.names, self._no_lessons
             facts, figures, flat_facts, flat_figures = self._one_line(top, len(names))
-            _, because = self._go_through([event], lessons, facts, figures, problems, False, UNLABELLED, explain)
+            _, because = self._go_through([event], lessons, facts, figures, problems, 0, UNLABELLED, explain)
             if problems:
                 raise problems[0]
-            return names, flat_facts.tolist(), flat_figures.tolist(), because[0] if because else []
+            return build(names, flat_facts, flat_figures, because[0] if because else [])
         finally:
             self._lock.release()
 
@@ -162,7 +164,7 @@ class Model:
 
     def _go_through(
         self, events: list[Any], lessons: Lessons, facts: Ints, figures: Floats, problems: dict[int, BadEvent],
-        learn: bool, ask: int, explain: int,
+        learn: int, ask: int, explain: int,
     ) -> tuple[int, dict[int, list[Because]]]:  # fmt: skip
         """Run the compiled loop, and do what it stops for. Return how many events it predicted, and their causes."""
         if self._busy:  # the lock lets its own thread in again, which would overwrite the cells
@@ -175,7 +177,7 @@ class Model:
                 if row == end:
                     end = reader.fill(events, row, problems)
                 stop, row, predicted, features = tables.run(
-                    lessons.table, lessons.codes, facts, figures, row, predicted, learn, ask, explain > 0
+                    lessons.table, lessons.codes, facts, figures, row, predicted, learn, ask, 1 if explain else 0
                 )
                 if not stop:
                     continue
@@ -214,7 +216,7 @@ def _results(predictions: int, top: int, classes: int) -> tuple[Ints, Floats]:
     return np.empty((predictions, RANKS + listed), np.int64), np.empty((predictions, RANKS + listed))
 
 
-def _one_line(top: int, classes: int) -> tuple[Ints, Floats, Ints, Floats]:
+def _one_line(top: int, classes: int) -> tuple[Ints, Floats, memoryview, memoryview]:
     """Tables for one prediction, and their only lines."""
     facts, figures = _results(1, top, classes)
-    return facts, figures, facts[0], figures[0]
+    return facts, figures, facts[0].data, figures[0].data
