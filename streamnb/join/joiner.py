@@ -98,9 +98,7 @@ class Joiner:
         owned = self._matching()
         for partition, position in owned.items():
             self._group.pass_over(partition, position)
-        self._changelog.take_up([partition.partition for partition in owned])
-        for partition in undone & owned.keys():  # its cache holds what the changelog has since lost
-            self._changelog.stores[partition.partition].clear()
+        self._changelog.take_up([p.partition for p in owned], undone=[p.partition for p in owned if p in undone])
         self._router.rewind()
         self._matcher.rewind()
 

@@ -6,6 +6,7 @@ producer's next marker decides them, rightly or not. So a new producer first end
 partition, just as the last one ended. Where nothing hangs, its markers change nothing.
 """
 
+import time
 from collections.abc import Collection
 from typing import Any
 
@@ -13,6 +14,7 @@ from kafka import TopicPartition, errors
 
 from streamnb.kafka import topics
 from streamnb.kafka.internals.writer import Writer
+from streamnb.kafka.lifetime import Lifetime
 
 COMMITTED = ("PrepareCommit", "CompleteCommit")
 
@@ -34,7 +36,7 @@ class Markers:
             self.committed = state in COMMITTED
         topics.describe_group(admin, self._group)  # it fails while the group's offsets have no leader
 
-    def repeat(self, writer: Writer) -> None:
+    def repeat(self, writer: Writer, life: Lifetime) -> None:
         """An abort keeps away from the partitions that still wait for an earlier commit."""
         if self.committed is not False:
             self._missed = writer.leaderless(self._outputs)
@@ -42,10 +44,8 @@ class Markers:
             return
         writer.begin()
         every = {TopicPartition(topic, number) for topic in self._outputs for number in range(writer.partitions(topic))}
-        enlisted = writer.enlist(every - self._missed, self._group)
-        end = writer.commit if self.committed else writer.abort
-        if not (enlisted(writer.timeout) and end()(writer.timeout)):
-            raise errors.KafkaTimeoutError("no answer from the brokers in time")
+        life.wait(writer.enlist(every - self._missed, self._group), time.monotonic() + writer.timeout)
+        life.wait(writer.commit() if self.committed else writer.abort(), time.monotonic() + writer.timeout)
 
     def are_due(self, writer: Writer) -> bool:
         """Whether an output has lost its leader since a commit was last repeated, or has one again."""

@@ -133,7 +133,7 @@ class Transactions:
         writer = Writer(clients.producer(self._kafka, transactional_id=self._id))
         try:
             writer.initialise(self._outputs)
-            self._markers.repeat(writer)
+            self._markers.repeat(writer, self._life)
         except BaseException:
             writer.abandon()
             raise

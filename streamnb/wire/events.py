@@ -226,7 +226,7 @@ def _has_blanks(labels: list[Any]) -> bool:
 
 
 def _unless_all_none(items: list[Any]) -> list[Any] | None:
-    return None if items.count(None) == len(items) else items
+    return None if not items or (items[0] is None and items.count(None) == len(items)) else items
 
 
 def _key_object(key: object) -> Event:

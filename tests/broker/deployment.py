@@ -10,6 +10,7 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
+import psutil
 
 from streamnb.demo.tickets import FIELDS, TROUBLES, tickets
 from streamnb.kafka.lifetime import Lifetime
@@ -67,6 +68,10 @@ class Process:
     @property
     def fired(self):
         return not self.name.with_suffix(".armed").exists()
+
+    @property
+    def frozen(self):
+        return psutil.Process(self.process.pid).status() == psutil.STATUS_STOPPED
 
     def stop(self):
         self.process.terminate()

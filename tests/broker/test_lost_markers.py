@@ -8,13 +8,13 @@ import signal
 import uuid
 from contextlib import contextmanager
 
-import psutil
 import pytest
 from kafka import KafkaAdminClient
 from kafka.errors import KafkaError
 
 from streamnb.kafka import clients
 from streamnb.kafka.internals.writer import Writer
+from streamnb.kafka.lifetime import Lifetime
 from streamnb.kafka.markers import Markers
 from tests.broker.cluster import Cluster
 from tests.broker.faults import BROKER_SETTINGS
@@ -58,7 +58,7 @@ def about_to_commit(site):
     site.settle()
     worker.arm("freeze", "offsets-sent")
     site.ask(1)
-    eventually(lambda: psutil.Process(worker.process.pid).status() == psutil.STATUS_STOPPED)
+    eventually(lambda: worker.frozen)
     return worker
 
 
@@ -131,7 +131,7 @@ def test_an_abort_elsewhere_spares_a_commit_that_still_waits_for_its_marker(site
             markers.recall(admin)
         writer = Writer(clients.producer(settings, transactional_id=name))
         writer.initialise([site.predictions])
-        markers.repeat(writer)
+        markers.repeat(writer, Lifetime())
         writer.abandon()
 
     producer = site.cluster.producer(transactional_id=name)

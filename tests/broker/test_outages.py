@@ -3,7 +3,6 @@
 import signal
 import time
 
-import psutil
 import pytest
 
 from tests.broker.cluster import Cluster
@@ -54,7 +53,7 @@ def test_sigterm_ends_a_worker_whose_commit_hangs_and_its_model_is_stored(deploy
     site.settle()
     worker.arm("freeze", "offsets-sent")
     site.ask(10)
-    eventually(lambda: psutil.Process(worker.process.pid).status() == psutil.STATUS_STOPPED)
+    eventually(lambda: worker.frozen)
 
     kafka.processes[0].send_signal(signal.SIGSTOP)
     try:
