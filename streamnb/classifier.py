@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Self, overload
 
 import numpy as np
 
-from streamnb.errors import BadEvent, Cause, SettingsError
+from streamnb.errors import BadEvent, Cause, Problem, SettingsError
 from streamnb.kernels import Floats
 from streamnb.model.batch import CONFIDENCE, LEARNED, RANKS, REASON, REASONS, WINNER, Ask, Batch, Because, Outcome
 from streamnb.model.model import Model
@@ -72,14 +72,15 @@ class Predictions(Sequence[Prediction]):
 class BadEvents(BadEvent):
     """Some of many events could not be used. All the others were learned, or are answered in `predictions`."""
 
-    def __init__(self, problems: dict[int, BadEvent], predictions: Predictions) -> None:
+    def __init__(self, problems: dict[int, Problem], predictions: Predictions) -> None:
         index, first = next(iter(problems.items()))
         problem = (
             f"{len(problems):,} of the events could not be used, and the rest were. Event {index}: {first.problem}"
         )
         super().__init__(first.cause, problem, first.remedy)
         self.args = (problems, predictions)
-        self.problems, self.predictions = problems, predictions
+        self.problems = {index: BadEvent(*found) for index, found in problems.items()}
+        self.predictions = predictions
 
 
 class _Settings(Section):
@@ -112,13 +113,13 @@ class Classifier:
         given = label is not None or previous_label is not None
         labels, previous = ([label], [previous_label]) if given else (None, None)
         if problems := self._learn([event], labels, previous, None if time is None else [time]):
-            raise problems[0]
+            raise BadEvent(*problems[0])
 
     def learn_many(
         self, events: Iterable[Event], labels: Iterable[Any] | None = None, *, times: Iterable[Time] | None = None
     ) -> None:
         """Learn events, under the given labels or else their own. Raises BadEvents once the sound ones are learned."""
-        problems, done = dict[int, BadEvent](), 0
+        problems, done = dict[int, Problem](), 0
         for chunk, chunk_labels, chunk_times in _chunks(events, labels, times):
             found = self._learn(chunk, chunk_labels, None, chunk_times)
             problems.update((done + row, problem) for row, problem in sorted(found.items()))
@@ -133,7 +134,7 @@ class Classifier:
         return self._model.predict(event, top, explain, _prediction)
 
     def predict_many(self, events: Iterable[Event], *, top: int = 5, explain: int = 0) -> Predictions:
-        outcomes, problems, done = [], dict[int, BadEvent](), 0
+        outcomes, problems, done = [], dict[int, Problem](), 0
         for chunk, _, _ in _chunks(events, None, None):
             outcomes.append(self._model.process(Batch(_checked(chunk)), learn=False, top=top, explain=explain))
             problems.update((done + row, problem) for row, problem in outcomes[-1].problems.items())
@@ -167,7 +168,7 @@ class Classifier:
 
     def _learn(
         self, events: list[Event], labels: list[Any] | None, previous: list[Any] | None, times: list[Time] | None
-    ) -> dict[int, BadEvent]:
+    ) -> dict[int, Problem]:
         ids = column(_checked(events), "id")
         if labels is None:
             if "label" in self._model.fields:
@@ -175,17 +176,17 @@ class Classifier:
                 raise SettingsError(problem, "Leave it out of the fields, or pass the real labels.")
             labels, previous = values_at(events, "label"), column(events, "previous_label")
         timed = isinstance(self._model.spec.half_life, timedelta)
-        untimed: dict[int, BadEvent] = {}
+        untimed: dict[int, Problem] = {}
         if timed and times is None and previous:
             problem = "With a half-life by time, a correction must say when the corrected event was learned."
-            refusal = BadEvent(Cause.REFUSED_CORRECTION, problem, "Pass that as its time.")
+            refusal = Problem(Cause.REFUSED_CORRECTION, problem, "Pass that as its time.")
             untimed = {row: refusal for row, label in enumerate(previous) if not is_missing(label)}
             labels, previous = [None if row in untimed else label for row, label in enumerate(labels)], None
         batch = Batch(events, labels, previous, ids, _seconds(times, len(events)) if timed else None)
         outcome = self._model.process(batch, ask=Ask.NONE)
         if outcome.taught + len(outcome.problems) == len(events):
             return outcome.problems | untimed
-        unlabelled = BadEvent(Cause.NO_LABEL, "The event has no label.", 'Pass one, or put it in the event as "label".')
+        unlabelled = Problem(Cause.NO_LABEL, "The event has no label.", 'Pass one, or put it in the event as "label".')
         pairs = enumerate(zip(labels, previous or labels, strict=True))
         return {row: unlabelled for row, pair in pairs if all(map(is_missing, pair))} | outcome.problems | untimed
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamnb.errors import BadEvent, Cause
+from streamnb.errors import Cause, Problem
 from streamnb.kernels import Bytes
 from streamnb.model.batch import WINNER, Ask, Batch, Outcome
 from streamnb.model.model import Model
@@ -42,7 +42,7 @@ class Answered(NamedTuple):
 
 class Replayed(NamedTuple):
     lines: Bytes  # predictions, as JSON Lines
-    problems: dict[int, BadEvent]  # by line
+    problems: dict[int, Problem]  # by line
     taught: int
     predicted: int
     skipped: int
@@ -127,7 +127,7 @@ class Engine:
             return
         # An update that only removes a label has taught something, though its new row has no label.
         for at in np.flatnonzero(~np.isin(events.rows, reading.events.rows)).tolist():
-            reading.problems[int(events.rows[at])] = BadEvent(
+            reading.problems[int(events.rows[at])] = Problem(
                 Cause.NO_LABEL,
                 f'The event has no label in "{self._settings.event.label}". {holdings(events.objects[at])}',
                 "Check [event] label and root. If the topic mixes both kinds of event, list it as unlabelled too.",
@@ -141,7 +141,7 @@ class Engine:
         return outcome
 
 
-def _answers(records: Records, predicted: Records | None, problems: dict[int, BadEvent], room: int) -> Answers:
+def _answers(records: Records, predicted: Records | None, problems: dict[int, Problem], room: int) -> Answers:
     nothing = Records(records.topic, records.partition, NONE.starts, NONE.starts, NONE, NONE, NONE)
     refused = dead_letters(records, problems, room) if problems else nothing
     return Answers(predicted or nothing, refused, [problems[row] for row in sorted(problems)])
@@ -167,7 +167,7 @@ def _batch(events: Events) -> Batch:
     return Batch(events.objects, events.labels, events.previous, events.ids, events.times)
 
 
-def _by_record(reading: Reading, outcome: Outcome) -> dict[int, BadEvent]:
+def _by_record(reading: Reading, outcome: Outcome) -> dict[int, Problem]:
     """A row's earlier state that cannot be used was never learned, so failing to retract it is no problem."""
     events, updates = reading.events, set(reading.updates)
     return {

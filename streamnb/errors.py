@@ -1,6 +1,7 @@
 """What can go wrong, in terms a user can act on: every error names its cause and its remedy."""
 
 from enum import StrEnum
+from typing import NamedTuple, Self
 
 
 class StreamNBError(Exception):
@@ -45,6 +46,24 @@ class BadEvent(StreamNBError, ValueError):
         super().__init__(problem, remedy)
         self.args = (cause, problem, remedy)
         self.cause = cause
+
+    def __str__(self) -> str:
+        return f"{self.problem} {self.remedy}"
+
+
+class Problem(NamedTuple):
+    """What a BadEvent says, as a plain value that is safe to keep.
+
+    An exception refers to the one that caused it and to their stack frames, and through them to a whole fetch.
+    """
+
+    cause: Cause
+    problem: str
+    remedy: str
+
+    @classmethod
+    def of(cls, error: BadEvent) -> Self:
+        return cls(error.cause, error.problem, error.remedy)
 
     def __str__(self) -> str:
         return f"{self.problem} {self.remedy}"

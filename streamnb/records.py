@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from streamnb.errors import BadEvent
+from streamnb.errors import Problem
 from streamnb.kernels import Bytes, Flags, Ints
 
 Rows = Ints | Flags | slice
@@ -73,4 +73,4 @@ class Answers:
 
     predictions: Records  # each keeps its source's topic, partition, offset, key and headers
     dead_letters: Records  # likewise; a value is the envelope that holds the cause and the original bytes
-    problems: list[BadEvent]  # one for each dead letter
+    problems: list[Problem]  # one for each dead letter

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamnb.errors import BadEvent, StreamNBError
+from streamnb.errors import Problem, StreamNBError
 from streamnb.records import Column, Records
 from streamnb.wire.values import MAX_EVENT_BYTES, Event
 
@@ -29,7 +29,7 @@ class Piece(NamedTuple):
 
     records: Records
     objects: list[Event] | None  # the events, unless the records' values hold them as JSON
-    problems: dict[int, BadEvent]  # lines that gave no record
+    problems: dict[int, Problem]  # lines that gave no record
 
 
 @dataclass(frozen=True, slots=True)

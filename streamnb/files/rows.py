@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any, NamedTuple
 
-from streamnb.errors import BadEvent, Cause
+from streamnb.errors import Cause, Problem
 from streamnb.wire.values import MAX_EVENT_BYTES
 
 DELIMITERS = [",", ";", "\t", "|"]
@@ -20,7 +20,7 @@ SAMPLE_LENGTH = 32 << 10
 class Rows(NamedTuple):
     cells: list[list[str]]
     lines: list[int]  # where each row starts
-    problems: dict[int, BadEvent]  # by line
+    problems: dict[int, Problem]  # by line
 
 
 def find_dialect(head: bytes, delimiter: str | None) -> dict[str, Any]:
@@ -118,13 +118,13 @@ def _decode(block: bytes) -> tuple[str, bool]:
     return text, is_utf8
 
 
-def _broken(lines: int, *, too_large: bool) -> BadEvent:
+def _broken(lines: int, *, too_large: bool) -> Problem:
     if too_large:
         problem = f"The row is larger than the limit of {MAX_EVENT_BYTES >> 20} MiB."
-        return BadEvent(Cause.PAST_LIMIT, problem, "Keep only the columns that the model reads.")
+        return Problem(Cause.PAST_LIMIT, problem, "Keep only the columns that the model reads.")
     extent = f" It spoils {lines} lines." if lines > 1 else ""
     remedy = 'Put the whole cell in quotes, and write a quote inside it twice: "a ""word"" here".'
-    return BadEvent(Cause.MALFORMED, f"A quoted cell does not end where it should.{extent}", remedy)
+    return Problem(Cause.MALFORMED, f"A quoted cell does not end where it should.{extent}", remedy)
 
 
 def _without_unreadable(rows: Rows) -> Rows:
@@ -135,7 +135,7 @@ def _without_unreadable(rows: Rows) -> Rows:
         if len(text.encode(errors="surrogateescape")) > MAX_EVENT_BYTES:
             kept.problems[line] = _broken(1, too_large=True)
         elif UNDECODED.search(text):
-            kept.problems[line] = BadEvent(Cause.MALFORMED, "The row is not UTF-8 text.", "Save the file as CSV UTF-8.")
+            kept.problems[line] = Problem(Cause.MALFORMED, "The row is not UTF-8 text.", "Save the file as CSV UTF-8.")
         else:
             kept.cells.append(cells)
             kept.lines.append(line)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import orjson
 import structlog
 
-from streamnb.errors import BadEvent, Cause, StreamNBError
+from streamnb.errors import Cause, Problem, StreamNBError
 from streamnb.files.header import find_header, match_columns
 from streamnb.files.lines import Piece, Source
 from streamnb.files.numbers import Mark, Numbers, marks
@@ -90,14 +90,14 @@ class _Table:
                 kept[at], rows.problems[rows.lines[at]] = False, problem
         return Rows(list(compress(rows.cells, kept)), list(compress(rows.lines, kept)), rows.problems)
 
-    def _irregularity(self, cells: list[str]) -> BadEvent | None:
+    def _irregularity(self, cells: list[str]) -> Problem | None:
         if len(cells) < self._width or any(cells[self._width :]):
             count = f"{len(cells)} cell{'s' * (len(cells) > 1)}"
             remedy = "Give every row a cell for each column, and quote a cell that holds the delimiter."
-            return BadEvent(Cause.MALFORMED, f"The row has {count}, and the header {self._width}.", remedy)
+            return Problem(Cause.MALFORMED, f"The row has {count}, and the header {self._width}.", remedy)
         sums = [cell for cell in cells[1:] if cell]
         if cells[0].lower() in TOTALS and 0 < len(sums) < len(cells) - 1 and all(map(marks, sums)):
-            return BadEvent(Cause.MALFORMED, "The row is a total, not an event.", "Delete it.")
+            return Problem(Cause.MALFORMED, "The row is a total, not an event.", "Delete it.")
         return None
 
     def _refuse_serial_dates(self, cells: Sequence[str], lines: list[int]) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import orjson
 
-from streamnb.errors import BadEvent, Cause
+from streamnb.errors import BadEvent, Cause, Problem
 from streamnb.join.labelling import Labeller, with_header
 from streamnb.join.messages import FINAL, Event, Parts, Verdict, encode
 from streamnb.kafka.packing import with_trace_headers_only
@@ -36,17 +36,17 @@ NOT_FOUND = (Cause.NO_FIELDS, Cause.NO_LABEL, Cause.UNMATCHED_LABEL)  # no root,
 class Taken:
     ids: list[bytes] = field(default_factory=list)
     messages: list[bytes] = field(default_factory=list)
-    problems: dict[int, BadEvent] = field(default_factory=dict)  # by row
+    problems: dict[int, Problem] = field(default_factory=dict)  # by row
     skipped: int = 0
 
     def add(self, row: int, id: object, message: Event | Verdict, room: int) -> None:
         key, encoded = _spell_id(id), encode(message)
         if not key:
             remedy = "Check [event] id and root, or put the id in the record's key."
-            self.problems[row] = BadEvent(Cause.UNMATCHED_LABEL, "The record has no id to be matched by.", remedy)
+            self.problems[row] = Problem(Cause.UNMATCHED_LABEL, "The record has no id to be matched by.", remedy)
         elif len(key) + len(encoded) + LABEL_ROOM > room:
             problem = f"With room for its labels, the record is over the {room:,} bytes that the join's topics take."
-            self.problems[row] = BadEvent(Cause.PAST_LIMIT, problem, "Raise their max.message.bytes.")
+            self.problems[row] = Problem(Cause.PAST_LIMIT, problem, "Raise their max.message.bytes.")
         else:
             self.ids.append(key)
             self.messages.append(encoded)
@@ -86,7 +86,7 @@ class Intake:
                 parts = Parts(key, self._labeller.wrap(event, carried), headers)
             except orjson.JSONEncodeError:
                 problem = "The event is nested too deeply to be written again."
-                taken.problems[row] = BadEvent(Cause.PAST_LIMIT, problem, "Send a flatter event.")
+                taken.problems[row] = Problem(Cause.PAST_LIMIT, problem, "Send a flatter event.")
             else:
                 taken.add(
                     row, id, Event(now, (time, time, records.topic, records.partition, offset), time, parts), room
@@ -126,11 +126,11 @@ class Intake:
         for row, id, verdict, teaches, label, rank, original in zip(*columns, ranks, originals, strict=False):
             try:
                 if not teaches:
-                    raise self._no_label(verdict)
+                    raise BadEvent(*self._no_label(verdict))
                 spelling = self._spell_text(label) if type(label) is str else self._spell_label(label)
                 taken.add(row, id, Verdict(now, rank, spelling, original), room)
-            except BadEvent as problem:
-                taken.problems[row] = problem.with_traceback(None)
+            except BadEvent as error:
+                taken.problems[row] = Problem.of(error)
         return taken
 
     def _spell_label(self, label: object) -> str | None:
@@ -140,12 +140,12 @@ class Intake:
         except ValueError as error:
             raise BadEvent(Cause.WRONG_TYPE, f"The label {quoted(label)} {error}.", "Send one plain label.") from None
         if spelling and (problem := self._labels.objection(spelling)):
-            raise problem
+            raise BadEvent(*problem)
         return spelling
 
-    def _no_label(self, verdict: dict[str, Any]) -> BadEvent:
+    def _no_label(self, verdict: dict[str, Any]) -> Problem:
         problem = f'The feedback has no label in "{self._places.label}". {holdings(verdict)}'
-        return BadEvent(Cause.NO_LABEL, problem, 'Send an id and a label, such as {"id": "m-17", "label": "spam"}.')
+        return Problem(Cause.NO_LABEL, problem, 'Send an id and a label, such as {"id": "m-17", "label": "spam"}.')
 
     def _keys(self, records: Records) -> list[bytes | None]:
         """As they are, unless a label has to go inside them: then as JSON."""

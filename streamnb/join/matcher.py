@@ -6,7 +6,7 @@ from itertools import islice
 
 import numpy as np
 
-from streamnb.errors import BadEvent, Cause
+from streamnb.errors import Cause, Problem
 from streamnb.join.changelog import Changelog, damaged
 from streamnb.join.horizon import Horizon
 from streamnb.join.intake import items
@@ -27,12 +27,12 @@ from streamnb.vitals import Vitals
 
 MOST_DUE, MOST_DUE_BYTES = 5_000, 4 << 20  # for one partition in one turn
 DUE_STEP = 50
-UNMATCHED = BadEvent(
+UNMATCHED = Problem(
     Cause.UNMATCHED_LABEL,
     "No usable event with this id came within [join] keep of its label.",
     "Check that the event was sent with the same id, or raise keep.",
 )
-OVERRULED = BadEvent(
+OVERRULED = Problem(
     Cause.REFUSED_CORRECTION,
     "The event with this id came with a label of its own, which the worker has learned.",
     "To change that, send the whole event again with label and previous_label.",

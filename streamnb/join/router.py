@@ -11,7 +11,7 @@ import numpy as np
 import structlog
 from kafka import TopicPartition
 
-from streamnb.errors import BadEvent
+from streamnb.errors import Problem
 from streamnb.join import topics
 from streamnb.join.horizon import Goals
 from streamnb.join.intake import Intake, Taken
@@ -96,7 +96,7 @@ class Router:
         for partition in np.unique(homes).tolist():
             turn.send(self._by_id, routed.take(homes == partition), partition)
 
-    def _pass_over(self, records: Records, problems: dict[int, BadEvent]) -> None:
+    def _pass_over(self, records: Records, problems: dict[int, Problem]) -> None:
         """The worker answers every unlabelled event once, with a prediction or a dead letter, so the join must not."""
         self._life.vitals.skipped += len(problems)
         if time.monotonic() >= self._warn_at:

@@ -11,7 +11,7 @@ from itertools import compress
 
 from kafka import TopicPartition
 
-from streamnb.errors import BadEvent
+from streamnb.errors import Problem
 from streamnb.records import Column, Records
 
 MAX_BYTES = 16 << 20
@@ -21,7 +21,7 @@ BYTES_EACH = 1000  # of a problem, and the arrays around its dead letter
 class Findings:
     def __init__(self) -> None:
         self._complete_from: dict[TopicPartition, int] = {}
-        self._found: dict[TopicPartition, deque[tuple[Records, list[BadEvent]]]] = defaultdict(deque)
+        self._found: dict[TopicPartition, deque[tuple[Records, list[Problem]]]] = defaultdict(deque)
         self._bytes = self._room = 0
 
     def begin(self, partition: TopicPartition, offset: int) -> None:
@@ -30,7 +30,7 @@ class Findings:
             self._drop_oldest(partition)
         self._complete_from[partition] = offset
 
-    def add(self, letters: Records, problems: list[BadEvent]) -> None:
+    def add(self, letters: Records, problems: list[Problem]) -> None:
         if not len(letters):
             return
         letters = replace(letters, keys=_copied(letters.keys), headers=_copied(letters.headers))
@@ -50,7 +50,7 @@ class Findings:
     def cover(self, partition: TopicPartition, offset: int) -> bool:
         return partition in self._complete_from and offset >= self._complete_from[partition]
 
-    def since(self, partition: TopicPartition, offset: int) -> Iterator[tuple[Records, list[BadEvent]]]:
+    def since(self, partition: TopicPartition, offset: int) -> Iterator[tuple[Records, list[Problem]]]:
         """The dead letters from this offset on. Earlier ones have been reported, and are forgotten."""
         found = self._found[partition]
         while found and found[0][0].offsets[-1] < offset:

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 import orjson
 
-from streamnb.errors import BadEvent, Cause
+from streamnb.errors import Cause, Problem
 from streamnb.kafka.group import Turn
 from streamnb.kafka.packing import sizes, with_trace_headers_only
 from streamnb.records import Records
@@ -32,7 +32,7 @@ class Outbox:
             by_label = by_label - Counter(
                 orjson.loads(predictions.values[row] or b"")["label"] for row in np.flatnonzero(~fits).tolist()
             )
-            too_large = BadEvent(
+            too_large = Problem(
                 Cause.PAST_LIMIT,
                 f"The prediction, with the event's key and id, is over the {room:,} bytes that its topic takes.",
                 "Shorten the key or the id, or raise the topic's max.message.bytes.",
@@ -42,10 +42,10 @@ class Outbox:
         self._send(self._kafka.predictions, predictions)
         self._turn.after_commit.append(partial(_note_predictions, self._vitals, by_label, int(source.timestamps[0])))
 
-    def refuse(self, records: Records, problem: BadEvent) -> None:
+    def refuse(self, records: Records, problem: Problem) -> None:
         self.report(*refusals(records, problem, self._rooms[self._kafka.dead_letters]))
 
-    def report(self, letters: Records, problems: list[BadEvent]) -> None:
+    def report(self, letters: Records, problems: list[Problem]) -> None:
         if len(letters):
             self._send(self._kafka.dead_letters, letters)
             self._turn.after_commit.append(partial(_note_dead_letters, self._vitals, letters, problems))
@@ -56,7 +56,7 @@ class Outbox:
         self._turn.send(topic, replace(with_trace_headers_only(records), timestamps=now))
 
 
-def refusals(records: Records, problem: BadEvent, room: int) -> tuple[Records, list[BadEvent]]:
+def refusals(records: Records, problem: Problem, room: int) -> tuple[Records, list[Problem]]:
     """A dead letter for each record, all with the same problem."""
     return dead_letters(records, dict.fromkeys(range(len(records)), problem), room), [problem] * len(records)
 
@@ -68,7 +68,7 @@ def _note_predictions(vitals: Vitals, by_label: Counter[str | None], oldest: int
         vitals.latencies.append(max(time.time() - oldest / 1000, 0))
 
 
-def _note_dead_letters(vitals: Vitals, letters: Records, problems: list[BadEvent]) -> None:
+def _note_dead_letters(vitals: Vitals, letters: Records, problems: list[Problem]) -> None:
     vitals.dead_letters.update(problem.cause.value for problem in problems)
     recent = vitals.recent_dead_letters
     for row in range(len(letters))[-(recent.maxlen or 0) :]:

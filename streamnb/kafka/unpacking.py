@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import crc32c
 import numpy as np
 
-from streamnb.errors import BadEvent, Cause, StreamNBError
+from streamnb.errors import Cause, Problem, StreamNBError
 from streamnb.kafka.codecs import codecs
 from streamnb.kernels import Bytes, Ints, copy_bytes, kernel, step
 from streamnb.records import Column, Records
@@ -34,12 +34,12 @@ MAX_REFUSALS = 100_000
 # that seal have the checksum of no bytes at all, and one library call checks thousands of them.
 SEAL = 0x9BE09BAB
 
-TOO_LARGE = BadEvent(
+TOO_LARGE = Problem(
     Cause.PAST_LIMIT,
     f"The record's batch decompresses to more than {MAX_BATCH_BYTES >> 20} MiB.",
     "Send smaller events, or lower the producer's batch size.",
 )
-BROKEN = BadEvent(Cause.MALFORMED, "The record's batch cannot be decoded.", "Check the producer that wrote it.")
+BROKEN = Problem(Cause.MALFORMED, "The record's batch cannot be decoded.", "Check the producer that wrote it.")
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +47,7 @@ class Fetched:
     """One partition's committed records, from the offset that was asked for up to `next_offset`."""
 
     records: Records
-    unreadable: list[tuple[Records, BadEvent]]  # of these, only the offsets are known
+    unreadable: list[tuple[Records, Problem]]  # of these, only the offsets are known
     next_offset: int  # markers, aborted records and compaction may put it well past the last record
     leader_epoch: int
 
@@ -104,7 +104,7 @@ def _decompress(fetched: memoryview, batches: Ints) -> tuple[Bytes, Ints]:
     return np.frombuffer(out[:total].tobytes(), np.uint8), batches
 
 
-def _refuse(beside: Records, batch: Ints, offset: int) -> tuple[Records, BadEvent]:
+def _refuse(beside: Records, batch: Ints, offset: int) -> tuple[Records, Problem]:
     first = max(batch[FIRST], offset)
     offsets = first + np.arange(min(batch[LAST] + 1 - first, max(batch[COUNT], 1), MAX_REFUSALS))
     nulls, times = Column.nulls(len(offsets)), np.full(len(offsets), batch[TIME])

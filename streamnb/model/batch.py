@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from enum import IntEnum
 from typing import Any, NamedTuple
 
-from streamnb.errors import BadEvent
+from streamnb.errors import Problem
 from streamnb.kernels import Floats, Ints
 
 REASONS = (None, "untrained", "low_confidence", "impossible")
@@ -44,7 +44,7 @@ class Because(NamedTuple):
 class Outcome(NamedTuple):
     """A row with a problem is neither learned nor predicted. The tables have a line for each row predicted."""
 
-    problems: dict[int, BadEvent]
+    problems: dict[int, Problem]
     taught: int  # events learned, corrections included
     labels: list[str]  # what each class number stands for
     facts: Ints  # a class is -1 where there is none: an abstention's winner, or an unlabelled row's actual class

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from streamnb.errors import BadEvent, Cause
+from streamnb.errors import Cause, Problem
 from streamnb.kernels import Ints
 from streamnb.model.limits import MAX_CLASSES, MAX_LABEL_LENGTH
 from streamnb.model.spec import ModelSpec
@@ -25,7 +25,7 @@ class Labels:
         self._declared = {fold(label): label for label in spec.labels or ()}
         self._thresholds = {fold(label): threshold for label, threshold in spec.thresholds.items()}
 
-    def encode(self, values: Sequence[Any], spellings: dict[str, int], problems: dict[int, BadEvent]) -> Ints:
+    def encode(self, values: Sequence[Any], spellings: dict[str, int], problems: dict[int, Problem]) -> Ints:
         """Each value's index among a batch's spellings, which are added to. No label, or a refused one, is 0."""
         if not PLAIN.issuperset(map(type, values)):  # 1 and true must not meet as dictionary keys
             values = [_spelled(value, row, problems) for row, value in enumerate(values)]
@@ -40,17 +40,17 @@ class Labels:
             problems |= {row: refused[value] for row, value in enumerate(values) if value in refused}
         return np.fromiter(map(codes.__getitem__, values), np.int64, len(values))
 
-    def objection(self, spelling: str) -> BadEvent | None:
+    def objection(self, spelling: str) -> Problem | None:
         if len(spelling) > MAX_LABEL_LENGTH:
             problem = f"The label {quoted(spelling)} is longer than {MAX_LABEL_LENGTH} characters."
-            return BadEvent(Cause.PAST_LIMIT, problem, "Check that [event] label names the right field.")
+            return Problem(Cause.PAST_LIMIT, problem, "Check that [event] label names the right field.")
         if self._declared and fold(spelling) not in self._declared:
-            return BadEvent(
+            return Problem(
                 Cause.UNDECLARED_LABEL, f"The label {quoted(spelling)} is not declared.", "Add it to [model] labels."
             )
         if len(self.names) >= MAX_CLASSES and self.number(spelling) < 0:
             problem = f"The label {quoted(spelling)} would be one more than the limit of {MAX_CLASSES:,} classes."
-            return BadEvent(Cause.PAST_LIMIT, problem, "Check that [event] label names the right field.")
+            return Problem(Cause.PAST_LIMIT, problem, "Check that [event] label names the right field.")
         return None
 
     def number(self, spelling: str) -> int:
@@ -75,11 +75,11 @@ class Labels:
                 self.names = [*self.names[:number], name, *self.names[number + 1 :]]
 
 
-def _spelled(value: Any, row: int, problems: dict[int, BadEvent]) -> str | None:
+def _spelled(value: Any, row: int, problems: dict[int, Problem]) -> str | None:
     try:
         return None if is_missing(value) else spell(value)
     except ValueError as error:
-        problems[row] = BadEvent(
+        problems[row] = Problem(
             Cause.WRONG_TYPE, f"The label {quoted(value)} {error}.", "Give each event one plain label."
         )
         return None

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import numpy as np
 
-from streamnb.errors import BadEvent, Cause
+from streamnb.errors import Cause, Problem
 from streamnb.kernels import Structs
 from streamnb.model.batch import Batch
 from streamnb.model.labels import Labels
@@ -43,7 +43,7 @@ class Lessons:
 
 
 def read_lessons(
-    batch: Batch, labels: Labels, half_life: float | timedelta | None, learn: bool, problems: dict[int, BadEvent]
+    batch: Batch, labels: Labels, half_life: float | timedelta | None, learn: bool, problems: dict[int, Problem]
 ) -> Lessons:
     table, spellings = np.zeros(len(batch.events), LESSON), {"": 0}
     if batch.labels is not None:
@@ -52,7 +52,7 @@ def read_lessons(
         table["previous"] = labels.encode(batch.previous, spellings, problems)
         if isinstance(half_life, float):
             problem = "A half-life that counts events cannot tell how much of the corrected event is left."
-            refusal = BadEvent(Cause.REFUSED_CORRECTION, problem, 'Give half_life as a duration, such as "30d".')
+            refusal = Problem(Cause.REFUSED_CORRECTION, problem, 'Give half_life as a duration, such as "30d".')
             problems |= dict.fromkeys(np.flatnonzero(table["previous"]).tolist(), refusal)
     if problems:
         table["refused"][list(problems)] = True

@@ -7,7 +7,7 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from streamnb.errors import BadEvent
+from streamnb.errors import BadEvent, Problem
 from streamnb.kernels import Floats, Ints
 from streamnb.model import loop, state
 from streamnb.model.batch import RANKS, ROW, Ask, Batch, Because, Outcome
@@ -113,14 +113,14 @@ class Model:
         """What `process` would give for one event. `build` may read, but not keep, its facts and figures."""
         if top < 0 or explain < 0:
             raise ValueError(NEGATIVE)
-        problems: dict[int, BadEvent] = {}
+        problems: dict[int, Problem] = {}
         self._lock.acquire()  # half the time of `with`
         try:
             names, lessons = self._labels.names, self._no_lessons
             facts, figures, flat_facts, flat_figures = self._one_line(top, len(names))
             _, because = self._go_through([event], lessons, facts, figures, problems, 0, UNLABELLED, explain)
             if problems:
-                raise problems[0]
+                raise BadEvent(*problems[0])
             return build(names, flat_facts, flat_figures, because[0] if because else [])
         finally:
             self._lock.release()
@@ -143,7 +143,7 @@ class Model:
             self._scoreboard.add(self._pass(probe, False, Ask.ALL, 1, 0), keep_all=False)
 
     def _pass(self, batch: Batch, learn: bool, ask: Ask, top: int, explain: int) -> Outcome:
-        problems: dict[int, BadEvent] = {}
+        problems: dict[int, Problem] = {}
         lessons = self._no_lessons
         if batch.labels is not None or batch.previous is not None:
             lessons = read_lessons(batch, self._labels, self.spec.half_life, learn, problems)
@@ -163,7 +163,7 @@ class Model:
         )
 
     def _go_through(
-        self, events: list[Any], lessons: Lessons, facts: Ints, figures: Floats, problems: dict[int, BadEvent],
+        self, events: list[Any], lessons: Lessons, facts: Ints, figures: Floats, problems: dict[int, Problem],
         learn: int, ask: int, explain: int,
     ) -> tuple[int, dict[int, list[Because]]]:  # fmt: skip
         """Run the compiled loop, and do what it stops for. Return how many events it predicted, and their causes."""
@@ -200,7 +200,7 @@ class Model:
             self._busy = False
         return predicted, because
 
-    def _add_classes(self, lessons: Lessons, row: int, problems: dict[int, BadEvent]) -> None:
+    def _add_classes(self, lessons: Lessons, row: int, problems: dict[int, Problem]) -> None:
         """A class is made only for an event that is otherwise sound, so bad events cannot use up the limit."""
         while new_labels := lessons.new_labels(row):
             if problem := self._labels.objection(new_labels[0]):

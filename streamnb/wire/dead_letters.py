@@ -7,14 +7,14 @@ from dataclasses import replace
 import numpy as np
 import orjson
 
-from streamnb.errors import BadEvent
+from streamnb.errors import Problem
 from streamnb.records import Column, Records
 
 MAX_RECORD_BYTES = 1_000_000  # under Kafka's default max.message.bytes, with room for the batch around it
 MAX_MESSAGE_LENGTH = 1000
 
 
-def dead_letters(records: Records, problems: dict[int, BadEvent], max_bytes: int = MAX_RECORD_BYTES) -> Records:
+def dead_letters(records: Records, problems: dict[int, Problem], max_bytes: int = MAX_RECORD_BYTES) -> Records:
     """One record for each problem, in the order of the rows, with key, headers and value within `max_bytes`."""
     rows = sorted(problems)
     bad = records.take(np.array(rows, np.int64))
@@ -33,7 +33,7 @@ def _unless_over(column: Column, limit: int) -> Column:
     return Column(column.data, np.where(fits, column.starts, -1), np.where(fits, column.ends, -1))
 
 
-def _envelope(problem: BadEvent, source: dict[str, object], original: bytes, room: int) -> bytes:
+def _envelope(problem: Problem, source: dict[str, object], original: bytes, room: int) -> bytes:
     # A message may quote an extractor's error, and Python's text can hold surrogates that UTF-8 cannot.
     message = str(problem)[: min(MAX_MESSAGE_LENGTH, room // 10)].encode(errors="replace").decode()
     envelope = {"cause": problem.cause.value, "message": message, "source": source, "size": len(original)}

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from streamnb.errors import BadEvent, Cause
+from streamnb.errors import BadEvent, Cause, Problem
 from streamnb.kernels import Flags, Floats, Ints
 from streamnb.model.reading.paths import column, value_at, values_at
 from streamnb.model.values import fold, quoted, spell
@@ -62,7 +62,7 @@ class Events:
 @dataclass(slots=True)
 class Reading:
     events: Events
-    problems: dict[int, BadEvent]  # by record
+    problems: dict[int, Problem]  # by record
     skipped: int
     updates: list[int]  # the records that gave two events
 
@@ -123,8 +123,8 @@ class EventReader:
                         decoded.skipped.append(row)
                     elif self._root[-1] == "after" and is_update(envelope):
                         befores[row] = as_object(envelope["before"]) if envelope.get("before") else None
-                except BadEvent as problem:
-                    decoded.problems[row] = problem.with_traceback(None)
+                except BadEvent as error:
+                    decoded.problems[row] = Problem.of(error)
             opened.append(event or {})
         return opened, befores
 
@@ -160,7 +160,7 @@ class EventReader:
         return labels
 
     def _with_retractions(
-        self, events: Events, befores: dict[int, Event | None], problems: dict[int, BadEvent]
+        self, events: Events, befores: dict[int, Event | None], problems: dict[int, Problem]
     ) -> Events:
         """Put before each updated row an event that takes back what its earlier state taught."""
         settings = self._settings
@@ -170,19 +170,19 @@ class EventReader:
         retracted: dict[int, object] = {}
         for (row, before), label in zip(befores.items(), old_labels or repeat(None), strict=False):
             if before is None and events.labels and events.labels[row] is not None:
-                problems[row] = BadEvent(
+                problems[row] = Problem(
                     Cause.REFUSED_CORRECTION,
                     'The update has no "before", so what the row taught earlier cannot be taken back.',
                     'Have the database log whole rows (REPLICA IDENTITY FULL), or set [event] updates = "add".',
                 )
             elif label is not None and not self._can_retract:
-                problems[row] = BadEvent(
+                problems[row] = Problem(
                     Cause.REFUSED_CORRECTION,
                     "A half-life that counts events cannot tell how much of the row's earlier state is left.",
                     'Give half_life as a duration, such as "30d", or set [event] updates = "add".',
                 )
             elif label is not None and self._horizon and value_at(before or {}, settings.time or "") is None:
-                problems[row] = BadEvent(
+                problems[row] = Problem(
                     Cause.REFUSED_CORRECTION,
                     "With a half-life by time, an update must say when the row's earlier state was learned.",
                     "Set [event] time to a column of the row.",
@@ -198,7 +198,7 @@ class EventReader:
             events.objects[place], events.labels[place], events.previous[place] = befores[row] or {}, None, label
         return events
 
-    def _times(self, events: Events, stated: list[Any], records: Records, problems: dict[int, BadEvent]) -> Floats:
+    def _times(self, events: Events, stated: list[Any], records: Records, problems: dict[int, Problem]) -> Floats:
         """Only an event that teaches needs a time, so only that kind is refused for the lack of one."""
         assert self._horizon
         times, teaching, place = np.full(len(events), math.nan), events.teaching, self._settings.time
@@ -209,11 +209,11 @@ class EventReader:
                 except (ValueError, OverflowError):
                     problem = f'The time in "{place}" is {quoted(stated[at])}, which is not a time that streamnb reads.'
                     remedy = "Write it as 2024-05-31T14:00:00Z, or as seconds or milliseconds since 1970."
-                    problems.setdefault(int(events.rows[at]), BadEvent(Cause.WRONG_TYPE, problem, remedy))
+                    problems.setdefault(int(events.rows[at]), Problem(Cause.WRONG_TYPE, problem, remedy))
         times = self._horizon.cap(times, records.timestamps[events.rows])
         for row in events.rows[teaching & np.isnan(times)].tolist():
             problem = "The event has no time, or one in the future, and a half-life by time needs it."
-            problems.setdefault(row, BadEvent(Cause.WRONG_TYPE, problem, "Give it one, where [event] time says."))
+            problems.setdefault(row, Problem(Cause.WRONG_TYPE, problem, "Give it one, where [event] time says."))
         return np.nan_to_num(times)
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import orjson
 
-from streamnb.errors import BadEvent, Cause
+from streamnb.errors import BadEvent, Cause, Problem
 from streamnb.kernels import Bytes, Ints, copy_bytes, kernel
 from streamnb.records import Column, Records
 from streamnb.wire.headers import header
@@ -31,7 +31,7 @@ class Decoded(NamedTuple):
     """One object for each record. It is empty for a record that is skipped or has a problem."""
 
     objects: list[Event]
-    problems: dict[int, BadEvent]
+    problems: dict[int, Problem]
     skipped: list[int]
 
 
@@ -48,8 +48,8 @@ def decode(records: Records, registry: Registry) -> Decoded:
             continue
         try:
             decoded.objects[row] = as_object(_read(value, frames[row], registry))
-        except BadEvent as problem:
-            decoded.problems[row] = problem.with_traceback(None)
+        except BadEvent as error:
+            decoded.problems[row] = Problem.of(error)
     return decoded
 
 

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from streamnb.errors import BadEvent, Cause
+from streamnb.errors import Cause, Problem
 from streamnb.join.router import Router
 from streamnb.kafka.group import Turn
 from streamnb.kafka.lifetime import Lifetime
@@ -18,7 +18,7 @@ SETTINGS, ROOM = Settings.model_validate({"fields": {"text": "text"}, "kafka": K
 def routed(topic, values, unreadable=()):
     """What the turn would write, and how many records were passed over."""
     life, turn, records = Lifetime(), Turn(), replace(make_records(values), topic=topic)
-    damage = [(make_records(unreadable), BadEvent(Cause.MALFORMED, "Damaged.", "Send it again."))] if unreadable else []
+    damage = [(make_records(unreadable), Problem(Cause.MALFORMED, "Damaged.", "Send it again."))] if unreadable else []
     outbox = Outbox(SETTINGS.kafka, life.vitals, turn, {SETTINGS.kafka.dead_letters: ROOM})
     Router(SETTINGS, life, admin=None).route(Fetched(records, damage, len(values), -1), turn, outbox, ROOM, ROOM)
     return turn.outputs, life.vitals.skipped

@@ -2,11 +2,11 @@ import base64
 
 import pytest
 
-from streamnb.errors import BadEvent, Cause
+from streamnb.errors import Cause, Problem
 from streamnb.wire.dead_letters import dead_letters
 from tests.wire.making import make_records, parsed
 
-PROBLEM = BadEvent(Cause.MALFORMED, "It is broken.", "Mend it.")
+PROBLEM = Problem(Cause.MALFORMED, "It is broken.", "Mend it.")
 
 
 def original(letter):
@@ -41,7 +41,7 @@ def test_the_original_is_kept_whole_if_it_fits_and_else_its_start(unit):
 
 
 def test_a_huge_key_and_message_leave_room_for_the_cause():
-    problem = BadEvent(Cause.EXTRACTOR_FAILED, "\ud800" + "\x01" * 5000, "Mend it.")
+    problem = Problem(Cause.EXTRACTOR_FAILED, "\ud800" + "\x01" * 5000, "Mend it.")
     letters = dead_letters(make_records([b"x"], keys=[b"k" * 990]), {0: problem}, 1000)
     assert (letters.keys[0], parsed(letters)[0]["original"]) == (None, "x")
     assert len(letters.values[0]) <= 1000

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamnb.errors import BadEvent
+from streamnb.errors import Problem
 from streamnb.files.lines import Piece
 from streamnb.wire.headers import header
 from streamnb.wire.registry import Registry
@@ -21,7 +21,7 @@ MOST_BYTES_KEPT = 32 << 20
 class Sample:
     values: list[Event] = field(default_factory=list)
     beside: list[Event] = field(default_factory=list)  # for each value: "@key", and "@header.NAME" for those asked for
-    first_problem: BadEvent | None = None
+    first_problem: Problem | None = None
     is_table: bool = False
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from streamnb.errors import BadEvent, Cause, SettingsError
+from streamnb.errors import BadEvent, Cause, Problem, SettingsError
 from streamnb.kernels import Floats
 from streamnb.model import limits
 from streamnb.model.reading.alphabet import alphabets, code_points
@@ -54,7 +54,7 @@ class Reader:
             if isinstance(converter, _Extraction):
                 _ = converter.extractor
 
-    def fill(self, events: list[Any], first: int, problems: dict[int, BadEvent]) -> int:
+    def fill(self, events: list[Any], first: int, problems: dict[int, Problem]) -> int:
         """Fill the cells with as many events from `first` on as they take, and return where those end."""
         start = first
         if len(events) - first > 32:
@@ -62,26 +62,26 @@ class Reader:
         while True:
             try:
                 return self._fill(id(events), first, start, len(events))
-            except BadEvent as problem:
+            except BadEvent as error:
                 start = int(self.cells.span[1])
-                problems.setdefault(start - 1, problem.with_traceback(None))
+                problems.setdefault(start - 1, Problem.of(error))
 
-    def problem(self, event: Mapping[str, Any], row: int) -> BadEvent:
+    def problem(self, event: Mapping[str, Any], row: int) -> Problem:
         """Put into words the fault that compiled code found in this row of the batch."""
         fault, field = self.cells.rows[row - self.cells.span[0], [FAULT, CULPRIT]]
         if fault == NO_FIELDS:
             keys = ", ".join(quoted(key) for key in islice(event, 8)) or "nothing"
             problem = f"The event has none of the declared fields ({', '.join(self.names[:8])}); it holds {keys}."
             remedy = "Check the names in [fields], or set [event] root for an envelope."
-            return BadEvent(Cause.NO_FIELDS, problem, remedy)
+            return Problem(Cause.NO_FIELDS, problem, remedy)
         name = self.names[field]
         if fault == TOO_LONG:
             most = f"{limits.MAX_FEATURES_PER_EVENT:,} features or {limits.MAX_CHARACTERS_PER_EVENT:,} characters"
-            return BadEvent(Cause.PAST_LIMIT, f'Field "{name}" takes the event past {most}.', "Shorten it.")
+            return Problem(Cause.PAST_LIMIT, f'Field "{name}" takes the event past {most}.', "Shorten it.")
         holds = f'Field "{name}" holds {quoted(value_at(event, name))}'
         if fault == TOO_LARGE:
-            return BadEvent(Cause.PAST_LIMIT, f"{holds}, which is beyond ±{limits.MAX_MAGNITUDE}.", "Scale it down.")
-        return BadEvent(Cause.UNDECLARED_VALUE, f"{holds}, which is not declared.", "Add it to the field's values.")
+            return Problem(Cause.PAST_LIMIT, f"{holds}, which is beyond ±{limits.MAX_MAGNITUDE}.", "Scale it down.")
+        return Problem(Cause.UNDECLARED_VALUE, f"{holds}, which is not declared.", "Add it to the field's values.")
 
     def _declared_points(self, field: FieldSpec, alphabet: int, seed: np.uint64) -> Floats:
         if isinstance(field, Category) and field.values:
