@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import orjson
 import structlog
 
+from streamnb import exact_json
 from streamnb.errors import Cause, Problem, StreamNBError
 from streamnb.files.header import find_header, match_columns
 from streamnb.files.lines import Piece, Source
@@ -126,5 +127,5 @@ def _as_list(cell: str) -> object:
     """A JSON list of texts, as databases export one. [0,5] is more likely the name of a range."""
     if cell.startswith(('["', "[]")):
         with suppress(orjson.JSONDecodeError):
-            return orjson.loads(cell)
+            return exact_json.loads(cell)
     return cell

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import orjson
 
+from streamnb import exact_json
 from streamnb.errors import BadEvent, Cause, Problem
 from streamnb.join.labelling import Labeller, with_header
 from streamnb.join.messages import FINAL, Event, Parts, Verdict, encode
@@ -17,7 +18,7 @@ from streamnb.kernels import Ints
 from streamnb.model.labels import Labels
 from streamnb.model.limits import MAX_LABEL_LENGTH
 from streamnb.model.reading.paths import value_at
-from streamnb.model.values import quoted, spell
+from streamnb.model.values import quoted, spell, spell_id
 from streamnb.records import Column, Records
 from streamnb.settings.events import EventSettings, Place
 from streamnb.settings.load import Settings
@@ -40,7 +41,7 @@ class Taken:
     skipped: int = 0
 
     def add(self, row: int, id: object, message: Event | Verdict, room: int) -> None:
-        key, encoded = _spell_id(id), encode(message)
+        key, encoded = spell_id(id).encode(), encode(message)
         if not key:
             remedy = "Check [event] id and root, or put the id in the record's key."
             self.problems[row] = Problem(Cause.UNMATCHED_LABEL, "The record has no id to be matched by.", remedy)
@@ -154,7 +155,7 @@ class Intake:
         found: list[bytes | None] = [None] * len(records)
         for row, key in enumerate(keys(records, self._registry)):
             with suppress(BadEvent, orjson.JSONEncodeError):
-                found[row] = orjson.dumps(as_object(key))
+                found[row] = exact_json.dumps(as_object(key))
         return found
 
     def _headers(self, records: Records) -> list[bytes | None]:
@@ -194,12 +195,3 @@ def _bare(places: EventSettings) -> EventSettings:
 
 def _paths(source: str, *places: str | None) -> list[str]:
     return [place.path for place in map(Place.of, filter(None, places)) if place.source == source and place.path]
-
-
-def _spell_id(id: object) -> bytes:
-    """17, 17.0 and "17" are one id, and so are two objects with the same fields in another order."""
-    if isinstance(id, dict | list):
-        with suppress(orjson.JSONEncodeError):
-            return orjson.dumps(id, option=orjson.OPT_SORT_KEYS) if id else b""
-        return b""
-    return b"" if id is None else spell(id).encode()

@@ -6,9 +6,9 @@ replayed as one, and no schema has to make room for a label.
 
 from typing import Any
 
-import orjson
 from kafka.record.util import decode_varint, encode_varint
 
+from streamnb import exact_json
 from streamnb.join.ledger import Lesson
 from streamnb.join.messages import Parts
 from streamnb.settings.events import EventSettings, Place
@@ -27,13 +27,13 @@ class Labeller:
         for path, value in carried.items():
             if value is not None:
                 _put(event, path, value)
-        return orjson.dumps(event)
+        return exact_json.dumps(event)
 
     def label(self, lesson: Lesson) -> Parts:
         """The labelled event. A label that the event came with is overwritten."""
         parts = lesson.event.parts
         key, headers = parts.key, parts.headers
-        event = value = orjson.loads(parts.value)
+        event = value = exact_json.loads(parts.value)
         for name in self._root:
             event = event[name]
         labels = (self._label, lesson.label, True), (self._previous, lesson.previous, lesson.previous is not None)
@@ -45,10 +45,10 @@ class Labeller:
             elif source == "@header":
                 headers = with_header(headers, path, label.encode()) if label else headers
             elif path:
-                key = orjson.dumps(_put(orjson.loads(key or b"{}"), path, label, shown=shown))
+                key = exact_json.dumps(_put(exact_json.loads(key or b"{}"), path, label, shown=shown))
             else:
                 key = label.encode() if label else None
-        return Parts(key, orjson.dumps(value), headers)
+        return Parts(key, exact_json.dumps(value), headers)
 
 
 def with_header(headers: bytes | None, name: str, value: bytes) -> bytes:

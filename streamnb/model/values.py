@@ -1,10 +1,13 @@
 """Values as producers write them, and the one text that all their spellings share."""
 
 import json
+import math
 import reprlib
 import unicodedata
 from decimal import Decimal
 from numbers import Integral, Real
+
+from streamnb import exact_json
 
 
 def spell(value: object) -> str:
@@ -15,9 +18,33 @@ def spell(value: object) -> str:
         return "true" if value else "false"
     if isinstance(value, int | Integral):
         return str(int(value))
+    if isinstance(value, Decimal) and math.isfinite(value) and float(value):  # a float may lack the digits for it
+        if value == int(value):
+            return str(int(value))
+        if value != Decimal(repr(float(value))):
+            return f"{value:f}".rstrip("0")
     if isinstance(value, Real | Decimal):
         return str(int(float(value))) if float(value).is_integer() else repr(float(value))
     raise ValueError("should be text, a number, true or false")
+
+
+def spell_id(id: object) -> str:
+    """The text that all spellings of one id share, or "" for no id.
+
+    17, 17.0 and " 17" are one id, and so are two objects with the same fields in another order. Letter case matters.
+    """
+    if id is None:
+        return ""
+    try:
+        if type(id) is int:  # the commonest kind, after text
+            return str(id)
+        if isinstance(id, dict | list):
+            return exact_json.dumps(id, sort_keys=True).decode() if id else ""
+        if is_missing(id):
+            return ""
+        return spell(id) if isinstance(id, str | Real | Decimal) else str(id)
+    except (TypeError, ValueError, RecursionError):  # too deep or too long to write
+        return ""
 
 
 def is_missing(value: object) -> bool:

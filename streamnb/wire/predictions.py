@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Self, cast
 import numpy as np
 import orjson
 
+from streamnb import exact_json
 from streamnb.kernels import Bytes, Floats, Ints, bare_kernel, copy_bytes, step
 from streamnb.model import batch
 from streamnb.model.batch import REASONS, Outcome
@@ -76,14 +77,14 @@ def _bytes(text: bytes) -> Bytes:
 
 def _dump_ids(ids: list[Any]) -> bytes:
     try:
-        return orjson.dumps(ids)
+        return exact_json.dumps(ids)
     except orjson.JSONEncodeError:  # orjson reads deeper than it writes; the source still identifies such an event
-        return orjson.dumps([found if _is_writable(found) else None for found in ids])
+        return exact_json.dumps([found if _is_writable(found) else None for found in ids])
 
 
 def _is_writable(found: object) -> bool:
     try:
-        return bool(orjson.dumps([found]))
+        return bool(exact_json.dumps([found]))
     except orjson.JSONEncodeError:
         return False
 

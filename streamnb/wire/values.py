@@ -8,8 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import orjson
 
+from streamnb import exact_json
 from streamnb.errors import BadEvent, Cause, Problem
-from streamnb.kernels import Bytes, Ints, copy_bytes, kernel
+from streamnb.exact_json import LONG_INTEGER
+from streamnb.kernels import Bytes, Ints, copy_bytes, kernel, step
 from streamnb.records import Column, Records
 from streamnb.wire.headers import header
 from streamnb.wire.registry import Registry, is_framed
@@ -19,6 +21,7 @@ MAX_DEPTH = 1024  # orjson's own limit
 
 Event = dict[str, Any]
 BRACE, CLOSING_BRACE, BRACKET, CLOSING_BRACKET = b"{}[]"
+ZERO, NINE, MINUS, COLON, COMMA, SPACE = b"09-:, "
 FRAME = 5
 
 # orjson reads one list a fifth faster than its items one by one. In a plain list, two broken values could pass for one
@@ -128,7 +131,7 @@ def _read(value: bytes, frame: bytes | None, registry: Registry) -> object:
 
 def _parse(text: bytes | str) -> object:
     try:
-        return orjson.loads(text)
+        return exact_json.loads(text)
     except orjson.JSONDecodeError as error:
         if "depth" in error.msg or "recursion" in error.msg:
             problem = f"The event is nested more than {MAX_DEPTH} levels deep."
@@ -141,7 +144,7 @@ def _parse(text: bytes | str) -> object:
 
 @kernel
 def _joined(data: Bytes, starts: Ints, ends: Ints, fence: Bytes) -> tuple[Bytes, Ints]:
-    """A JSON list of the values, with the fence between them, and the rows that cannot be objects as they stand.
+    """A JSON list of the values, with the fence between them, and the rows that must be read one by one.
 
     Those are given as {}. Framed JSON needs no schema, so its frame is simply left off.
     """
@@ -155,10 +158,29 @@ def _joined(data: Bytes, starts: Ints, ends: Ints, fence: Bytes) -> tuple[Bytes,
         start, end = starts[row], ends[row]
         if FRAME < end - start <= MAX_EVENT_BYTES and data[start] == 0:
             start += FRAME
-        if 0 < end - start <= MAX_EVENT_BYTES and data[start] == BRACE:
+        if 0 < end - start <= MAX_EVENT_BYTES and data[start] == BRACE and not _has_long_integer(data, start, end):
             at = copy_bytes(out, at, data, start, end)
         else:
             out[at], out[at + 1], others[listed] = BRACE, CLOSING_BRACE, row
             at, listed = at + 2, listed + 1
     out[0], out[at] = BRACKET, CLOSING_BRACKET
     return out[: at + 1], others[:listed]
+
+
+@step
+def _has_long_integer(data: Bytes, start: int, end: int) -> bool:
+    """Whether orjson might round a number here. Any long run of digits covers one of the few bytes that are probed."""
+    probe = start + LONG_INTEGER - 1
+    while probe < end:
+        if ZERO <= data[probe] <= NINE:
+            before = probe
+            while ZERO <= data[before] <= NINE:  # the value starts with a brace, which ends this
+                before -= 1
+            before -= data[before] == MINUS
+            while probe < end and ZERO <= data[probe] <= NINE:
+                probe += 1
+            starts_a_value = data[before] <= SPACE or data[before] in (COLON, COMMA, BRACKET)
+            if starts_a_value and probe - before > LONG_INTEGER:
+                return True
+        probe += LONG_INTEGER - 1
+    return False

@@ -208,3 +208,14 @@ def test_a_row_that_gets_its_label_on_a_mixed_topic_takes_no_default():
     ledger.add_verdict(b"m", verdict)
     ledger.age(b"m", NOW + DAY)
     assert ledger.lessons == []
+
+
+def test_ids_that_differ_past_their_64th_bit_are_matched_apart_and_written_exactly():
+    ids = [20270102130000000001, 20270102130000000002]
+    intake = Intake(settings_of())
+    events = intake.events(make_records([{"id": id, "text": "hi"} for id in ids]), NOW, ROOM, mixed=False)
+    verdicts = intake.verdicts(
+        make_records([{"id": ids[0], "label": "a"}, {"id": str(ids[1]), "label": "a"}]), NOW, ROOM
+    )
+    assert events.ids == verdicts.ids == [b"20270102130000000001", b"20270102130000000002"]
+    assert [json.loads(decode_message(message).parts.value)["id"] for message in events.messages] == ids

@@ -26,6 +26,11 @@ def test_any_id_comes_back_as_it_was_sent(engine, ids):
     assert [answer["id"] for answer in predict(engine, [{"id": each, "text": "a"} for each in ids])] == ids
 
 
+def test_an_id_of_more_than_64_bits_comes_back_as_it_was_sent(engine):
+    ids = [20270102130000000001, 20270102130000000002, -(10**30) - 1, {"order": 10**25 + 1}, "plain"]
+    assert [answer["id"] for answer in predict(engine, [{"id": each, "text": "a"} for each in ids])] == ids
+
+
 def test_an_id_too_deep_to_write_spares_its_neighbours(engine):
     deep = b'{"text": "a", "id": ' + b"[" * 400 + b"]" * 400 + b"}"
     assert [answer["id"] for answer in predict(engine, [deep, LESSONS[1]])] == [None, "2"]

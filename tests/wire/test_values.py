@@ -1,3 +1,5 @@
+import json
+
 import orjson
 import pytest
 from hypothesis import example, given, settings
@@ -36,3 +38,14 @@ def test_each_value_reads_as_it_would_alone_whatever_its_neighbours_hold(values)
 def test_nesting_is_refused_just_past_the_limit(depth, is_read):
     deep, plain = decoded([b'{"a":' * depth + b"1" + b"}" * depth, b"{}"])
     assert (deep is not None, plain) == (is_read, {})
+
+
+@given(
+    st.integers(-(10**45), 10**45) | st.sampled_from([2**64, -(2**63) - 1]),
+    st.text("0123456789 x", max_size=45),
+    st.sampled_from(['{"text":"%s","n":%d}', '{"text": "%s", "n": [ %d ]}', '{"text":"%s","n":[1,%d,2.5]}']),
+)
+def test_a_whole_number_is_exact_wherever_it_lies_in_the_value(number, text, shape):
+    value = (shape % (text, number)).encode()
+    for each in (value, b"\0\0\0\0\1" + value, json.dumps(value.decode()).encode()):
+        assert repr(decoded([b"{}", each])[1]) == repr(json.loads(value))

@@ -1,4 +1,4 @@
-"""An event's id as a hash, by which the sample tells an event that is sent again from an equal one."""
+"""An event's id as a hash."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,26 +8,20 @@ import numpy as np
 from streamnb.kernels import Keys, bare_kernel
 from streamnb.model.reading.alphabet import Letters, code_points
 from streamnb.model.reading.hashing import START, blend, extend
+from streamnb.model.values import spell_id
 
 
 def digests(ids: Sequence[Any]) -> Keys:
     """Zero where there is no id."""
     try:
-        text = "\0".join(ids)
+        text = "\0".join(map(str.strip, ids))
     except TypeError:
-        return digests(list(map(_as_text, ids)))
+        return digests(list(map(spell_id, ids)))
     if text.count("\0") >= len(ids) > 0:
-        return digests([id.replace("\0", " ") for id in ids])
+        return digests([id.replace("\0", "\N{SYMBOL FOR NULL}") for id in ids])
     out = np.empty(len(ids), np.uint64)
     _digest(code_points(text + "\0"), out)
     return out
-
-
-def _as_text(id: object) -> str:
-    try:
-        return "" if id is None else str(id)
-    except (RecursionError, ValueError):  # too deep or too many digits to write, which leaves the event with no id
-        return ""
 
 
 @bare_kernel(gil=True)
