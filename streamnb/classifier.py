@@ -1,7 +1,7 @@
 """The model for use from Python, with no Kafka: the same counts, answers and files as the worker's."""
 
 import os
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence, Sized
 from datetime import datetime, timedelta
 from functools import cached_property
 from itertools import chain, islice, repeat
@@ -14,12 +14,12 @@ import numpy as np
 
 from streamnb.errors import BadEvent, Cause, Problem, SettingsError
 from streamnb.kernels import Floats
-from streamnb.model.batch import CONFIDENCE, LEARNED, RANKS, REASON, REASONS, WINNER, Ask, Batch, Because, Outcome
+from streamnb.model.batch import CONFIDENCE, LEARNED, RANKS, REASON, REASONS, WINNER, Ages, Ask, Batch, Because, Outcome
 from streamnb.model.model import Model
 from streamnb.model.reading.paths import column, values_at
 from streamnb.model.spec import Custom, Fields, ModelSpec, Section
 from streamnb.model.summary import Summary
-from streamnb.model.values import is_missing
+from streamnb.model.values import is_missing, spell_id
 from streamnb.settings.load import validate
 from streamnb.snapshots import format as snapshots
 from streamnb.wire.times import seconds
@@ -28,6 +28,11 @@ Event = Mapping[str, Any]
 Time = datetime | np.datetime64 | float | str
 
 CHUNK = 1024  # events handled at a time, few enough to stay in the CPU's cache
+UNTIMED = Problem(
+    Cause.REFUSED_CORRECTION,
+    "With a half-life by time, a correction that has no id must say when the corrected event was learned.",
+    'Pass that as its time, or give events an "id".',
+)
 
 
 class Prediction(NamedTuple):
@@ -107,8 +112,8 @@ class Classifier:
     def learn(self, event: Event, label: Any = None, *, previous_label: Any = None, time: Time | None = None) -> None:
         """Learn an event, or raise BadEvent and learn nothing. With `previous_label`, correct or retract one.
 
-        With neither label given, the event's own "label" and "previous_label" are used. `time` matters only with a
-        half-life by time. It defaults to now, but a correction must give the original's.
+        With neither label given, the event's own "label" and "previous_label" are used. An event that comes again with
+        the same "id" and values counts once, under its newest label. `time` defaults to now.
         """
         given = label is not None or previous_label is not None
         labels, previous = ([label], [previous_label]) if given else (None, None)
@@ -178,13 +183,14 @@ class Classifier:
         timed = isinstance(self._model.spec.half_life, timedelta)
         untimed: dict[int, Problem] = {}
         if timed and times is None and previous:
-            problem = "With a half-life by time, a correction must say when the corrected event was learned."
-            refusal = Problem(Cause.REFUSED_CORRECTION, problem, "Pass that as its time.")
-            untimed = {row: refusal for row, label in enumerate(previous) if not is_missing(label)}
-            labels, previous = [None if row in untimed else label for row, label in enumerate(labels)], None
-        batch = Batch(events, labels, previous, ids, _seconds(times, len(events)) if timed else None)
+            pairs = enumerate(zip(previous, ids or repeat(None), strict=False))
+            if untimed := {row: UNTIMED for row, (label, id) in pairs if not is_missing(label) and not spell_id(id)}:
+                labels, previous = (_without(untimed, items) for items in (labels, previous))
+        stated = None if times is None else _seconds(times)
+        weighed_at = np.full(len(events), now()) if timed and stated is None else stated
+        batch = Batch(events, labels, previous, ids, weighed_at, None if stated is None else Ages(stated))
         outcome = self._model.process(batch, ask=Ask.NONE)
-        if outcome.taught + len(outcome.problems) == len(events):
+        if outcome.taught + outcome.repeated + len(outcome.problems) == len(events):
             return outcome.problems | untimed
         unlabelled = Problem(Cause.NO_LABEL, "The event has no label.", 'Pass one, or put it in the event as "label".')
         pairs = enumerate(zip(labels, previous or labels, strict=True))
@@ -231,10 +237,12 @@ def _checked(events: list[Event]) -> list[Event]:
     return events
 
 
-def _seconds(times: list[Time] | None, count: int) -> Floats:
+def _without(rows: Container[int], items: list[Any]) -> list[Any]:
+    return [None if row in rows else item for row, item in enumerate(items)]
+
+
+def _seconds(times: list[Time]) -> Floats:
     """A time from the future counts as now, or it would make every other event ancient."""
-    if times is None:
-        return np.full(count, now())
     try:
         stated = [time.timestamp() if isinstance(time, datetime) else seconds(str(time)) for time in times]
     except ValueError:

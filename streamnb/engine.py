@@ -1,5 +1,6 @@
 """Records in, records out. The worker and `streamnb replay` both drive this, so they cannot disagree."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -18,6 +19,7 @@ from streamnb.settings.load import Settings
 from streamnb.wire.dead_letters import MAX_RECORD_BYTES, dead_letters
 from streamnb.wire.envelopes import holdings
 from streamnb.wire.events import EventReader, Events, Reading
+from streamnb.wire.label_times import ages, start_of_the_future, times_to_weigh_by
 from streamnb.wire.predictions import Draft, PredictionWriter
 from streamnb.wire.registry import Registry
 from streamnb.wire.values import Event
@@ -29,7 +31,7 @@ NONE = Column.nulls(0)
 
 
 class Learned(NamedTuple):
-    taught: int
+    taught: int  # with those that were known already
     skipped: int
     answers: Answers
 
@@ -44,6 +46,7 @@ class Replayed(NamedTuple):
     lines: Bytes  # predictions, as JSON Lines
     problems: dict[int, Problem]  # by line
     taught: int
+    repeated: int
     predicted: int
     skipped: int
     events: list[Event]
@@ -53,24 +56,27 @@ class Replayed(NamedTuple):
 class Engine:
     """Every method may raise RegistryUnavailable, and has then learned nothing of the records.
 
-    A dead letter is cut to fit in `room` bytes.
+    A dead letter is cut to fit in `room` bytes. With a half-life by time, `latest_times` is kept up to date with the
+    time of each partition's latest label, and belongs in a snapshot beside the model.
     """
 
-    def __init__(self, settings: Settings, model: Model) -> None:
+    def __init__(
+        self, settings: Settings, model: Model, latest_times: dict[str, dict[int, float]] | None = None
+    ) -> None:
         self.model = model
-        self._settings = settings
-        timed, counted = (isinstance(settings.model.half_life, kind) for kind in (timedelta, float))
-        self._reader = EventReader(
-            settings.event, Registry(settings.registry), list(settings.fields), timed=timed, can_retract=not counted
-        )
+        self._settings, self._latest_times = settings, {} if latest_times is None else latest_times
+        self._timed = isinstance(settings.model.half_life, timedelta)
+        registry, decays = Registry(settings.registry), settings.model.half_life is not None
+        self._reader = EventReader(settings.event, registry, list(settings.fields), timed=self._timed, decays=decays)
         self._writer = PredictionWriter()
 
     def learn(self, records: Records, *, mixed: bool, room: int = MAX_RECORD_BYTES) -> Learned:
         """Learn the labelled records. The others are passed over on a mixed topic, and else are dead letters."""
         taught, skipped, problems = 0, 0, {}
-        for first, _, reading in self._read(records, labels=True):
+        for first, chunk, reading in self._read(records, labels=True):
             self._keep_labelled(reading, refuse_others=not mixed)
-            taught += self._process(reading, learn=True, ask=Ask.NONE).taught
+            outcome = self._process(chunk, reading, learn=True, ask=Ask.NONE)
+            taught += outcome.taught + outcome.repeated
             skipped += reading.skipped
             problems.update({first + row: problem for row, problem in reading.problems.items()})
         return Learned(taught, skipped, _answers(records, None, problems, room))
@@ -81,7 +87,7 @@ class Engine:
         for first, chunk, reading in self._read(records, labels=labelled):
             if not unlabelled:
                 self._keep_labelled(reading, refuse_others=True)
-            outcome = self._process(reading, learn=False, ask=Ask.UNLABELLED if unlabelled else Ask.NONE)
+            outcome = self._process(chunk, reading, learn=False, ask=Ask.UNLABELLED if unlabelled else Ask.NONE)
             if len(outcome.facts):
                 rows.append(reading.events.rows[outcome.rows] + first)
                 drafts.append(_draft(chunk, reading.events, outcome))
@@ -100,11 +106,12 @@ class Engine:
         """Learn and predict in one pass, in order. `objects` are the events of a file that is not JSON."""
         for _, chunk, reading in self._read(records, labels=True, objects=objects):
             ask = Ask.ALL if evaluate else Ask.UNLABELLED
-            outcome = self._process(reading, learn=True, ask=ask, top=0 if evaluate else None)
+            all_files = replace(chunk, topic="")  # times run on from one file to the next
+            outcome = self._process(all_files, reading, learn=True, ask=ask, top=0 if evaluate else None)
             draft = _draft(chunk, reading.events, outcome)
             lines = self._writer.write([draft], outcome.labels, records.topic, records.partition).data
             problems = {int(chunk.offsets[row]): problem for row, problem in sorted(reading.problems.items())}
-            counts = outcome.taught, len(outcome.rows), reading.skipped
+            counts = outcome.taught, outcome.repeated, len(outcome.rows), reading.skipped
             yield Replayed(lines, problems, *counts, reading.events.objects, outcome.labels)
 
     def _read(
@@ -133,12 +140,25 @@ class Engine:
                 "Check [event] label and root. If the topic mixes both kinds of event, list it as unlabelled too.",
             )
 
-    def _process(self, reading: Reading, *, learn: bool, ask: Ask, top: int | None = None) -> Outcome:
-        output = self._settings.output
+    def _process(self, chunk: Records, reading: Reading, *, learn: bool, ask: Ask, top: int | None = None) -> Outcome:
+        output, batch = self._settings.output, self._batch(chunk, reading, learn=learn)
         top = output.top if top is None else top
-        outcome = self.model.process(_batch(reading.events), learn=learn, ask=ask, top=top, explain=output.explain)
-        reading.problems.update(_by_record(reading, outcome))
+        outcome = self.model.process(batch, learn=learn, ask=ask, top=top, explain=output.explain)
+        reading.problems.update(_by_record(reading.events, outcome))
         return outcome
+
+    def _batch(self, chunk: Records, reading: Reading, *, learn: bool) -> Batch:
+        if reading.events.labels is None and reading.events.previous is None:
+            return Batch(reading.events.objects)
+        future, times = start_of_the_future(self._settings.model.half_life), None
+        if self._timed:
+            latest = self._latest_times.get(chunk.topic, {}).get(chunk.partition, -math.inf)
+            times, latest = times_to_weigh_by(reading, latest, future)
+            if learn and math.isfinite(latest):
+                self._latest_times.setdefault(chunk.topic, {})[chunk.partition] = latest
+        events = reading.events
+        label_ages = ages(events, chunk, future) if learn else None
+        return Batch(events.objects, events.labels, events.previous, events.own_ids, times, label_ages, events.replaced)
 
 
 def _answers(records: Records, predicted: Records | None, problems: dict[int, Problem], room: int) -> Answers:
@@ -163,15 +183,10 @@ def _chunks(records: Records) -> Iterator[tuple[slice, Records]]:
         yield slice(first, end), records.take(slice(first, end))
 
 
-def _batch(events: Events) -> Batch:
-    return Batch(events.objects, events.labels, events.previous, events.ids, events.times)
-
-
-def _by_record(reading: Reading, outcome: Outcome) -> dict[int, Problem]:
+def _by_record(events: Events, outcome: Outcome) -> dict[int, Problem]:
     """A row's earlier state that cannot be used was never learned, so failing to retract it is no problem."""
-    events, updates = reading.events, set(reading.updates)
     return {
         int(events.rows[at]): problem
         for at, problem in outcome.problems.items()
-        if not (events.rows[at] in updates and events.previous and events.previous[at] is not None)
+        if events.replaced is None or not events.replaced[at]
     }

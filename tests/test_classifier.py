@@ -56,10 +56,10 @@ def test_mistakes_in_a_call_are_named():
     assert classifier.learned == 0
 
 
-def test_a_correction_under_a_half_life_must_give_the_original_time():
+def test_a_correction_with_no_id_under_a_half_life_must_give_the_original_time():
     classifier = taught(TEXT, messages(5), half_life="1d")
     with pytest.raises(BadEvent, match="when the corrected event was learned"):
-        classifier.learn(messages(1)[0], previous_label="c1")
+        classifier.learn(messages(1)[0] | {"id": None}, previous_label="c1")
     assert classifier.learned == 5
 
 

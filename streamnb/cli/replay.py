@@ -96,6 +96,7 @@ def _replay_file(
                 problems.update(replayed.problems)
                 unmet.see(replayed)
                 tally.update(learned=replayed.taught, predicted=replayed.predicted, skipped=replayed.skipped)
+                tally["already known"] += replayed.repeated
             if problems:
                 reports = (f"{source.name}:{line}: {bad.cause}: {bad}" for line, bad in sorted(problems.items()))
                 _say("\n".join(map(printable, reports)))
@@ -119,7 +120,7 @@ def _say(text: str) -> None:
 
 
 def _summary(tally: Counter[str]) -> str:
-    counts = [f"{name} {tally[name]:,}" for name in ("skipped", "refused") if tally[name]]
+    counts = [f"{name} {tally[name]:,}" for name in ("already known", "skipped", "refused") if tally[name]]
     return ", ".join([f"Learned {tally['learned']:,}", f"predicted {tally['predicted']:,}", *counts]) + "."
 
 

@@ -76,15 +76,18 @@ class Intake:
         sources = records.take(events.rows)
         times = _times(sources, now)
         columns = (
-            *(events.rows.tolist(), events.ids, events.objects, events.teaching.tolist(), sources.offsets.tolist()),
+            *(events.rows.tolist(), events.ids, events.own_ids, events.objects, events.teaching.tolist()),
+            sources.offsets.tolist(),
             *(times.tolist(), self._keys(sources), self._headers(sources), self._envelopes(sources)),
         )
-        for row, id, event, labelled, offset, time, key, headers, carried in zip(*columns, strict=False):
+        for row, id, own_id, event, labelled, offset, time, key, headers, carried in zip(*columns, strict=False):
             if labelled:
                 taken.add(row, id, Verdict(now, FINAL, None, None), room)
                 continue
             try:
                 parts = Parts(key, self._labeller.wrap(event, carried), headers)
+                if id is not own_id:
+                    parts = self._labeller.with_id(parts, spell_id(id))
             except orjson.JSONEncodeError:
                 problem = "The event is nested too deeply to be written again."
                 taken.problems[row] = Problem(Cause.PAST_LIMIT, problem, "Send a flatter event.")
@@ -113,7 +116,7 @@ class Intake:
         events, taken = reading.events, Taken(problems=reading.problems, skipped=reading.skipped)
         sources = records.take(events.rows)
         written = _times(sources, now)
-        stated = written if events.times is None else np.clip(events.times * 1000, 0, written.max(initial=0)).round()
+        stated = np.fmin(events.times * 1000, written).clip(0).round()
         place = repeat(records.topic), repeat(records.partition), sources.offsets.tolist()
         ranks = zip(stated.astype(np.int64).tolist(), written.tolist(), *place, strict=False)
         originals = map(Parts, *map(items, (sources.keys, sources.values, with_trace_headers_only(sources).headers)))

@@ -61,7 +61,7 @@ class Joiner:
         tombstones_last = first_contact(kafka, life, prepare)
         life.call(warm_up, timeout=math.inf)
         self._admin: Any = life.patiently(partial(stack.enter_context, clients.admin(kafka)))
-        rules, folder = _rules(self._join, settings), Path(self._join.cache, names.changelog, replica)
+        rules, folder = _rules(self._join), Path(self._join.cache, names.changelog, replica)
         changelog = Changelog(settings, life, self._admin, rules, folder, tombstones_last)
         self._changelog = stack.enter_context(closing(changelog))
         self._router, self._matcher = (
@@ -131,7 +131,6 @@ class Joiner:
             log.info("Serving")
 
 
-def _rules(ours: JoinSettings, settings: Settings) -> Rules:
+def _rules(ours: JoinSettings) -> Rules:
     default_after = topics.milliseconds(ours.default_after) if ours.default_after else 0
-    retractable = not isinstance(settings.model.half_life, float)
-    return Rules(topics.milliseconds(ours.keep), ours.default_label, default_after, retractable)
+    return Rules(topics.milliseconds(ours.keep), ours.default_label, default_after)

@@ -18,6 +18,7 @@ from streamnb.wire.values import Event
 class Labeller:
     def __init__(self, settings: EventSettings) -> None:
         self._label, self._previous = Place.of(settings.label), Place.of(settings.previous_label)
+        self._id = Place.of(settings.id)
         self._root = settings.root.split(".") if settings.root else []
 
     def wrap(self, event: Event, carried: dict[str, Any]) -> bytes:
@@ -29,25 +30,32 @@ class Labeller:
                 _put(event, path, value)
         return exact_json.dumps(event)
 
+    def with_id(self, parts: Parts, id: str) -> Parts:
+        """The record's key stood in for the id. The worker knows an event again only by an id of its own."""
+        return parts if self._id.source == "@key" else self._placed(parts, (self._id, id, True))
+
     def label(self, lesson: Lesson) -> Parts:
         """The labelled event. A label that the event came with is overwritten."""
-        parts = lesson.event.parts
+        previous = self._previous, lesson.previous, lesson.previous is not None
+        return self._placed(lesson.event.parts, (self._label, lesson.label, True), previous)
+
+    def _placed(self, parts: Parts, *texts: tuple[Place, str | None, bool]) -> Parts:
+        """The record with each text in its place. One that is not to be shown only replaces what is there."""
         key, headers = parts.key, parts.headers
         event = value = exact_json.loads(parts.value)
         for name in self._root:
             event = event[name]
-        labels = (self._label, lesson.label, True), (self._previous, lesson.previous, lesson.previous is not None)
-        for (source, path), label, shown in labels:
+        for (source, path), text, shown in texts:
             if not source:
-                _put(event, path, label, shown=shown)
+                _put(event, path, text, shown=shown)
             elif source == "@value":
-                _put(value, path, label, shown=shown)
+                _put(value, path, text, shown=shown)
             elif source == "@header":
-                headers = with_header(headers, path, label.encode()) if label else headers
+                headers = with_header(headers, path, text.encode()) if text else headers
             elif path:
-                key = exact_json.dumps(_put(exact_json.loads(key or b"{}"), path, label, shown=shown))
+                key = exact_json.dumps(_put(exact_json.loads(key or b"{}"), path, text, shown=shown))
             else:
-                key = label.encode() if label else None
+                key = text.encode() if text else None
         return Parts(key, exact_json.dumps(value), headers)
 
 

@@ -17,7 +17,6 @@ class Rules(NamedTuple):
     keep: int  # milliseconds
     default_label: str | None = None
     default_after: int = 0
-    retractable: bool = True  # whether the model can take back what it learned
 
 
 class Lesson(NamedTuple):
@@ -45,7 +44,7 @@ class Ledger:
             self._settle(id, event, entry.verdict, None)
         elif event.rank <= known.rank:
             return
-        elif event.parts.value == known.parts.value or (entry.taught and not self._rules.retractable):
+        elif event.parts.value == known.parts.value:
             # A repeat teaches nothing, but outranks any edit between the two that has yet to arrive.
             self.changes[id] = replace(entry, event=replace(known, rank=event.rank))
         else:
@@ -87,7 +86,6 @@ class Ledger:
             changed = fold(label) != fold(taught) if label and taught else label != taught
             if changed:
                 self.lessons.append(Lesson(event, label, taught))
-                if label or self._rules.retractable:  # else the worker refuses it, and the next label is no first one
-                    taught = label
+                taught = label
             verdict = Verdict(verdict.arrived, verdict.rank, label, None)
         self.changes[id] = Entry(event, verdict, taught)

@@ -35,8 +35,3 @@ def _check_default(settings: Settings, label: str) -> None:
         raise SettingsError(f'[join] default_label "{label}" is not declared.', "Add it to [model] labels.")
     if fold(label) in map(fold, settings.event.no_label):
         raise SettingsError(f'[join] default_label "{label}" is in [event] no_label.', "Choose a real label.")
-    if isinstance(settings.model.half_life, float):
-        raise SettingsError(
-            "A half-life that counts events takes no corrections, so no report could undo [join] default_label.",
-            'Give [model] half_life as a duration, such as "30d".',
-        )

@@ -35,7 +35,6 @@ class Shift(ExitStack):
         kafka = self._kafka = required(settings.kafka)
         self._life, self._generation = life, restored.generation
         self._labelled_only = set(kafka.labelled) - set(kafka.unlabelled)
-        self._engine = Engine(settings, restored.model)
         restored.model.watch_quality()
         first_start = restored.first_start and not has_run
         whole_history = needs_whole_history(restored.progress, restored.generation, first_start=first_start)
@@ -45,6 +44,7 @@ class Shift(ExitStack):
                 kafka, life, restored.progress, whole_history=whole_history, accept_gap=accept_gap
             )
             opened.callback(self._follower.close)
+            self._engine = Engine(settings, restored.model, self._follower.progress.latest_times)
             lossless = () if accept_gap else kafka.unlabelled
             self._group = Group(kafka, life, replica, kafka.inputs, latest=latest, lossless=lossless)
             opened.callback(self._group.close)

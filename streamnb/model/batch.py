@@ -5,7 +5,7 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 from streamnb.errors import Problem
-from streamnb.kernels import Floats, Ints
+from streamnb.kernels import Flags, Floats, Ints
 
 REASONS = (None, "untrained", "low_confidence", "impossible")
 ANSWERED, UNTRAINED, LOW_CONFIDENCE, IMPOSSIBLE = range(len(REASONS))
@@ -23,6 +23,14 @@ class Ask(IntEnum):
     ALL = 2
 
 
+class Ages(NamedTuple):
+    """What tells the newer of two labels for one event. A time is zero where it is unknown."""
+
+    event_times: Floats  # seconds since 1970
+    timestamps: Ints | None = None  # of the records, if the events came from Kafka
+    offsets: Ints | None = None
+
+
 class Batch(NamedTuple):
     """Events, and for each a label, a previous label and an id as JSON gave them. None and "" mean there is none."""
 
@@ -31,6 +39,8 @@ class Batch(NamedTuple):
     previous: Sequence[Any] | None = None
     ids: Sequence[Any] | None = None
     times: Floats | None = None  # seconds since 1970; read only with a half-life by time
+    ages: Ages | None = None  # without them, a label is newer than all that came before it
+    replaced: Flags | None = None  # the retractions that are the earlier state of an updated row
 
 
 class Because(NamedTuple):
@@ -46,6 +56,7 @@ class Outcome(NamedTuple):
 
     problems: dict[int, Problem]
     taught: int  # events learned, corrections included
+    repeated: int  # events that were known already, and changed nothing
     labels: list[str]  # what each class number stands for
     facts: Ints  # a class is -1 where there is none: an abstention's winner, or an unlabelled row's actual class
     figures: Floats

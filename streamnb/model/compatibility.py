@@ -20,7 +20,10 @@ class Mismatch(Exception):
 def check_settings(
     old_fields: Mapping[str, FieldSpec], old_spec: ModelSpec, fields: Mapping[str, FieldSpec], spec: ModelSpec
 ) -> None:
-    """Refuse settings under which the same events would have given other counts. Fields may come and go."""
+    """Refuse settings under which the same events would have given other counts.
+
+    Fields may come and go, and `labels` and `values` may allow more than they did.
+    """
     pairs = [("the model", _defining(old_spec), _defining(spec))]
     pairs += [
         (f'field "{name}"', _field_defining(old_fields[name], old_spec), _field_defining(field, old_spec))
@@ -32,7 +35,7 @@ def check_settings(
         f"and now has {json.dumps(new[key], ensure_ascii=False)}."
         for subject, old, new in pairs
         for key in old
-        if key in new and old[key] != new[key]
+        if key in new and old[key] != new[key] and not _allows_more(key, old[key], new[key])
     ]
     if differences:
         raise Mismatch(differences)
@@ -42,6 +45,10 @@ def written_half_life(spec: ModelSpec) -> float | str | None:
     if isinstance(spec.half_life, timedelta):
         return f"{spec.half_life.total_seconds():f}".rstrip("0").rstrip(".") + "s"
     return spec.half_life
+
+
+def _allows_more(key: str, old: Any, new: Any) -> bool:
+    return key in ("labels", "values") and old is not None and (new is None or set(old) <= set(new))
 
 
 def _defining(spec: ModelSpec) -> dict[str, Any]:

@@ -1,5 +1,7 @@
 """From scores to an answer: probabilities, the likeliest classes, thresholds and abstention."""
 
+import math
+
 from streamnb.kernels import Floats, Ints, Structs, step
 from streamnb.model.arithmetic import exp, highest, highest_places, mark, total
 from streamnb.model.batch import (
@@ -36,20 +38,30 @@ def decide(
     for k in range(len(ranked)):
         chances[k] = scores[ranked[k]] if ranked[k] >= 0 else 0.0
 
-    leader, strongest = -1, 1.0
-    if rules[0].thresholds and whole > 0:
-        for c in range(len(scores)):
-            if scores[c] >= strongest * classes[c].threshold:  # of several that reach theirs, the furthest wins
-                leader, strongest = c, scores[c] / classes[c].threshold
-
+    leader, reached = ranked[0], False
+    if rules[0].thresholds:
+        leader, reached = _leader_by_thresholds(scores, classes)
     reason = UNTRAINED if known < 2 else IMPOSSIBLE if whole == 0 else ANSWERED
-    if leader < 0:
-        leader = ranked[0]
-        reason = LOW_CONFIDENCE if reason == ANSWERED and chances[0] < rules[0].min_confidence else reason
+    if reason == ANSWERED and not reached and (leader < 0 or scores[leader] < rules[0].min_confidence):
+        reason = LOW_CONFIDENCE
+    leader = ranked[0] if reason else leader
     facts[WINNER], facts[REASON] = -1 if reason else leader, reason
     figures[CONFIDENCE] = scores[leader] if whole > 0 else 0.0
     figures[CHANCE_OF_ACTUAL] = scores[facts[ACTUAL]] if facts[ACTUAL] >= 0 else 0.0
-    return leader
+    return int(leader)
+
+
+@step
+def _leader_by_thresholds(chances: Floats, classes: Structs) -> tuple[int, bool]:
+    """The class furthest past its threshold, and True. Failing that, the likeliest that has no threshold, or -1."""
+    furthest, ratio, likeliest, chance = -1, 1.0, -1, 0.0
+    for c in range(len(chances)):
+        if math.isinf(classes[c].threshold):
+            if chances[c] > chance:
+                likeliest, chance = c, chances[c]
+        elif chances[c] >= ratio * classes[c].threshold:
+            furthest, ratio = c, chances[c] / classes[c].threshold
+    return (furthest, True) if furthest >= 0 else (likeliest, False)
 
 
 @step

@@ -48,9 +48,6 @@ class Labels:
             return Problem(
                 Cause.UNDECLARED_LABEL, f"The label {quoted(spelling)} is not declared.", "Add it to [model] labels."
             )
-        if len(self.names) >= MAX_CLASSES and self.number(spelling) < 0:
-            problem = f"The label {quoted(spelling)} would be one more than the limit of {MAX_CLASSES:,} classes."
-            return Problem(Cause.PAST_LIMIT, problem, "Check that [event] label names the right field.")
         return None
 
     def number(self, spelling: str) -> int:
@@ -59,10 +56,13 @@ class Labels:
     def threshold(self, spelling: str) -> float:
         return self._thresholds.get(fold(spelling), math.inf)
 
-    def add(self, spelling: str) -> None:
-        self.numbers[fold(spelling)] = len(self.names)
-        self.names = [*self.names, self._declared.get(fold(spelling), spelling)]
-        self.spellings.append(Counter({spelling: 0}))
+    def add(self, spelling: str, number: int) -> None:
+        """Name a new class. Its number is the next one, or that of a class whose place it takes."""
+        if number < len(self.names):
+            del self.numbers[fold(self.names[number])]
+        self.numbers[fold(spelling)] = number
+        self.names = [*self.names[:number], self._declared.get(fold(spelling), spelling), *self.names[number + 1 :]]
+        self.spellings[number : number + 1] = [Counter({spelling: 0})]
 
     def tally(self, number: int, spelling: str, change: int) -> None:
         """Count a spelling. Unless the label is declared, the most frequent one is written out."""
@@ -73,6 +73,11 @@ class Labels:
             name = max(counts, key=lambda known: (counts[known], known))
             if name != self.names[number]:
                 self.names = [*self.names[:number], name, *self.names[number + 1 :]]
+
+
+def one_class_too_many(spelling: str) -> Problem:
+    problem = f"The label {quoted(spelling)} would be one more than the limit of {MAX_CLASSES:,} classes."
+    return Problem(Cause.PAST_LIMIT, problem, "Check that [event] label names the right field.")
 
 
 def _spelled(value: Any, row: int, problems: dict[int, Problem]) -> str | None:

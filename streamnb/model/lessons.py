@@ -7,6 +7,7 @@ import numpy as np
 from streamnb.errors import Cause, Problem
 from streamnb.kernels import Structs
 from streamnb.model.batch import Batch
+from streamnb.model.counting.known_ids import AGE
 from streamnb.model.labels import Labels
 from streamnb.model.reading.ids import digests
 
@@ -16,10 +17,17 @@ LESSON = np.dtype(
         ("previous", np.int64),
         ("id", np.uint64),
         ("time", np.float64),  # in half-lives
-        ("refused", np.int64),
+        *AGE,
+        ("replaced", np.int32),
+        ("refused", np.int32),
     ]
 )
 CLASS, CHANGE = range(2)  # the columns of Lessons.codes
+NOTHING_TO_GO_BY = Problem(
+    Cause.REFUSED_CORRECTION,
+    "With no id, a half-life that counts events cannot tell how much of the corrected event is left.",
+    'Give events an id, or give half_life as a duration, such as "30d".',
+)
 
 
 class Lessons:
@@ -30,15 +38,22 @@ class Lessons:
         self.codes[:, CLASS] = list(map(labels.number, spellings))
 
     def new_labels(self, row: int) -> list[str]:
-        """The event's labels that have no class yet."""
-        codes = self.table[["previous", "label"]][row].item()
-        for code in codes:
+        """The event's labels that need a class and have none yet."""
+        label, previous, id = self.table[["label", "previous", "id"]][row].item()
+        for code in (previous, label):
             self.codes[code, CLASS] = self._labels.number(self.spellings[code])
-        return [self.spellings[code] for code in codes if code and self.codes[code, CLASS] < 0]
+        needed = (label,) if id else (previous, label)
+        return [self.spellings[code] for code in needed if code and self.codes[code, CLASS] < 0]
+
+    def classes_of(self, row: int) -> list[int]:
+        return [self.codes[code, CLASS] for code in self.table[["label", "previous"]][row].item()]
+
+    def forget_class(self, number: int) -> None:
+        self.codes[self.codes[:, CLASS] == number] = -1, 0
 
     def tally_spellings(self) -> None:
         for spelling, (number, change) in zip(self.spellings, self.codes.tolist(), strict=True):
-            if change:
+            if change and number >= 0:
                 self._labels.tally(number, spelling, change)
 
 
@@ -50,17 +65,26 @@ def read_lessons(
         table["label"] = labels.encode(batch.labels, spellings, problems)
     if batch.previous is not None:
         table["previous"] = labels.encode(batch.previous, spellings, problems)
-        if isinstance(half_life, float):
-            problem = "A half-life that counts events cannot tell how much of the corrected event is left."
-            refusal = Problem(Cause.REFUSED_CORRECTION, problem, 'Give half_life as a duration, such as "30d".')
-            problems |= dict.fromkeys(np.flatnonzero(table["previous"]).tolist(), refusal)
+    if batch.ids is not None and len(spellings) > 1 and (learn or batch.previous is not None):
+        table["id"] = digests(batch.ids)
+    if batch.previous is not None and isinstance(half_life, float):
+        anonymous = np.flatnonzero((table["previous"] > 0) & (table["id"] == 0))
+        problems |= dict.fromkeys(anonymous.tolist(), NOTHING_TO_GO_BY)
     if problems:
         table["refused"][list(problems)] = True
     if learn and len(spellings) > 1:
-        if batch.ids is not None:
-            table["id"] = digests(batch.ids)
-        if isinstance(half_life, timedelta):
-            if batch.times is None or not np.isfinite(batch.times[(table["label"] | table["previous"]) > 0]).all():
-                raise ValueError("With a half-life by time, each labelled event needs its time.")
-            table["time"] = batch.times / half_life.total_seconds()
+        _add_times(table, batch, half_life)
     return Lessons(labels, table, list(spellings))
+
+
+def _add_times(table: Structs, batch: Batch, half_life: float | timedelta | None) -> None:
+    if isinstance(half_life, timedelta):
+        if batch.times is None or not np.isfinite(batch.times[(table["label"] | table["previous"]) > 0]).all():
+            raise ValueError("With a half-life by time, each labelled event needs its time.")
+        table["time"] = batch.times / half_life.total_seconds()
+    if ages := batch.ages:
+        table["event_time"] = ages.event_times
+        if ages.offsets is not None:
+            table["timestamp"], table["offset"] = ages.timestamps, ages.offsets + 1  # zero would mean unknown
+    if batch.replaced is not None:
+        table["replaced"] = batch.replaced

@@ -6,3 +6,5 @@ MAX_FEATURES_PER_EVENT = 1 << 17  # about 43,000 words, since a word gives three
 MAX_CHARACTERS_PER_EVENT = 1 << 21
 MAX_MAGNITUDE = 1e100  # squares of numbers, summed and weighted, must stay finite
 MOST_GRIDS = 8  # in one fit
+MAX_FIELDS = 256
+MAX_MEMORY = 1 << 40

@@ -5,62 +5,28 @@ It stops at the same events however the stream is cut into batches.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numba
-import numpy as np
 
-from streamnb.kernels import Floats, Ints, Keys, Structs, bare_kernel, step
+from streamnb.kernels import Floats, Ints, Structs, bare_kernel, step
 from streamnb.model import textbook
 from streamnb.model.batch import ACTUAL, ANSWERED, LEARNED, LOW_CONFIDENCE, REASON, ROW, Ask
 from streamnb.model.binding import bind
-from streamnb.model.counting.door import note, turn_away
-from streamnb.model.counting.packing import KEPT_SHARE, cost
-from streamnb.model.counting.totals import LONGEST_STRETCH, Totals, count_event, weight_at
-from streamnb.model.counting.vocabulary import Vocabulary, admit
+from streamnb.model.counting.known_ids import has_no_room
+from streamnb.model.counting.packing import cost
 from streamnb.model.decision import decide, rival_of
-from streamnb.model.lessons import CHANGE, CLASS, LESSON
-from streamnb.model.reading.alphabet import Alphabets
-from streamnb.model.reading.cells import FAULT, Cells
-from streamnb.model.reading.features import EventFeatures, add_buckets, read
-from streamnb.model.reading.layout import Layout
+from streamnb.model.learning import learn_event
+from streamnb.model.lessons import CLASS, LESSON
+from streamnb.model.parts import DONE, EXPLAINED, FAULTY, NEW_CLASS, STALE_FIT, UNTIDY, Parts
+from streamnb.model.reading.cells import FAULT
+from streamnb.model.reading.features import read
 from streamnb.model.weighted import scoring
-from streamnb.model.weighted.fitting import Fit, is_stale
-from streamnb.model.weighted.sample import Sample, is_full, offer
-from streamnb.model.workspace import LAST_SERIAL, OF_THE_PRIOR, Workspace
+from streamnb.model.weighted.fitting import is_stale
+from streamnb.model.weighted.sample import is_full
+from streamnb.model.workspace import LAST_SERIAL, OF_THE_PRIOR
 
-DONE, FAULTY, NEW_CLASS, NO_ROOM, FAR_FUTURE, STALE_FIT, UNTIDY, EXPLAINED = range(8)  # why a pass stops
 UNLABELLED, ALL = int(Ask.UNLABELLED), int(Ask.ALL)
-
-RULES = np.dtype(
-    [
-        ("textbook", np.int64),
-        ("uniform", np.int64),
-        ("smoothing", np.float64),
-        ("min_confidence", np.float64),
-        ("thresholds", np.int64),  # whether any class has one
-        ("half_life", np.float64),  # in events, or zero
-        ("budget", np.int64),  # bytes for the vocabulary
-    ]
-)
-
-
-class Parts(NamedTuple):
-    """All of a model that compiled code sees."""
-
-    rules: Structs  # one item
-    layout: Layout
-    alphabets: Alphabets
-    vocabulary: Vocabulary
-    totals: Totals
-    sample: Sample
-    fit: Fit
-    door: Keys  # empty until the first eviction
-    cells: Cells
-    event: EventFeatures
-    space: Workspace
-    slots: Ints  # those of the event being learned
-    strangers: Keys
 
 
 def runner(parts: Parts) -> Callable[..., tuple[int, int, int, int]]:
@@ -91,7 +57,10 @@ def _run(
         if cells.rows[row - cells.span[0], FAULT]:
             return FAULTY, row, predicted, count
         labelled = label > 0 or previous > 0
-        if learn and ((label and codes[label, CLASS] < 0) or (previous and codes[previous, CLASS] < 0)):
+        # With no id, a retraction may come before its event, and needs a class to wait in.
+        if learn and (
+            (label and codes[label, CLASS] < 0) or (previous and codes[previous, CLASS] < 0 and not lessons[row].id)
+        ):
             return NEW_CLASS, row, predicted, count
 
         wanted = (ask == ALL and label > 0) or (ask >= UNLABELLED and not labelled)
@@ -99,15 +68,11 @@ def _run(
             if not parts.rules[0].textbook and is_stale(parts.totals, 1.0):
                 return STALE_FIT, row, predicted, count
             answer, predicted = facts[predicted], predicted + 1
-            answer[ROW], answer[LEARNED], answer[ACTUAL] = (
-                row,
-                max(parts.totals.clock[0].learned, 0),
-                codes[label, CLASS],
-            )
+            answer[ROW], answer[LEARNED], answer[ACTUAL] = row, parts.totals.clock[0].learned, codes[label, CLASS]
             if _predict(parts, event.features[:count], explain > 0, answer, figures[predicted - 1]):
                 return EXPLAINED, row, predicted, count
         if learn and labelled:
-            stop, count = _learn(parts, lessons, row, codes, count)
+            stop, count = learn_event(parts, lessons, row, codes, count)
             if stop:
                 return stop, row, predicted, count
         if _is_untidy(parts):
@@ -145,47 +110,7 @@ def _predict(parts: Parts, features: Structs, explain: bool, facts: Ints, figure
 
 
 @step
-def _learn(parts: Parts, lessons: Structs, row: int, codes: Ints, count: int) -> tuple[int, int]:
-    """Learn the event that was just read, or change nothing and say why not. Also say how many rows it may need."""
-    layout, vocabulary, totals, event = parts.layout, parts.vocabulary, parts.totals, parts.event
-    rules, clock, lesson, strangers = parts.rules[0], totals.clock[0], lessons[row], 0
-    time = clock.lessons / rules.half_life if rules.half_life else lesson.time
-    if time - clock.origin > LONGEST_STRETCH:
-        lesson.time = time
-        return FAR_FUTURE, count
-    if len(parts.door) and cost(vocabulary) > KEPT_SHARE * rules.budget:
-        count, strangers = turn_away(parts.door, vocabulary, layout.views, event.features[:count], parts.strangers)
-    needed = count if rules.textbook else add_buckets(layout, event, count)
-    listed = admit(vocabulary, layout.views, event, needed, parts.slots)
-    if listed < 0:
-        return NO_ROOM, needed
-
-    if strangers:
-        note(parts.door, parts.strangers[:strangers])
-    weight = weight_at(totals, time)
-    for sign in range(-1, 2, 2):
-        code = lesson.label if sign > 0 else lesson.previous
-        if code:
-            codes[code, CHANGE] += sign
-            count_event(
-                layout, vocabulary, totals, parts.slots[:listed], event.points, codes[code, CLASS], weight, sign
-            )
-            if not rules.textbook:
-                offer(
-                    parts.sample,
-                    totals,
-                    event.features[:count],
-                    event.points,
-                    lesson.id,
-                    codes[code, CLASS],
-                    weight,
-                    sign,
-                )
-    clock.lessons += 1
-    return DONE, needed
-
-
-@step
 def _is_untidy(parts: Parts) -> bool:
     serial = max(parts.vocabulary.usage[0].visit, parts.space.memo[0].next_ticket)
-    return bool(cost(parts.vocabulary) > parts.rules[0].budget or is_full(parts.sample) or serial > LAST_SERIAL)
+    is_over_budget = cost(parts.vocabulary) > parts.rules[0].budget
+    return bool(is_over_budget or is_full(parts.sample) or has_no_room(parts.ids) or serial > LAST_SERIAL)

@@ -9,13 +9,14 @@ import numpy as np
 
 from streamnb.errors import BadEvent, Problem
 from streamnb.kernels import Floats, Ints
-from streamnb.model import loop, state
-from streamnb.model.batch import RANKS, ROW, Ask, Batch, Because, Outcome
+from streamnb.model import parts, state
+from streamnb.model.batch import ACTUAL, RANKS, ROW, WINNER, Ask, Batch, Because, Outcome
 from streamnb.model.compatibility import check_settings
 from streamnb.model.counting.packing import cost
 from streamnb.model.explaining import explanation
-from streamnb.model.labels import Labels
+from streamnb.model.labels import Labels, one_class_too_many
 from streamnb.model.lessons import LESSON, Lessons, read_lessons
+from streamnb.model.limits import MAX_CLASSES
 from streamnb.model.loop import UNLABELLED
 from streamnb.model.quality import Quality, Scoreboard
 from streamnb.model.reading.reader import Reader
@@ -44,6 +45,7 @@ class Model:
         self._watching, self._unprobed = False, PROBE_EVERY
         self._no_lessons = Lessons(self._labels, np.zeros(0, LESSON), [""])
         self._one_line = lru_cache(4)(_one_line)
+        self._replaced_names: list[str] = []  # of the classes whose numbers this batch has given to others
         self._lock, self._busy = threading.RLock(), False
         self._fitter: threading.Thread | None = None
         if load_extractors:
@@ -80,7 +82,6 @@ class Model:
 
     def summary(self, top: int = 10) -> Summary:
         with self._lock:
-            self._tables.refit_if_stale()
             return summarise(self._reader, self._labels, self._tables, self.spec, self.memory_bytes, top)
 
     def watch_quality(self) -> None:
@@ -147,7 +148,10 @@ class Model:
         lessons = self._no_lessons
         if batch.labels is not None or batch.previous is not None:
             lessons = read_lessons(batch, self._labels, self.spec.half_life, learn, problems)
-        classes, before = len(self._labels.names) + len(lessons.spellings) - 1, self._tables.totals.lessons
+            if not learn and self._tables.vacant_class() is None:
+                _refuse_new_labels(lessons, problems)
+        classes, repeats = len(self._labels.names) + len(lessons.spellings) - 1, self._tables.ids.status["repeats"]
+        taught_before, repeats_before, self._replaced_names = self._tables.totals.lessons, int(repeats[0]), []
         facts, figures = _results(len(batch.events) if ask else 0, top, classes)
         try:
             predicted, because = self._go_through(batch.events, lessons, facts, figures, problems, learn, ask, explain)
@@ -155,8 +159,9 @@ class Model:
             lessons.tally_spellings()
         return Outcome(
             dict(sorted(problems.items())) if problems else problems,
-            self._tables.totals.lessons - before,
-            self._labels.names,
+            self._tables.totals.lessons - taught_before,
+            int(repeats[0]) - repeats_before,
+            self._labels.names + self._replaced_names if self._replaced_names else self._labels.names,
             facts[:predicted],
             figures[:predicted],
             [because.get(row, []) for row in facts[:predicted, ROW].tolist()] if explain else None,
@@ -181,18 +186,18 @@ class Model:
                 )
                 if not stop:
                     continue
-                if stop == loop.FAULTY:
+                if stop == parts.FAULTY:
                     problems[row] = problems.get(row) or reader.problem(events[row], row)
                     row += 1
-                elif stop == loop.NEW_CLASS:
-                    self._add_classes(lessons, row, problems)
-                elif stop == loop.NO_ROOM:
+                elif stop == parts.NEW_CLASS:
+                    self._add_classes(lessons, row, problems, facts[:predicted])
+                elif stop == parts.NO_ROOM:
                     tables.grow(features)
-                elif stop == loop.FAR_FUTURE:
+                elif stop == parts.FAR_FUTURE:
                     tables.move_origin(lessons.table["time"][row])
-                elif stop == loop.STALE_FIT:
+                elif stop == parts.STALE_FIT:
                     tables.refit_if_stale()
-                elif stop == loop.EXPLAINED:
+                elif stop == parts.EXPLAINED:
                     because[row] = explanation(reader, tables, events[row], features, explain)
                 else:
                     tables.tidy()
@@ -200,14 +205,35 @@ class Model:
             self._busy = False
         return predicted, because
 
-    def _add_classes(self, lessons: Lessons, row: int, problems: dict[int, Problem]) -> None:
+    def _add_classes(self, lessons: Lessons, row: int, problems: dict[int, Problem], predictions: Ints) -> None:
         """A class is made only for an event that is otherwise sound, so bad events cannot use up the limit."""
         while new_labels := lessons.new_labels(row):
-            if problem := self._labels.objection(new_labels[0]):
-                problems[row], lessons.table["refused"][row] = problem, True
+            label, number = new_labels[0], self._tables.vacant_class(lessons.classes_of(row))
+            if number is None:
+                problems[row], lessons.table["refused"][row] = one_class_too_many(label), True
                 return
-            self._labels.add(new_labels[0])
-            self._tables.add_class(fold(new_labels[0]), self._labels.threshold(new_labels[0]))
+            if number < len(self._labels.names):
+                self._keep_name(number, predictions)
+                lessons.forget_class(number)
+                self._scoreboard.forget_class(number)
+                self._tables.replace_class(number, fold(label), self._labels.threshold(label))
+            else:
+                self._tables.add_class(fold(label), self._labels.threshold(label))
+            self._labels.add(label, number)
+
+    def _keep_name(self, number: int, predictions: Ints) -> None:
+        """The batch's earlier predictions go on naming a class that is replaced, by a number past all the others."""
+        for classes in (predictions[:, WINNER], predictions[:, ACTUAL], predictions[:, RANKS:]):
+            classes[classes == number] = MAX_CLASSES + len(self._replaced_names)
+        self._replaced_names.append(self._labels.names[number])
+
+
+def _refuse_new_labels(lessons: Lessons, problems: dict[int, Problem]) -> None:
+    """Find what learning would refuse at the limit of classes."""
+    for row in range(len(lessons.table)):
+        if new_labels := lessons.new_labels(row):
+            problems.setdefault(row, one_class_too_many(new_labels[0]))
+            lessons.table["refused"][row] = True
 
 
 def _results(predictions: int, top: int, classes: int) -> tuple[Ints, Floats]:

@@ -93,14 +93,19 @@ class Scoreboard:
             self._curve.append(Point(int(outcome.facts[-1, LEARNED]), float(hits.mean())))
             self._since_point = 0
 
+    def forget_class(self, number: int) -> None:
+        """Another class has taken this number."""
+        self._recent = self._recent[(self._recent["actual"] != number) & (self._recent["winner"] != number)]
+
     def report(self, names: list[str]) -> Quality:
         if not (tally := self._all):
             tally = _Tally()
             tally.add(self._recent)
         events, confusion, chosen = tally.pairs.total(), dict[str, dict[str | None, int]](), Counter[str | None]()
         for (actual, winner), count in tally.pairs.most_common():
-            predicted = names[winner] if winner >= 0 else None
-            confusion.setdefault(names[actual] if actual >= 0 else UNSEEN, {})[predicted] = count
+            predicted = None if winner < 0 else names[winner] if winner < len(names) else UNSEEN
+            row = confusion.setdefault(names[actual] if 0 <= actual < len(names) else UNSEEN, {})
+            row[predicted] = row.get(predicted, 0) + count
             chosen[predicted] += count
         classes = {
             name: ClassQuality(

@@ -1,17 +1,29 @@
 """What a model is told: its fields and its method. These classes are the [fields] and [model] settings."""
 
 import re
+from collections.abc import Callable
+from contextlib import suppress
 from datetime import timedelta
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ByteSize, ConfigDict, Field, FiniteFloat, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ByteSize,
+    ConfigDict,
+    Field,
+    FiniteFloat,
+    WrapValidator,
+    model_validator,
+)
 
+from streamnb.model.limits import MAX_FIELDS, MAX_MEMORY
 from streamnb.model.values import fold, spell
 
 SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+LONGEST = timedelta(seconds=1e12)
 LEAST_MEMORY = 8 << 20
-MAX_FIELDS = 256
 
 
 class Section(BaseModel):
@@ -22,21 +34,28 @@ class Section(BaseModel):
 
 def _duration(value: object) -> timedelta:
     if isinstance(value, timedelta):
-        return value
+        return min(value, LONGEST)
     if str(value).strip().endswith("M"):
         raise ValueError('should say "m" for minutes, or give months in days, such as "30d"')
-    if match := re.fullmatch(r"\s*(\d{1,9}(?:\.\d+)?)\s*(ms|[smhdw])\s*", str(value).lower()):
-        return timedelta(seconds=min(float(match[1]) * SECONDS[match[2]], 1e12))
+    if match := re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*(ms|[smhdw])\s*", str(value).lower()):
+        return timedelta(seconds=min(float(match[1]) * SECONDS[match[2]], LONGEST.total_seconds()))
     raise ValueError('should be a duration such as "90s", "15m", "12h" or "30d"')
 
 
 def _half_life(value: object) -> float | timedelta:
     """A bare number counts events."""
-    return float(str(value)) if re.fullmatch(r"\d+(\.\d+)?", str(value)) else _duration(value)
+    return float(str(value)) if re.fullmatch(r"\d+(\.\d+)?(e\+\d+)?", str(value)) else _duration(value)
+
+
+def _memory(value: object, parse: Callable[[object], ByteSize]) -> ByteSize:
+    with suppress(OverflowError, ValueError):
+        if LEAST_MEMORY <= (size := parse(value)) <= MAX_MEMORY:
+            return size
+    raise ValueError('should be a size from "8MiB" to "1TiB"')
 
 
 Duration = Annotated[timedelta, BeforeValidator(_duration), Field(gt=timedelta(0))]
-HalfLife = Annotated[Annotated[float, Field(ge=1)] | Duration, BeforeValidator(_half_life)]
+HalfLife = Annotated[Annotated[FiniteFloat, Field(ge=1)] | Duration, BeforeValidator(_half_life)]
 Probability = Annotated[float, Field(ge=0, le=1)]
 Value = Annotated[str, BeforeValidator(spell), Field(min_length=1)]
 
@@ -92,7 +111,7 @@ class ModelSpec(Section):
     half_life: HalfLife | None = None
     min_confidence: Probability = 0.0
     thresholds: dict[Value, Annotated[float, Field(gt=0, le=1)]] = {}
-    memory: Annotated[ByteSize, Field(ge=LEAST_MEMORY)] = ByteSize(512 << 20)
+    memory: Annotated[ByteSize, WrapValidator(_memory)] = ByteSize(512 << 20)
 
     @model_validator(mode="after")
     def _labels_agree(self) -> Self:

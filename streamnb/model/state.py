@@ -1,5 +1,6 @@
 """A model as plain data, and back. docs/snapshots.md lists the arrays; changing them changes the snapshot format."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from pydantic import TypeAdapter
 
 from streamnb.model.compatibility import written_half_life
+from streamnb.model.counting.known_ids import KNOWN_ID, NO_CLASS
 from streamnb.model.counting.packing import Packed, pack
 from streamnb.model.labels import Labels
 from streamnb.model.limits import MOST_GRIDS
@@ -34,8 +36,9 @@ class State:
 
 
 def save(fields: Mapping[str, FieldSpec], spec: ModelSpec, labels: Labels, tables: Tables) -> State:
-    totals, (members, points, keys) = tables.totals, tables.sample.contents()
+    totals, (members, points, keys) = tables.totals, tables.sample.counted()
     clock = dict(zip(totals.clock.dtype.names or (), totals.clock[0].item(), strict=True))
+    ids, unrecorded_until = tables.ids.contents(), float(tables.ids.status["unrecorded_until"][0])
     meta = {
         "fields": {name: field.model_dump(mode="json") for name, field in fields.items()},
         "model": spec.model_dump(mode="json") | {"half_life": written_half_life(spec)},
@@ -43,16 +46,19 @@ def save(fields: Mapping[str, FieldSpec], spec: ModelSpec, labels: Labels, table
         "clock": clock,
         "spellings": [dict(spellings) for spellings in labels.spellings],
         "evicted": tables.evicted,
+        "unrecorded_until": unrecorded_until if unrecorded_until > -math.inf else None,
     }
     copied = {
         **{f"classes.{name}": totals.classes[name] for name in CLASS_SUMS},
         **{"totals.present": totals.present, "totals.mass": totals.mass, "totals.moments": totals.moments},
         **{f"sample.{name}": members[name] for name in MEMBER.names or ()},
-        **{"sample.points": points, "sample.keys": keys, "vocabulary.door": tables.door},
+        **{f"ids.{name}": ids[name] for name in KNOWN_ID.names or ()},
+        **{"ids.added_in": tables.ids.added_in, "vocabulary.door": tables.door},
         **{f"fit.{name}": array for name, array in tables.fit._asdict().items()},
     }
     packed = {f"vocabulary.{name}": array for name, array in pack(tables.vocabulary)._asdict().items()}
-    return State(meta, packed | {name: array.copy() for name, array in copied.items()})
+    sampled = {"sample.points": points, "sample.keys": keys}
+    return State(meta, packed | sampled | {name: array.copy() for name, array in copied.items()})
 
 
 def settings(saved: State) -> tuple[dict[str, FieldSpec], ModelSpec]:
@@ -76,7 +82,7 @@ def _load(saved: State, fields: Mapping[str, FieldSpec], labels: Labels, tables:
 
     for number, spellings in enumerate(saved.meta["spellings"]):
         first = next(iter(spellings))
-        labels.add(first)
+        labels.add(first, number)
         labels.spellings[number] = Counter(spellings)
         labels.tally(number, first, 0)
         tables.add_class(fold(first), labels.threshold(first))
@@ -94,6 +100,7 @@ def _load(saved: State, fields: Mapping[str, FieldSpec], labels: Labels, tables:
     _require(_is_whole(packed, len(totals.classes)), "vocabulary")
     tables.fill(_with_views(packed, view_now))
     _load_sample(arrays, field_now, tables)
+    _load_ids(saved, field_now, tables)
     if len(arrays["vocabulary.door"]):
         tables.open_door(_like(arrays["vocabulary.door"], tables.door).copy())
     if names == list(old_fields):
@@ -116,10 +123,27 @@ def _load_sample(arrays: Arrays, field_now: NDArray[np.int64], tables: Tables) -
         & (members["end"] <= len(keys))
     )
     _require(bool((sound & (members["label"] >= 0) & (members["label"] < len(tables.totals.classes))).all()), "sample")
+    _require(len(members) <= len(tables.sample.members), "sample")
     points = np.full((len(members), len(tables.layout.fields)), np.nan)
     points[:, field_now[field_now >= 0]] = arrays["sample.points"][:, field_now >= 0]
     room = members["end"] <= len(tables.sample.keys)  # all of them, unless `memory` is less than it was
     tables.sample.fill(members[room], points[room], keys[: len(tables.sample.keys)])
+
+
+def _load_ids(saved: State, field_now: NDArray[np.int64], tables: Tables) -> None:
+    events, added_in = np.empty(len(saved.arrays["ids.label"]), KNOWN_ID), saved.arrays["ids.added_in"]
+    for name in KNOWN_ID.names or ():
+        events[name] = saved.arrays[f"ids.{name}"]
+    classes = np.append(events["label"], events["assumed"])
+    _require(bool(((classes >= NO_CLASS) & (classes < len(tables.totals.classes))).all()), "ids")
+
+    ids = tables.ids = tables.ids.holding(events, tables.most_ids)
+    ids.added_in[:] = added_in.max() + 1
+    ids.added_in[field_now[field_now >= 0]] = added_in[field_now >= 0]
+    if (until := saved.meta["unrecorded_until"]) is not None:
+        ids.note_unrecorded(np.array([until]))
+    if (field_now < 0).any():  # an event is known by its values, and those of a dropped field are no longer read
+        ids.note_unrecorded(events["time"][events["label"] != NO_CLASS])
 
 
 def _with_views(packed: Packed, view_now: NDArray[np.int64]) -> Packed:

@@ -57,9 +57,8 @@ def summarise(reader: Reader, labels: Labels, tables: Tables, spec: ModelSpec, m
             listed.setdefault((field, "" if is_range else name), Because(field, name, float(lifts[c, k])))
         return list(listed.values())[:top]
 
-    influence = {
-        name: 1.0 if tables.textbook else float(tables.fit.influence[k]) for k, name in enumerate(reader.names)
-    }
+    moved = tables.current_fit().influence
+    influence = {name: 1.0 if tables.textbook else float(moved[k]) for k, name in enumerate(reader.names)}
     return Summary(
         learned=totals.learned,
         method=spec.method,

@@ -1,7 +1,7 @@
 """Holds a model's arrays, and replaces them when they must grow, shed features, change scale or be refitted."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from functools import cached_property
 
@@ -9,9 +9,12 @@ import numpy as np
 
 from streamnb.kernels import Flags, Keys, Structs
 from streamnb.model.counting.door import new_door
-from streamnb.model.counting.packing import Packed, cost, pack, rescale, survivors, unpack
+from streamnb.model.counting.known_ids import BYTES_EACH, KNOWN_ID, NO_CLASS, KnownIds, has_no_room
+from streamnb.model.counting.packing import Packed, cost, pack, rescale, survivors, unpack, without_class
 from streamnb.model.counting.totals import Totals
-from streamnb.model.loop import RULES, Parts, runner
+from streamnb.model.limits import MAX_CLASSES
+from streamnb.model.loop import runner
+from streamnb.model.parts import RULES, Parts
 from streamnb.model.reading.features import EventFeatures
 from streamnb.model.reading.hashing import seed
 from streamnb.model.reading.reader import Reader
@@ -21,7 +24,7 @@ from streamnb.model.weighted.sample import Sample, is_full, prune
 from streamnb.model.workspace import LAST_SERIAL, Workspace
 
 # Of `memory`. The rest is for the copies that growing, evicting and saving the vocabulary need for a moment.
-VOCABULARY_SHARE, DOOR_SHARE = 0.36, 1 / 8
+VOCABULARY_SHARE, DOOR_SHARE, IDS_SHARE = 0.36, 1 / 8, 1 / 8
 SAMPLE_SHARE, LEAST_SAMPLE, LARGEST_SAMPLE = 1 / 16, 8 << 20, 32 << 20
 EARLY, QUICK_FIT = 0.8, 512  # how far toward the next refit it may start aside, and a sample too small to be worth that
 LARGEST_COPY = 32 << 20  # a larger vocabulary would take too much memory to copy, and as long as to refit
@@ -46,6 +49,8 @@ class Tables:
         self.space = Workspace.empty(self.layout, self.event, 0)
         self.door, self._door_size = new_door(0), int(spec.memory * DOOR_SHARE)
         self._strangers = np.empty(len(self.event.features), np.uint64)
+        self.ids, self.most_ids = KnownIds.empty(len(reader.names)), int(spec.memory * IDS_SHARE) // BYTES_EACH
+        self._versions = np.zeros(2, KNOWN_ID)
         self.evicted = 0
 
     def __setattr__(self, name: str, value: object) -> None:
@@ -56,13 +61,30 @@ class Tables:
     @cached_property
     def run(self) -> Callable[..., tuple[int, int, int, int]]:
         """The compiled loop, for this model."""
-        learned = self.vocabulary, self.totals, self.sample, self.fit, self.door
-        scratch = self._reader.cells, self.event, self.space, self._slots, self._strangers
+        learned = self.vocabulary, self.totals, self.sample, self.fit, self.door, self.ids
+        scratch = self._reader.cells, self.event, self.space, self._slots, self._strangers, self._versions
         return runner(Parts(self._rules, self.layout, self._reader.alphabets, *learned, *scratch))
+
+    def vacant_class(self, in_use: Sequence[int] = ()) -> int | None:
+        """The number for a new class: the next one, or at the limit that of a class which has no events left."""
+        events = self.totals.classes["events"]
+        if len(events) < MAX_CLASSES:
+            return len(events)
+        return next((int(number) for number in np.flatnonzero(events <= 0) if number not in in_use), None)
 
     def add_class(self, name: str, threshold: float) -> None:
         self.totals = self.totals.with_class(seed(name), threshold)
         self.space = self.space.for_classes(self.layout, self.event, len(self.totals.classes))
+
+    def replace_class(self, number: int, name: str, threshold: float) -> None:
+        """Give an empty class's number to a new one. Corrections that did not match may have left counts in it."""
+        self.totals.reset_class(number, seed(name), threshold)
+        members, ids = self.sample.contents()[0], self.ids.contents()
+        members["own"][members["label"] == number] = 0
+        for column in (ids["label"], ids["assumed"]):
+            column[column == number] = NO_CLASS
+        self.fit.nudges[:, number : number + 1] = self.fit.tables[:, :, number : number + 1] = 0
+        self.fill(without_class(pack(self.vocabulary), number))
 
     def grow(self, features: int) -> None:
         self._rebuild(None, features, int(self.vocabulary.usage["needed"][0]))
@@ -77,6 +99,8 @@ class Tables:
         self._rebuild(rescale(self.vocabulary, factor, FADED))
 
     def tidy(self) -> None:
+        if has_no_room(self.ids):
+            self.ids = self.ids.holding(self.ids.contents(), self.most_ids)
         if is_full(self.sample):
             prune(self.sample, self.vocabulary, self.totals)
         if cost(self.vocabulary) > self.budget:
@@ -95,6 +119,14 @@ class Tables:
         if not self.textbook and is_stale(self.totals):
             fit = refit(self.layout, self.vocabulary, self.totals, self.space, self.event, self.sample, self.fit)
             self._adopt(fit, self.totals.clock["staleness"][0])
+
+    def current_fit(self) -> Fit:
+        """The fit that a prediction would use now. If that takes a refit, it is not kept: looking changes nothing."""
+        if self.textbook or not is_stale(self.totals):
+            return self.fit
+        totals = self.totals._replace(classes=self.totals.classes.copy())  # pruning raises their floors
+        self.space.forget()
+        return refit(self.layout, self.vocabulary, totals, self.space, self.event, self.sample.copy(), self.fit)
 
     def early_refit(self, lock: AbstractContextManager[object]) -> Callable[[], None] | None:
         """When a long refit is nearly due, a function that does it on a copy, and locks only to hand it over."""

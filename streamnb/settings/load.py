@@ -183,6 +183,8 @@ def _explain(steps: list[str], error: ErrorDetails) -> str:
             return f"{where} should not be empty, or hold an empty value."
         case "too_short":
             return f"{where} should list at least {error['ctx']['min_length']} values."
+        case "too_long":
+            return f"{where} lists {error['ctx']['actual_length']}, and the limit is {error['ctx']['max_length']}."
         case "missing":
             return f"{where} is missing."
         case "union_tag_invalid" | "union_tag_not_found" | "model_attributes_type" if steps[0] == "fields":

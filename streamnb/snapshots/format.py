@@ -20,10 +20,11 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
 from streamnb.errors import StreamNBError
+from streamnb.model.migration import from_version_1
 from streamnb.model.state import State
 from streamnb.snapshots.progress import Generation, Progress
 
-VERSION = 1
+VERSION = 2
 PARTIAL = ".partial-"
 
 _PROGRESS = TypeAdapter(Progress)
@@ -87,7 +88,10 @@ def read(path: Path, name: str | None = None) -> Snapshot:
             "Upgrade streamnb, or return to an older snapshot with `streamnb snapshots rollback --to SNAPSHOT`.",
         )
     progress = _PROGRESS.validate_python(document["progress"])
-    return Snapshot(State(document["model"], arrays), progress, _GENERATION.validate_python(document["generation"]))
+    state = State(document["model"], arrays)
+    if document["version"] == 1:
+        state = from_version_1(state)
+    return Snapshot(state, progress, _GENERATION.validate_python(document["generation"]))
 
 
 def _checksum(document: str, arrays: dict[str, NDArray[Any]]) -> str:

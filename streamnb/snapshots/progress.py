@@ -16,6 +16,7 @@ class Progress:
     offsets: dict[str, dict[int, int]] = field(default_factory=dict)  # by topic and partition: the next one to read
     topic_ids: dict[str, str] = field(default_factory=dict)  # a re-created topic has a new id
     since: float | None = None  # seconds since 1970, from `replay --until`
+    latest_times: dict[str, dict[int, float]] = field(default_factory=dict)  # of labels, with a half-life by time
 
     def offset(self, topic: str, partition: int) -> int:
         return self.offsets.get(topic, {}).get(partition, 0)

@@ -12,13 +12,13 @@ import numpy as np
 from streamnb.errors import BadEvent, Cause, Problem
 from streamnb.kernels import Flags, Floats, Ints
 from streamnb.model.reading.paths import column, value_at, values_at
-from streamnb.model.values import fold, quoted, spell
+from streamnb.model.values import fold, quoted, spell, spell_id
 from streamnb.records import Records
 from streamnb.settings.events import EventSettings, Place
 from streamnb.wire.envelopes import is_update, open_envelope, open_strings
 from streamnb.wire.headers import header
 from streamnb.wire.registry import Registry
-from streamnb.wire.times import Horizon, seconds
+from streamnb.wire.times import seconds
 from streamnb.wire.values import Decoded, Event, as_object, decode, keys, texts
 
 
@@ -29,9 +29,11 @@ class Events:
     rows: Ints  # the record that each came from
     objects: list[Event]
     ids: list[Any]
+    own_ids: list[Any]  # without the records' keys that stand in for an id, since many events may share a key
     labels: list[Any] | None  # None when no event has one
     previous: list[Any] | None
-    times: Floats | None
+    times: Floats  # as stated, else the record's, else NaN; never later than the record's
+    replaced: Flags | None = None  # which are the earlier state of an updated row
 
     def __len__(self) -> int:
         return len(self.objects)
@@ -50,9 +52,10 @@ class Events:
         def some(items: Any) -> Any:
             return items and list(map(items.__getitem__, chosen))
 
-        times = None if self.times is None else self.times[places]
-        objects, ids, labels, previous = map(some, (self.objects, self.ids, self.labels, self.previous))
-        return type(self)(self.rows[places], objects, ids, labels, previous, times)
+        lists = map(some, (self.objects, self.ids, self.own_ids, self.labels, self.previous))
+        objects, ids, own_ids, labels, previous = lists
+        replaced = None if self.replaced is None else self.replaced[places]
+        return type(self)(self.rows[places], objects, ids, own_ids, labels, previous, self.times[places], replaced)
 
     def without(self, rows: list[int]) -> Self:
         """The events of all other records."""
@@ -64,15 +67,18 @@ class Reading:
     events: Events
     problems: dict[int, Problem]  # by record
     skipped: int
-    updates: list[int]  # the records that gave two events
 
 
 class EventReader:
+    """With `timed`, a label whose time cannot be read is refused. Otherwise its record's timestamp serves.
+
+    `decays` says that the model has a half-life of either kind.
+    """
+
     def __init__(
-        self, settings: EventSettings, registry: Registry, fields: list[str], *, timed: bool, can_retract: bool = True
+        self, settings: EventSettings, registry: Registry, fields: list[str], *, timed: bool, decays: bool = False
     ) -> None:
-        self._settings, self._registry, self._can_retract = settings, registry, can_retract
-        self._horizon = Horizon() if timed else None
+        self._settings, self._registry, self._timed, self._decays = settings, registry, timed, decays
         self._root = settings.root.split(".") if settings.root else []
         paths = [*fields, settings.id, settings.label, settings.previous_label, settings.time or ""]
         self._parents = [parent.split(".") for parent in {path.rpartition(".")[0] for path in paths} if parent]
@@ -91,23 +97,20 @@ class EventReader:
         def at(place: str | None) -> list[Any] | None:
             return self._at(Place.of(place), records, decoded.objects, opened) if place else None
 
-        ids = self._ids(at(self._settings.id) or [None] * len(records), records)
-        events = Events(np.arange(len(records)), opened, ids, None, None, None)
+        own_ids = at(self._settings.id) or [None] * len(records)
+        written = np.where(records.timestamps >= 0, records.timestamps / 1000, math.nan)
+        events = Events(np.arange(len(records)), opened, self._ids(own_ids, records), own_ids, None, None, written)
         if labels:
             events.labels = self._labels(at(self._settings.label))
             events.previous = self._labels(at(self._settings.previous_label))
             if befores and self._settings.updates == "replace":
                 events = self._with_retractions(events, befores, decoded.problems)
-        if self._horizon:
-            stated = at(self._settings.time) or [None] * len(records)
-            if len(events) > len(records):  # updates, whose halves each have a time of their own
-                stated = values_at(events.objects, self._settings.time or "")
-            events.times = self._times(events, stated, records, decoded.problems)
+            if stated := at(self._settings.time):
+                self._read_times(events, self._of_each(events, stated, self._settings.time or ""), decoded.problems)
         for row in decoded.skipped:
             decoded.problems.pop(row, None)
-        updates = events.rows[1:][np.diff(events.rows) == 0].tolist() if befores else []
         usable = events.without([*decoded.problems, *decoded.skipped])
-        return Reading(usable, decoded.problems, len(decoded.skipped), updates)
+        return Reading(usable, decoded.problems, len(decoded.skipped))
 
     def _open(self, decoded: Decoded) -> tuple[list[Event], dict[int, Event | None]]:
         """Each record's event, and by record the earlier state of each updated row."""
@@ -175,46 +178,54 @@ class EventReader:
                     'The update has no "before", so what the row taught earlier cannot be taken back.',
                     'Have the database log whole rows (REPLICA IDENTITY FULL), or set [event] updates = "add".',
                 )
-            elif label is not None and not self._can_retract:
+            elif label is not None and self._decays and not self._can_be_dated(before or {}, events.own_ids[row]):
                 problems[row] = Problem(
                     Cause.REFUSED_CORRECTION,
-                    "A half-life that counts events cannot tell how much of the row's earlier state is left.",
-                    'Give half_life as a duration, such as "30d", or set [event] updates = "add".',
-                )
-            elif label is not None and self._horizon and value_at(before or {}, settings.time or "") is None:
-                problems[row] = Problem(
-                    Cause.REFUSED_CORRECTION,
-                    "With a half-life by time, an update must say when the row's earlier state was learned.",
-                    "Set [event] time to a column of the row.",
+                    "With a half-life, nothing tells how much is left of what the row's earlier state taught.",
+                    "Set [event] id to a column of the row. With a half-life by time, [event] time will do as well.",
                 )
             elif label is not None:
                 retracted[row] = label
         if not retracted:
             return events
+        own_ids = events.own_ids
         events = events.take(np.sort(np.concatenate([events.rows, list(retracted)])))
         events.labels, events.previous = events.labels or [None] * len(events), events.previous or [None] * len(events)
+        events.replaced = np.append(np.diff(events.rows) == 0, False)
         for count, (row, label) in enumerate(retracted.items()):
             place = row + count
             events.objects[place], events.labels[place], events.previous[place] = befores[row] or {}, None, label
+        events.own_ids = self._of_each(events, own_ids, settings.id)
         return events
 
-    def _times(self, events: Events, stated: list[Any], records: Records, problems: dict[int, Problem]) -> Floats:
-        """Only an event that teaches needs a time, so only that kind is refused for the lack of one."""
-        assert self._horizon
-        times, teaching, place = np.full(len(events), math.nan), events.teaching, self._settings.time
-        if place:
-            for at in np.flatnonzero(teaching).tolist():
-                try:
-                    times[at] = math.nan if stated[at] in (None, "") else seconds(stated[at])
-                except (ValueError, OverflowError):
-                    problem = f'The time in "{place}" is {quoted(stated[at])}, which is not a time that streamnb reads.'
-                    remedy = "Write it as 2024-05-31T14:00:00Z, or as seconds or milliseconds since 1970."
-                    problems.setdefault(int(events.rows[at]), Problem(Cause.WRONG_TYPE, problem, remedy))
-        times = self._horizon.cap(times, records.timestamps[events.rows])
-        for row in events.rows[teaching & np.isnan(times)].tolist():
-            problem = "The event has no time, or one in the future, and a half-life by time needs it."
-            problems.setdefault(row, Problem(Cause.WRONG_TYPE, problem, "Give it one, where [event] time says."))
-        return np.nan_to_num(times)
+    def _can_be_dated(self, before: Event, id: object) -> bool:
+        return bool(spell_id(id)) or (self._timed and value_at(before, self._settings.time or "") is not None)
+
+    def _of_each(self, events: Events, by_record: list[Any], place: str) -> list[Any]:
+        """Each event's value at a place, given each record's. The earlier state of a row has its own."""
+        if events.replaced is None:
+            return by_record
+        if Place.of(place).source:
+            return list(map(by_record.__getitem__, events.rows.tolist()))
+        return values_at(events.objects, place)
+
+    def _read_times(self, events: Events, stated: list[Any], problems: dict[int, Problem]) -> None:
+        """Only an event that teaches needs a time."""
+        teaching, times = np.flatnonzero(events.teaching), list[float]()
+        for at in teaching.tolist():
+            try:
+                times.append(math.nan if stated[at] in (None, "") else seconds(stated[at]))
+            except (ValueError, OverflowError):
+                times.append(math.nan)
+                if self._timed:
+                    problems.setdefault(int(events.rows[at]), _not_a_time(self._settings.time, stated[at]))
+        events.times[teaching] = np.fmin(events.times[teaching], times)
+
+
+def _not_a_time(place: str | None, value: object) -> Problem:
+    problem = f'The time in "{place}" is {quoted(value)}, which is not a time that streamnb reads.'
+    remedy = "Write it as 2024-05-31T14:00:00Z, or as seconds or milliseconds since 1970."
+    return Problem(Cause.WRONG_TYPE, problem, remedy)
 
 
 def _has_blanks(labels: list[Any]) -> bool:

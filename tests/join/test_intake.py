@@ -134,6 +134,17 @@ def test_the_worker_learns_a_joined_event_as_it_would_the_original_with_its_labe
     assert learned_from(settings, output) == (ids, learned, pytest.approx(spam))
 
 
+@pytest.mark.parametrize("id_place", ["id", "meta.id", "@header.id"])
+def test_an_event_known_by_its_key_can_be_corrected_under_a_half_life_by_events(id_place):
+    settings = settings_of(f'id = "{id_place}"')
+    settings = settings.model_copy(update={"model": settings.model.model_copy(update={"half_life": 100.0})})
+    events = make_records([{"text": "hi"}], [b"m"], timestamps=[NOW])
+    feedback = make_records([{"label": "ham"}, {"label": "spam"}], [b"m"] * 2, timestamps=[NOW] * 2)
+    engine = Engine(settings, Model(settings.fields, settings.model))
+    assert engine.learn(joined(settings, events, feedback), mixed=False).answers.problems == []
+    assert engine.model.summary().classes == {"spam": 1}
+
+
 def test_avro_events_and_verdicts_are_joined_into_json():
     fields = [{"name": name, "type": ["null", "string"], "default": None} for name in ("id", "text", "label")]
     schema = {"type": "record", "name": "Message", "fields": fields}

@@ -57,16 +57,6 @@ def test_an_edited_event_takes_the_place_of_the_one_that_was_taught():
     assert play(old, verdict("ham", 2), new).lessons == [(old, "ham", None), (old, None, "ham"), (new, "ham", None)]
 
 
-def test_an_edit_is_not_taught_to_a_model_that_cannot_forget_the_original():
-    steps = event(1, "old"), verdict("ham", 2), event(3, "new")
-    assert lessons(*steps, rules=PLAIN._replace(retractable=False)) == [(None, "ham")]
-
-
-def test_a_label_after_a_refused_retraction_is_not_a_second_first_label():
-    steps = event(), verdict("ham", 1), verdict(None, 2), verdict("spam", 3)
-    assert lessons(*steps, rules=PLAIN._replace(retractable=False)) == [(None, "ham"), ("ham", None), ("ham", "spam")]
-
-
 @pytest.mark.parametrize("steps", list(permutations([event(), verdict("spam", 1), Verdict(0, FINAL, None, None)])))
 def test_feedback_for_an_event_that_came_with_its_own_label_is_taken_back_or_reported(steps):
     ledger = play(*steps, Verdict(1, FINAL, None, None), 1000, rules=WITH_DEFAULT)

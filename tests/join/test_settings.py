@@ -25,7 +25,6 @@ DEFAULT = JOIN | {"default_label": "ham", "default_after": "7d"}
         ({"join": DEFAULT | {"keep": "7d"}}, "shorter than keep"),
         ({"join": DEFAULT, "model": {"labels": ["a", "b"]}}, "not declared"),
         ({"join": DEFAULT, "event": {"no_label": ["HAM"]}}, "no_label"),
-        ({"join": DEFAULT, "model": {"half_life": 1000}}, "takes no corrections"),
         ({"join": JOIN, "kafka": KAFKA | {"labelled": ["labelled"], "unlabelled": []}}, "no events to label"),
     ],
 )

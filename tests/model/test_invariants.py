@@ -98,8 +98,8 @@ def test_corrected_labels_give_the_answers_of_labels_that_were_right_at_once():
     for event in events:
         if rng.random() < 0.2:
             wrong = {"c0": "c1", "c1": "c0"}[event["label"]]
-            for label, previous in rng.sample([(wrong, None), (event["label"], wrong)], 2):
-                corrected.learn(event, label, previous_label=previous)
+            for label, previous, time in rng.sample([(wrong, None, NOON), (event["label"], wrong, NOON + HOUR)], 2):
+                corrected.learn(event, label, previous_label=previous, time=time)
         else:
             corrected.learn(event)
     assert chances(corrected, asked, "c0") == pytest.approx(chances(taught(MIXED, events), asked, "c0"), abs=1e-4)
@@ -112,11 +112,28 @@ def test_a_negative_count_reads_as_zero(method):
     assert classifier.predict({"text": "zebra"}).probabilities == classifier.predict({"text": "yak"}).probabilities
 
 
-def test_a_correction_is_refused_under_a_half_life_by_events():
+def test_a_correction_with_no_id_is_refused_under_a_half_life_by_events():
     classifier = taught(TEXT, messages(10), half_life=100)
     with pytest.raises(BadEvent, match="duration") as refusal:
         classifier.learn({"text": "x"}, "c0", previous_label="c1")
     assert (refusal.value.cause, classifier.learned) == ("refused_correction", 10)
+
+
+def test_looking_at_a_model_or_saving_it_changes_no_later_answer():
+    def answers(look):
+        classifier = taught(MIXED, messages(300))
+        look(classifier)
+        classifier.learn_many(messages(15, seed=1))
+        return chances(classifier, messages(20, seed=2), "c0").tolist()
+
+    assert answers(Classifier.summary) == answers(restored) == answers(lambda classifier: None)
+
+
+def test_a_summary_shows_the_weights_that_the_next_prediction_uses():
+    classifier = taught(MIXED, messages(300))
+    before = classifier.summary().fields
+    classifier.predict(messages(1)[0])
+    assert before == classifier.summary().fields != Classifier(MIXED).summary().fields
 
 
 def test_counters_that_would_wrap_start_again():

@@ -53,6 +53,21 @@ def test_settings_that_define_the_counts_are_refused_with_the_difference():
     ]
 
 
+@pytest.mark.parametrize("method", ["weighted", "textbook"])
+@pytest.mark.parametrize(("labels", "values"), [(["c0", "c1", "c2"], ["Red", "blue", "green"]), (None, None)])
+def test_labels_and_values_may_be_added_to(method, labels, values):
+    def colour(values):
+        return {"colour": {"kind": "category", "values": values}}
+
+    old = [{"colour": "red", "label": "c0"}, {"colour": "blue", "label": "c1"}]
+    classifier = taught(colour(["red", "blue"]), old, labels=["c0", "c1"], method=method)
+    copy = reopened(classifier, colour(values), labels=labels, method=method)
+    copy.learn(new := {"colour": "green", "label": "c2"})
+    assert counts(copy) == counts(taught(colour(values), [*old, new], labels=labels, method=method))
+    with pytest.raises(Mismatch, match=r"labels.*values"):
+        reopened(copy, colour(["red"]), labels=["c0", "c1"], method=method)
+
+
 def test_read_time_settings_change_freely():
     copy = reopened(taught(TEXT, messages(300)), TEXT, thresholds={"c1": 1e-9}, memory="16MiB", prior="uniform")
     assert set(copy.predict_many(messages(20, seed=1)).labels) == {"c1"}
@@ -66,9 +81,9 @@ def test_a_new_field_starts_empty_and_a_dropped_one_takes_its_counts_along():
 
 
 @pytest.mark.parametrize(
-    "name", ["vocabulary.labels", "vocabulary.sizes", "vocabulary.views", "sample.end", "sample.label"]
+    "name", ["vocabulary.labels", "vocabulary.sizes", "vocabulary.views", "sample.end", "sample.label", "ids.label"]
 )
 def test_arrays_that_point_outside_are_refused_before_compiled_code_sees_them(name):
     state = taught(MIXED, messages(50))._model.state()
     with pytest.raises(ValueError, match="do not fit together"):
-        Model.restore(State(state.meta, state.arrays | {name: np.full_like(state.arrays[name], 60_000)}))
+        Model.restore(State(state.meta, state.arrays | {name: np.full_like(state.arrays[name], 30_000)}))

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streamnb import BadEvent, BadEvents, Classifier, SettingsError
-from streamnb.model import labels, limits
+from streamnb.model import limits, tables
 from tests.model.made_up import MIXED, TEXT, counts, messages, taught
 
 
@@ -165,7 +165,7 @@ def test_a_bad_event_teaches_nothing_and_spares_its_neighbours(cause, index):
 
 
 def test_classes_past_the_limit_are_refused_and_bad_events_use_none_up(monkeypatch):
-    monkeypatch.setattr(labels, "MAX_CLASSES", 3)
+    monkeypatch.setattr(tables, "MAX_CLASSES", 3)
     classifier = Classifier({"x": "number"})
     with pytest.raises(BadEvents) as refusal:
         classifier.learn_many([{"x": 1e200}] * 3 + [{"x": 1}] * 5, [*"uvw", *"abcda"])

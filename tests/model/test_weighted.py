@@ -47,7 +47,37 @@ def test_events_sent_again_do_not_inflate_confidence():
     events, asked = messages(800, own=0.08), messages(3000, seed=1, own=0.08)
     assert calibration_error(taught(TEXT, events * 3), asked) < 0.05
     anonymous = [{"text": event["text"], "label": event["label"]} for event in events]
-    assert calibration_error(taught(TEXT, anonymous * 3), asked) > 0.1  # with no id, equal events are separate proof
+    assert calibration_error(taught(TEXT, anonymous * 3), asked) < 0.05
+
+
+@pytest.mark.parametrize(
+    "again",
+    [
+        lambda events: [event | {"id": None} for event in events] * 2,
+        lambda events: [event | {"id": None} for event in events] * 7,
+        lambda events: [event | {"id": None} for event in events + events[:3000]],
+        lambda events: events + [event | {"id": f"new {event['id']}"} for event in events],
+    ],
+    ids=["twice", "seven times", "in part", "under new ids"],
+)
+def test_a_backfill_that_no_id_gives_away_does_no_harm(again):
+    events, asked = messages(7000, classes=30, own=0.15), messages(3000, classes=30, seed=1, own=0.15)
+    assert accuracy(taught(TEXT, again(events)), asked) > accuracy(taught(TEXT, events), asked) - 0.02
+
+
+def test_templates_that_recur_are_separate_observations():
+    rng = random.Random(0)
+    templates = [{"text": event["text"], "usual": k % 2} for k, event in enumerate(messages(200, own=0))]
+    drawn = rng.choices(templates, [1 / (5 + k) for k in range(200)], k=20_000)
+    events = [{"text": each["text"], "label": each["usual"] ^ (rng.random() < 0.2)} for each in drawn]
+    classifier = taught(TEXT, events)
+    said = [classifier.predict(each).probabilities[str(each["usual"])] for each in drawn[:500]]
+    assert np.mean(said) == pytest.approx(0.8, abs=0.03)
+
+
+def test_equal_rows_of_a_small_table_are_separate_observations():
+    rows = [{"shop": shop, "label": shop % 2} for shop in range(300)] * 3
+    assert min(prediction.confidence for prediction in taught({"shop": "category"}, rows).predict_many(rows)) > 0.95
 
 
 def test_a_refit_follows_a_class_that_comes_last_in_a_sorted_backfill():
@@ -133,6 +163,30 @@ def test_a_rare_class_stays_calibrated_and_a_threshold_flags_it():
     flagged = np.array(classifier.predict_many(asked).labels) == "fraud"
     assert (flagged == (said >= 0.05)).all()
     assert flagged[[event["label"] == "fraud" for event in asked]].mean() > 0.6
+
+
+@pytest.mark.parametrize(
+    ("settings", "may_win"),
+    [
+        ({"thresholds": {"c0": 0.9}}, lambda p: "c0" if p["c0"] >= 0.9 else max(["c1", "c2"], key=p.get)),
+        (
+            {"thresholds": dict.fromkeys(["c0", "c1", "c2"], 0.9)},
+            lambda p: max(p, key=p.get) if max(p.values()) >= 0.9 else None,
+        ),
+        (
+            {"thresholds": {"c0": 0.9, "c1": 0.9}, "min_confidence": 0.3},
+            lambda p: max(p, key=p.get) if max(p.values()) >= 0.9 else "c2" if p["c2"] >= 0.3 else None,
+        ),
+    ],
+)
+def test_a_class_short_of_its_threshold_cannot_win(settings, may_win):
+    classifier = taught(TEXT, messages(600, classes=3), **settings)
+    predictions = list(classifier.predict_many(messages(500, classes=3, seed=1)))
+    assert any(p.label != max(p.probabilities, key=p.probabilities.get) for p in predictions)
+    for p in predictions:
+        assert p.label == may_win(p.probabilities)
+        assert p.reason == (None if p.label else "low_confidence")
+        assert p.confidence == p.probabilities.get(p.label, max(p.probabilities.values()))
 
 
 def test_a_uniform_prior_takes_out_exactly_the_prior():

@@ -12,7 +12,8 @@ from streamnb.snapshots import format
 from streamnb.snapshots.progress import Generation, Progress, Skip
 
 FOLDER = Path(__file__).parent
-SETTINGS = Settings(fields={"text": "text", "country": "category", "total": "number"})
+FIELDS = {"text": "text", "country": "category", "total": "number"}
+SETTINGS = Settings(fields=FIELDS)
 PROGRESS = Progress({"labels": {0: 40, 1: 30}}, {"labels": "topic-id"}, since=1_700_000_000.0)
 GENERATION = Generation(3, "rollback", (Skip("labels", 1, 10, 19, "topic-id"),), replayed=True, rebuilt_for="recipe")
 

@@ -7,11 +7,13 @@ import sys
 import numpy as np
 import pytest
 
+from streamnb import Classifier
 from streamnb.model.batch import Batch
 from streamnb.model.model import Model
 from streamnb.model.state import State
 from streamnb.snapshots import format
 from streamnb.snapshots.format import Damaged, Snapshot, TooNew
+from tests.model.made_up import counts
 from tests.snapshots import golden
 from tests.waiting import eventually
 
@@ -110,3 +112,22 @@ def test_the_golden_file_of_every_version_predicts_and_learns_like_a_new_model(v
     answers, expected = old.process(batch), new.process(batch)
     np.testing.assert_allclose(answers.probabilities, expected.probabilities, atol=1e-6)
     assert [answers.labels[winner] for winner in answers.winners[2:8]] == golden.LABELS[:6]
+
+
+@pytest.mark.parametrize("version", range(1, format.VERSION + 1))
+def test_the_golden_file_of_every_version_opens_whole_and_takes_corrections(version):
+    old, new = Classifier.load(golden.FOLDER / f"golden-{version}.safetensors"), Classifier(golden.FIELDS)
+    new.learn_many(golden.EVENTS, golden.LABELS)
+    assert counts(old) == counts(new)
+
+    for classifier in (old, new):
+        classifier.learn(golden.EVENTS[0], "spam", previous_label="ham")
+        classifier.learn_many([{"id": "new", "text": "quixotic lunch", "label": label} for label in ("spam", "ham")])
+    assert old.summary().classes == {"ham": 40, "spam": 21}
+    assert counts(old) == counts(new)
+
+
+def test_an_event_from_before_ids_were_recorded_is_corrected_once_however_often_that_is_sent():
+    classifier = Classifier.load(golden.FOLDER / "golden-1.safetensors")
+    classifier.learn_many([golden.EVENTS[0] | {"id": "m-0", "label": "spam", "previous_label": "ham"}] * 3)
+    assert classifier.summary().classes == {"ham": 39, "spam": 21}

@@ -116,8 +116,8 @@ def test_a_row_edited_many_times_counts_once_under_its_last_label():
 
 
 def test_an_update_that_removes_the_label_is_retracted_and_predicted_once():
-    engine = taught(inserts([*LESSONS, LESSONS[0]]), DEBEZIUM)
-    records = make_records([change(LESSONS[0], {**LESSONS[0], "label": None})])
+    engine = taught(inserts([*LESSONS, row := LESSONS[0] | {"id": "5"}]), DEBEZIUM)
+    records = make_records([change(row, row | {"label": None})])
     engine.learn(records, mixed=True)
     assert engine.answer(records, labelled=True, unlabelled=True).answers.predictions.offsets.tolist() == [100]
     assert knowledge(engine) == knowledge(taught())
@@ -214,12 +214,12 @@ def test_an_update_retracts_what_is_left_of_the_earlier_state():
     assert knowledge(edited) == knowledge(clean)
 
 
-def test_an_update_refused_under_a_half_life_by_events_teaches_nothing():
-    settings = DEBEZIUM + "[model]\nhalf_life = 100"
-    engine = taught(inserts(LESSONS), settings)
-    learned = engine.learn(make_records([change(LESSONS[0], {**LESSONS[0], "label": "ham"})]), mixed=False)
+def test_an_update_with_no_id_is_refused_under_a_half_life_by_events_and_teaches_nothing():
+    settings, rows = DEBEZIUM + "[model]\nhalf_life = 100", [row | {"id": None} for row in LESSONS]
+    engine = taught(inserts(rows), settings)
+    learned = engine.learn(make_records([change(rows[0], rows[0] | {"label": "ham"})]), mixed=False)
     assert [problem.cause for problem in learned.answers.problems] == [Cause.REFUSED_CORRECTION]
-    assert knowledge(engine) == knowledge(taught(inserts(LESSONS), settings))
+    assert knowledge(engine) == knowledge(taught(inserts(rows), settings))
 
 
 def test_a_file_that_opens_with_a_future_time_keeps_the_weight_of_its_history():

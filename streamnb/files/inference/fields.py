@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from streamnb.files.inference.columns import MOSTLY, Sampled
 from streamnb.files.numbers import MISSING, marks
-from streamnb.model.spec import MAX_FIELDS
+from streamnb.model.limits import MAX_FIELDS
 
 ID_WORDS = {"id", "uuid", "guid", "key", "ref", "hash", "token", "offset", "index", "idx"}
 CODE_WORDS = {"zip", "zipcode", "postcode", "code", "mcc", "sku", "port"}

@@ -61,7 +61,7 @@ def find_places(sample: Sample, label: str | None) -> Places:
         columns.pop(identifier.name, None)
         settings.append(Setting("id", identifier.name, "copied into each prediction"))
     if time := _time(columns, beside):
-        settings.append(Setting("time", time.name, "read only with a half-life by time"))
+        settings.append(Setting("time", time.name, "tells the newer of two labels, and ages events under a half-life"))
     if root[-1:] == ["after"] and any(is_update(held) and not held.get("before") for _, held in opened.values()):
         reason = 'updates have no "before", so an edited row counts again; REPLICA IDENTITY FULL would mend that'
         settings.append(Setting("updates", "add", reason))

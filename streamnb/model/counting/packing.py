@@ -30,6 +30,13 @@ class Packed(NamedTuple):
         return cls(*by_row, np.empty(entries, np.uint16), np.empty(entries), np.empty(names, np.uint8))
 
 
+def without_class(packed: Packed, number: int) -> Packed:
+    """The same with a count of zero wherever this class had one."""
+    counts = np.where(packed.labels == number, 0.0, packed.counts)
+    rows = np.repeat(np.arange(len(packed.keys)), packed.sizes)
+    return packed._replace(counts=counts, totals=np.bincount(rows, counts.clip(0), len(packed.keys)).astype(np.float64))
+
+
 @formula
 def cost(vocabulary: Vocabulary) -> int:
     """Bytes charged to the budget. It depends on the contents alone, so a restored model evicts at the same event."""
@@ -38,7 +45,11 @@ def cost(vocabulary: Vocabulary) -> int:
 
 
 def pack(vocabulary: Vocabulary, keep: Flags | None = None) -> Packed:
-    """Pack the rows in the slots to keep, or all of them."""
+    """Pack the rows in the slots to keep, or all of them.
+
+    Counts of zero are left out, and so is the name of a feature with no positive count, so that a retracted event's
+    words are in no snapshot.
+    """
     usage = vocabulary.usage[0]
     packed = Packed.empty(usage["rows"], usage["entries"], usage["names_end"])
     rows, entries, names = _pack(vocabulary, np.ones(len(vocabulary.rows), np.bool_) if keep is None else keep, packed)
@@ -99,15 +110,20 @@ def _pack(vocabulary: Vocabulary, keep: Flags, packed: Packed) -> tuple[int, int
         row = vocabulary.rows[slot]
         if row.key == 0 or not keep[slot]:
             continue
-        packed.keys[rows], packed.views[rows], packed.totals[rows] = row.key, row.view_id, row.total
-        packed.sizes[rows], rows = row.size, rows + 1
+        first = entries
         for at in range(row.start, row.start + row.size):
             entry = vocabulary.entries[at]
-            packed.labels[entries], packed.counts[entries], entries = entry.label, entry.count, entries + 1
+            if entry.count != 0:
+                packed.labels[entries], packed.counts[entries], entries = entry.label, entry.count, entries + 1
+        if entries == first:
+            continue
+        packed.keys[rows], packed.views[rows], packed.totals[rows] = row.key, row.view_id, row.total
+        packed.sizes[rows], rows = entries - first, rows + 1
         for byte in vocabulary.names[vocabulary.name_starts[slot] :]:
-            packed.names[names], names = byte, names + 1
-            if byte == 0:
+            if byte == 0 or row.total == 0:
                 break
+            packed.names[names], names = byte, names + 1
+        packed.names[names], names = 0, names + 1
     return rows, entries, names
 
 

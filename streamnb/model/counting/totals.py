@@ -27,8 +27,9 @@ CLASS = np.dtype(
 )
 CLOCK = np.dtype(
     [
-        ("learned", np.int64),  # events, less retractions
+        ("learned", np.int64),  # the sum of the classes' events. A class that is owed some counts as none
         ("lessons", np.int64),  # events and corrections alike; it only rises
+        ("events", np.int64),  # without the corrections; a half-life in events goes by this
         ("origin", np.float64),
         ("now", np.float64),  # the latest time seen
         ("scale", np.float64),
@@ -55,8 +56,7 @@ class Totals(NamedTuple):
 
     @property
     def learned(self) -> int:
-        """A retraction may come before its event, but the count that users see stays at zero."""
-        return max(int(self.clock["learned"][0]), 0)
+        return int(self.clock["learned"][0])
 
     @property
     def lessons(self) -> int:
@@ -70,6 +70,11 @@ class Totals(NamedTuple):
         present, mass, sums = (np.insert(array, len(self.classes), 0, axis=1) for array in self[1:4])
         classes = np.append(self.classes, np.array([(0, 0, 0, seed, threshold)], CLASS))
         return self._replace(classes=classes, present=present, mass=mass, moments=sums)
+
+    def reset_class(self, number: int, seed: int, threshold: float) -> None:
+        self.clock["weight"] -= self.classes["weight"][number]
+        self.classes[number] = 0, 0, 0, seed, threshold
+        self.present[:, number] = self.mass[:, number] = self.moments[:, number] = 0
 
     def rescale(self, origin: float, factor: float) -> None:
         for array in (self.classes["weight"], self.classes["floor"], self.present, self.mass, self.moments):
@@ -90,18 +95,12 @@ def weight_at(totals: Totals, time: float) -> float:
 
 @step
 def count_event(
-    layout: Layout,
-    vocabulary: Vocabulary,
-    totals: Totals,
-    slots: Ints,
-    points: Floats,
-    label: int,
-    weight: float,
-    sign: int,
-) -> None:
+    layout: Layout, vocabulary: Vocabulary, totals: Totals, slots: Ints, points: Floats,
+    label: int, sign: int, weight: float, stop_at_zero: bool,
+) -> None:  # fmt: skip
     """Add an event to a class, or with a sign of -1 take it out."""
     change = sign * weight
-    add_counts(vocabulary, slots, label, change, totals.seen, totals.mass[:, label])
+    add_counts(vocabulary, slots, label, change, stop_at_zero, totals.seen, totals.mass[:, label])
     for field in range(len(points)):
         if not math.isnan(points[field]):
             totals.present[field, label] = settled(totals.present[field, label], change)
@@ -109,7 +108,8 @@ def count_event(
                 moments.add_number(totals.moments[field, label], points[field], change)
 
     tally, clock = totals.classes[label], totals.clock[0]
+    clock.learned += max(tally.events + sign, 0) - max(tally.events, 0)
     tally.events, tally.weight = tally.events + sign, settled(tally.weight, change)
-    clock.learned, clock.weight = clock.learned + sign, settled(clock.weight, change)
+    clock.weight = settled(clock.weight, change)
     if weight > 0:  # a small class that doubles matters as much as a large one
         clock.staleness += weight / max(min(len(totals.classes) * tally.weight, clock.weight), weight)

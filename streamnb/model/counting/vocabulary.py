@@ -87,33 +87,37 @@ def admit(vocabulary: Vocabulary, views: Structs, event: EventFeatures, count: i
         feature = event.features[k]
         slot = find(rows, feature.key)
         row = rows[slot]
-        if row.key == 0:
-            row.key, row.view_id, usage.rows = feature.key, feature.view_id, usage.rows + 1
+        if row.total == 0 and row.visit != visit:  # it is new, or has no count left and may have lost its name
+            usage.rows += row.key == 0
+            row.key, row.view_id = feature.key, feature.view_id
             _name(vocabulary, slot, event, feature.start, 0 if views[feature.view_id].kind == STEMS else feature.length)
         prefetch(vocabulary.entries, np.uint64(row.start))
         slots[np.uint64(listed)] = slot
         listed += (row.visit != visit) | views[feature.view_id].repeats
-        needed += 2 * row.size + 6 if row.visit != visit else 0  # enough for a correction, which adds two classes
+        needed += 4 * row.size + 16 if row.visit != visit else 0  # a correction may add up to four classes
         row.visit = visit
     usage.needed = needed
     return listed if usage.entries_end + needed <= len(vocabulary.entries) else -1
 
 
 @tight_step
-def add_counts(vocabulary: Vocabulary, slots: Ints, label: int, weight: float, seen: Ints, mass: Floats) -> None:
+def add_counts(
+    vocabulary: Vocabulary, slots: Ints, label: int, weight: float, stop_at_zero: bool, seen: Ints, mass: Floats
+) -> None:
     """Add to a class's count of each feature. `seen` and `mass` follow, by view."""
     for k in range(len(slots)):
         row = vocabulary.rows[np.uint64(slots[k])]
         entry = vocabulary.entries[np.uint64(_entry(vocabulary, slots[k], label))]
-        count, total = entry.count, row.total
+        count, total, change = entry.count, row.total, weight
         if weight > 0 and count >= 0:  # nearly always, and then nothing can cancel
             entry.count, row.total = count + weight, total + weight
         else:
-            entry.count = settled(count, weight)
+            change = max(weight, min(-count, 0.0)) if stop_at_zero else weight
+            entry.count = settled(count, change)
             row.total = settled(total, max(entry.count, 0.0) - max(count, 0.0))
         if (row.total > 0) != (total > 0):
             seen[row.view_id] += 1 if row.total > 0 else -1
-        mass[row.view_id] += weight
+        mass[row.view_id] += change
 
 
 @step

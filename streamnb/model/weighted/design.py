@@ -22,7 +22,7 @@ from streamnb.model.weighted.evidence import (
     moment_evidence,
     prepare,
 )
-from streamnb.model.weighted.sample import Sample
+from streamnb.model.weighted.sample import Sample, TrainingSet
 from streamnb.model.workspace import Workspace
 
 PRIOR, NUDGES, GRIDS = range(3)  # the kinds in the last row of the weights, which belongs to no view
@@ -60,24 +60,25 @@ def softmax(scores: Floats) -> Floats:
 @kernel
 def fill(
     layout: Layout, vocabulary: Vocabulary, totals: Totals, space: Workspace, event: EventFeatures, sample: Sample,
-    chosen: Ints, columns: Ints, guess: Floats, design: Design,
+    chosen: TrainingSet, columns: Ints, guess: Floats, design: Design,
 ) -> None:  # fmt: skip
     """Fill in the design. A column is view * KINDS + kind, and `guess` has the weights by which rivals are picked."""
     table, ones = np.empty((len(layout.views) + 1, KINDS, len(space.prior)), np.float32), np.empty(KINDS)
     ones[:] = 1.0
     prepare(layout, totals, space)
-    for i in range(len(chosen)):
-        _describe(layout, vocabulary, totals, space, event, sample, chosen[i], ones, table, design.shares)
-        _pick(totals, sample, chosen[i], table, columns, guess, space.scores, design, i)
+    for i in range(len(chosen.members)):
+        index, own = chosen.members[i], chosen.left_out[i]
+        _describe(layout, vocabulary, totals, space, event, sample, index, own, ones, table, design.shares)
+        _pick(totals, sample, index, table, columns, guess, space.scores, design, i)
 
 
 @step
 def _describe(
     layout: Layout, vocabulary: Vocabulary, totals: Totals, space: Workspace, event: EventFeatures, sample: Sample,
-    index: int, ones: Floats, table: Singles, shares: Singles,
+    index: int, own: float, ones: Floats, table: Singles, shares: Singles,
 ) -> None:  # fmt: skip
     member, scale = sample.members[index], totals.clock[0].scale
-    label, own, features = member.label, member.own, event.features[: member.end - member.start]
+    label, features = member.label, event.features[: member.end - member.start]
     for k in range(len(features)):
         features[k].key = sample.keys[member.start + k]
     table[:] = 0.0

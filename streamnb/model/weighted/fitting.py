@@ -81,9 +81,8 @@ def refit(
     fit, clock, classes = Fit.starting(layout), totals.clock[0], len(totals.classes)
     columns, width = _columns(layout, totals), min(int((totals.classes["events"] > 0).sum()), WIDEST)
     sampling.prune(sample, vocabulary, totals)
-    chosen, event_weights = sampling.training_set(
-        sample, totals, max(DESIGN_SIZE // len(columns) // max(width, 1), LEAST_EVENTS)
-    )
+    training = sampling.training_set(sample, totals, max(DESIGN_SIZE // len(columns) // max(width, 1), LEAST_EVENTS))
+    chosen, event_weights = training.members, training.weights
     if not len(chosen) or width < 2:
         return fit
 
@@ -91,7 +90,7 @@ def refit(
     start = fit.weights.flat[columns]
     covariance = _covariance(layout, columns, start)
     design = Design.empty(event_weights, width, len(columns), len(keys))
-    fill(layout, vocabulary, totals, space, event, sample, chosen, columns, start, design)
+    fill(layout, vocabulary, totals, space, event, sample, training, columns, start, design)
     weights = solve(design, start, start, covariance)
     fit.influence[:] = *_influence(layout, design, columns, weights), event_weights.sum()
 

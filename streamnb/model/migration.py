@@ -1,0 +1,41 @@
+"""Brings the state in a snapshot of an earlier format version up to the current one."""
+
+from typing import Any
+
+import numpy as np
+
+from streamnb.model.counting.known_ids import KNOWN_ID
+from streamnb.model.limits import MAX_MEMORY
+from streamnb.model.reading.layout import BUCKETS, in_order, lay_out
+from streamnb.model.state import FIELDS, Arrays, State
+from streamnb.model.weighted.sample import MEMBER, NUMBER_FEATURES, RICH
+
+
+def from_version_1(saved: State) -> State:
+    """Version 1 recorded no ids, so any correction may be of an event that it counted."""
+    meta, arrays = saved.meta, saved.arrays
+    learned = int(np.maximum(arrays["classes.events"], 0).sum())
+    # The sample changes below, so the weights are fitted again.
+    clock = meta["clock"] | {"learned": learned, "events": meta["clock"]["lessons"], "staleness": 1.0}
+    changed = {
+        "model": meta["model"] | {"memory": min(meta["model"]["memory"], MAX_MEMORY)},
+        "learned": learned,
+        "clock": clock,
+        "unrecorded_until": clock["now"] if clock["lessons"] else None,
+    }
+    ids = {f"ids.{name}": np.empty(0, KNOWN_ID[name]) for name in KNOWN_ID.names or ()}
+    ids["ids.added_in"] = np.zeros(len(meta["fields"]), np.int64)
+    return State(meta | changed, arrays | ids | _merged_sample(meta["fields"], arrays))
+
+
+def _merged_sample(fields: dict[str, Any], arrays: Arrays) -> Arrays:
+    """Version 1 had a member for each copy of an event. Version 2 has one for them all."""
+    is_number = lay_out(in_order(FIELDS.validate_python(fields)), textbook=False).fields["kind"] == BUCKETS
+    numbers = (~np.isnan(arrays["sample.points"][:, is_number])).sum(1)
+    rich = arrays["sample.end"] - arrays["sample.start"] + NUMBER_FEATURES * numbers >= RICH
+    identities = np.where(rich, arrays["sample.content"], arrays["sample.identity"])
+    order = np.argsort(-arrays["sample.priority"], kind="stable")
+    distinct, firsts, member_of = np.unique(identities[order], return_index=True, return_inverse=True)
+    merged = {f"sample.{name}": arrays[f"sample.{name}"][order[firsts]] for name in (*(MEMBER.names or ()), "points")}
+    own = np.bincount(member_of, arrays["sample.own"][order], len(distinct)).astype(np.float64)
+    return merged | {"sample.identity": distinct, "sample.own": own}

@@ -1,0 +1,67 @@
+"""Gives each label a time to be weighed by and an age, both of which every replica works out alike."""
+
+import math
+import time
+from datetime import timedelta
+
+import numpy as np
+
+from streamnb.errors import Cause, Problem
+from streamnb.kernels import Floats
+from streamnb.model.batch import Ages
+from streamnb.model.values import spell_id
+from streamnb.records import Records
+from streamnb.wire.events import Events, Reading
+from streamnb.wire.times import SKEW
+
+MOST_SKEW = 86_400  # seconds
+NO_TIME = Problem(
+    Cause.WRONG_TYPE,
+    "The event has no time, or one in the future, and a half-life by time needs it.",
+    "Give it one, where [event] time says.",
+)
+
+
+def start_of_the_future(half_life: float | timedelta | None) -> float:
+    """The time past which a label's is not believed.
+
+    Replicas read a label at different moments, and agree on it if none of them takes it for the future. So the margin
+    is as wide as is harmless: a quarter of a half-life makes a label weigh a fifth too much.
+    """
+    harmless = half_life.total_seconds() / 4 if isinstance(half_life, timedelta) else MOST_SKEW
+    return time.time() + min(max(harmless, SKEW), MOST_SKEW)
+
+
+def times_to_weigh_by(reading: Reading, latest: float, future: float) -> tuple[Floats, float]:
+    """Each event's time, and the latest sound time of a label so far. A label that gets no time is refused.
+
+    A time from the future would age all that the model knows, so the latest sound time before it is used. Today's
+    would not do: it differs between replicas, and in a file of last year's history it is as bad as the future.
+    """
+    events = reading.events
+    teaching = events.teaching
+    sound = np.where(teaching & (events.times <= future), events.times, math.nan)
+    so_far = np.fmax(np.fmax.accumulate(sound), latest)
+    times = np.where(events.times > future, so_far, sound)
+    for at in np.flatnonzero(teaching & np.isnan(events.times)).tolist():
+        if events.previous and events.previous[at] is not None and spell_id(events.own_ids[at]):
+            times[at] = so_far[at]  # the model knows the corrected event's own time
+
+    refused = events.rows[teaching & ~np.isfinite(times)].tolist()
+    if refused:
+        reading.problems |= dict.fromkeys(refused, NO_TIME)
+        reading.events, times = events.without(refused), times[~np.isin(events.rows, refused)]
+    return times, float(so_far.max(initial=latest))
+
+
+def ages(events: Events, records: Records, future: float) -> Ages:
+    """A label from the future would outrank every correction, so such a time counts as unknown."""
+    event_times = np.where(events.times <= future, events.times, 0.0)
+    if events.replaced is not None:
+        # An update's two halves are as old as the new row. If the row's time went back, it cannot order the changes.
+        old = np.flatnonzero(np.diff(events.rows) == 0)
+        changed_at = np.where(event_times[old] <= event_times[old + 1], event_times[old + 1], 0.0)
+        event_times[old] = event_times[old + 1] = changed_at
+    timestamps = records.timestamps[events.rows]
+    offsets = np.where(timestamps >= 0, records.offsets[events.rows], -1)  # several files share their line numbers
+    return Ages(event_times, np.where(timestamps <= future * 1000, timestamps.clip(0), 0), offsets)
