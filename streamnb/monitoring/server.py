@@ -36,8 +36,10 @@ HEADERS = {
     "Cache-Control": "no-store",
 }
 LOCAL_NAME = re.compile(r"(localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1?\])(:\d+)?", re.IGNORECASE)
+# Proxies and service meshes name their headers in many ways. Browsers and curl send none of these.
+PROXY_HEADER = re.compile(r"^(x|cf|cdn|l5d|tailscale)[-_]|^via$|forward|proxy|[-_]ip$", re.IGNORECASE)
 PRIVATE = (
-    "The status page shows words from events, so it is served at localhost only.\n"
+    "The status page shows words from events, so it is served at localhost only, and not through a proxy.\n"
     "Forward the port, or set status_page = true under [monitoring].\n"
 )
 
@@ -132,7 +134,13 @@ class _Handler(BaseHTTPRequestHandler):
     def _is_local(self) -> bool:
         # The name matters too: any web site can point its own name at 127.0.0.1, and have a browser here read the page.
         from_here = self.client_address[0] in ("127.0.0.1", "::1", "::ffff:127.0.0.1")
-        return from_here and LOCAL_NAME.fullmatch(self.headers.get("Host", "")) is not None
+        return from_here and LOCAL_NAME.fullmatch(self.headers.get("Host", "")) is not None and not self._is_forwarded()
+
+    def _is_forwarded(self) -> bool:
+        # By default nginx adds no header and names the host as it reached it, but it speaks HTTP/1.0.
+        # A broken header line hides those after it, the proxy's own among them.
+        marked = any(map(PROXY_HEADER.search, self.headers))
+        return marked or self.request_version != "HTTP/1.1" or bool(self.headers.defects)
 
 
 def _bind(address: tuple[str, int], site: _Site) -> _Server:

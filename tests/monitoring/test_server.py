@@ -71,8 +71,51 @@ def test_a_visitor_from_another_address_is_refused_the_page_whatever_name_it_giv
     with serving(ANY_PORT, Vitals()) as url:
         server = "127.0.0.1", int(url.rpartition(":")[2])
         with socket.create_connection(server, source_address=("127.0.0.2", 0)) as visitor:
-            visitor.sendall(b"GET /status.json HTTP/1.0\r\nHost: localhost\r\n\r\n")
+            visitor.sendall(b"GET /status.json HTTP/1.1\r\nHost: localhost\r\n\r\n")
             assert visitor.makefile().readline() == "HTTP/1.0 403 Forbidden\n"
+
+
+def status_of(url, version, header):
+    with socket.create_connection(("127.0.0.1", int(url.rpartition(":")[2]))) as visitor:
+        visitor.sendall(f"GET /status.json {version}\r\nHost: localhost\r\n{header}\r\n\r\n".encode())
+        return int(visitor.makefile().readline().split()[1])
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "Forwarded: for=192.0.2.1",
+        "X-Forwarded-For: 127.0.0.1",
+        "x-forwarded-proto: https",
+        "X-Forwarded-Host:",
+        "X_Forwarded_For: 192.0.2.1",
+        "X-Real-IP: 192.0.2.1",
+        "Via: 1.1 gateway",
+        "True-Client-IP: 192.0.2.1",
+        "CF-Connecting-IP: 192.0.2.1",
+        "X-Envoy-External-Address: 192.0.2.1",
+        "X-Original-URI: /status.json",
+        "X-Request-Id: 7",
+        "l5d-client-id: web",
+        "Not a header\r\nX-Forwarded-For: 192.0.2.1",
+    ],
+)
+def test_a_request_that_a_proxy_has_marked_is_not_local(header):
+    with serving(ANY_PORT, Vitals()) as url:
+        assert status_of(url, "HTTP/1.1", header) == 403
+
+
+def test_a_request_as_nginx_forwards_it_is_not_local_and_a_browsers_is():
+    browser = "Connection: keep-alive\r\nSec-Fetch-Site: same-origin\r\nReferer: http://localhost/\r\nDNT: 1"
+    with serving(ANY_PORT, Vitals()) as url:
+        assert [status_of(url, "HTTP/1.0", "Connection: close"), status_of(url, "HTTP/1.1", browser)] == [403, 200]
+
+
+@pytest.mark.parametrize(("status_page", "status"), [(None, 403), (True, 200)])
+def test_a_proxy_reaches_metrics_and_probes_and_the_page_if_it_is_public(status_page, status):
+    with serving(MonitoringSettings(listen="127.0.0.1:0", status_page=status_page), Vitals()) as url:
+        statuses = [get(url + path, Via="1.1 gateway")[0] for path in ("/", "/metrics", "/healthz")]
+    assert statuses == [status, 200, 200]
 
 
 def test_only_the_pages_own_files_are_served():
