@@ -18,6 +18,7 @@ from streamnb.snapshots.format import Snapshot
 from streamnb.snapshots.stores import StoreUnavailable, Vanished, sweep
 
 PASSING = "streamnb-snapshot-"
+ENDPOINT_VARIABLES = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")  # the first that is set counts
 
 
 class Bucket:
@@ -26,21 +27,31 @@ class Bucket:
         prefix = "/".join(filter(None, [*prefix.split("/"), folder]))
         self.location = f"s3://{bucket}/{prefix}"
         self._prefix = f"{prefix}/" if prefix else ""
-        config: dict[str, Any] = {"endpoint": settings.endpoint, "region": settings.region}
+        # obstore starts from the AWS_* variables, so each one that would bend an explicit setting is overruled here.
+        endpoint = settings.endpoint or next(filter(None, map(os.environ.get, ENDPOINT_VARIABLES)), "")
+        config: dict[str, Any] = {"region": settings.region} if settings.region else {}
+        if endpoint:
+            config |= {"endpoint": endpoint, "aws_endpoint_url_s3": endpoint}
+        if settings.endpoint:
+            config |= {"virtual_hosted_style_request": False, "s3_express": False}
         if settings.access_key_id and settings.secret_access_key:
-            config["access_key_id"] = settings.access_key_id.get_secret_value()
-            config["secret_access_key"] = settings.secret_access_key.get_secret_value()
-        endpoint = settings.endpoint or os.environ.get("AWS_ENDPOINT_URL", "")
+            keys = {
+                "access_key_id": settings.access_key_id.get_secret_value(),
+                "secret_access_key": settings.secret_access_key.get_secret_value(),
+                "token": None,  # only a credential provider can say that there is none
+                "expires_at": None,
+            }
+            config |= {"credential_provider": lambda: keys, "skip_signature": False}
         with self._explained("reach"):
             self._store = S3Store(
                 bucket,
                 client_options={
-                    "allow_http": endpoint.startswith("http://"),
+                    "allow_http": endpoint.lower().startswith("http://"),
                     "timeout": timedelta(minutes=30),  # for a whole download; a stall ends much sooner
                     "read_timeout": timedelta(seconds=30),
                 },
                 retry_config={"max_retries": 3, "retry_timeout": timedelta(seconds=20)},
-                **{key: value for key, value in config.items() if value},
+                **config,
             )
 
     def sizes(self) -> dict[str, int]:
