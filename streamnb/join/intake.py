@@ -59,7 +59,7 @@ class Intake:
     def __init__(self, settings: Settings) -> None:
         places = self._places = settings.event.model_copy(update={"updates": "add"})  # the ledger does the retracting
         self._registry, self._labeller, self._labels = (
-            Registry(settings.registry),
+            Registry(settings.registry, matching_keys=True),
             Labeller(places),
             Labels(settings.model),
         )
@@ -153,7 +153,7 @@ class Intake:
         if not _paths("@key", self._places.label, self._places.previous_label):
             return items(records.keys)
         found: list[bytes | None] = [None] * len(records)
-        for row, key in enumerate(keys(records, self._registry)):
+        for row, key in enumerate(keys(records, self._registry, structured=True)):
             with suppress(BadEvent, orjson.JSONEncodeError):
                 found[row] = exact_json.dumps(as_object(key))
         return found

@@ -138,7 +138,7 @@ class EventReader:
                 open_strings(values, path.split(".")[:-1])
             return column(values, path)
         if source == "@key":
-            found = keys(records, self._registry)
+            found = keys(records, self._registry, structured=bool(path))
             return column(list(map(_key_object, found)), path) if path else _unless_all_none(found)
         return column(events, path)
 

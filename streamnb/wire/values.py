@@ -1,28 +1,29 @@
 """Turns records' values into JSON objects, and their keys into text."""
 
 import secrets
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
 
-from streamnb import exact_json
 from streamnb.errors import BadEvent, Cause, Problem
 from streamnb.exact_json import LONG_INTEGER
 from streamnb.kernels import Bytes, Ints, copy_bytes, kernel, step
 from streamnb.records import Column, Records
 from streamnb.wire.headers import header
+from streamnb.wire.json_text import parse_json
 from streamnb.wire.registry import Registry, is_framed
 
 MAX_EVENT_BYTES = 4 << 20
-MAX_DEPTH = 1024  # orjson's own limit
+# Registries count ids up from 1, or from 100,001. Only one random key in 65,536 starts like a frame with a lower id.
+LIKELY_SCHEMA_IDS = range(1, 1 << 24)
 
 Event = dict[str, Any]
 BRACE, CLOSING_BRACE, BRACKET, CLOSING_BRACKET = b"{}[]"
 ZERO, NINE, MINUS, COLON, COMMA, SPACE = b"09-:, "
 FRAME = 5
+SCHEMA_HEADER = "__value_schema_id"
 
 # orjson reads one list a fifth faster than its items one by one. In a plain list, two broken values could pass for one
 # whole one, so a number that no producer can know stands between each two, and must come out where it went in.
@@ -43,14 +44,17 @@ def decode(records: Records, registry: Registry) -> Decoded:
     joined, others = _joined(values.data, values.starts, values.ends, np.frombuffer(FENCE, np.uint8))
     others = others.tolist()
     decoded = Decoded(_all_at_once(joined, len(records)) or _one_by_one(joined, len(records), others), {}, [])
-    frames = header(records.headers, "__value_schema_id") if others else values
-    for row in others:
-        value = values[row]
-        if value is None:
-            decoded.skipped.append(row)
+    if not others:
+        return decoded
+    frames = header(records.headers, SCHEMA_HEADER)
+    present = {row: value for row in others if (value := values[row]) is not None}
+    decoded.skipped.extend(row for row in others if row not in present)
+    for row, content in _read_all(present, frames, registry).items():
+        if isinstance(content, Problem):
+            decoded.problems[row] = content
             continue
         try:
-            decoded.objects[row] = as_object(_read(value, frames[row], registry))
+            decoded.objects[row] = as_object(content)
         except BadEvent as error:
             decoded.problems[row] = Problem.of(error)
     return decoded
@@ -59,7 +63,7 @@ def decode(records: Records, registry: Registry) -> Decoded:
 def as_object(value: object) -> Event:
     """The value as an object. Many producers put their JSON inside a string."""
     if isinstance(value, str) and value.lstrip().startswith("{"):
-        value = _parse(value)
+        value = parse_json(value)
     if isinstance(value, dict):
         return value
     kinds: dict[type, str] = {list: "a list", str: "text", bool: "true or false", type(None): "null"}
@@ -67,28 +71,49 @@ def as_object(value: object) -> Event:
     raise BadEvent(Cause.MALFORMED, problem, 'Send one object for each event, such as {"text": "hello"}.')
 
 
-def texts(column: Column, read_binary: Callable[[bytes], Any] = bytes.hex) -> list[Any]:
-    """Keys or headers as text. What is not text is by default written in hexadecimal."""
+def texts(column: Column) -> list[Any]:
+    """Keys or headers as text. What is not text is written in hexadecimal."""
     data, bounds = column.data.data, zip(column.starts.tolist(), column.ends.tolist(), strict=True)
     found = [str(data[start:end], "utf-8", "replace") if start < end else None for start, end in bounds]
     if _is_binary("".join(filter(None, found))):
-        return [
-            read_binary(column[row] or b"") if text and _is_binary(text) else text for row, text in enumerate(found)
-        ]
+        return [(column[row] or b"").hex() if text and _is_binary(text) else text for row, text in enumerate(found)]
     return found
 
 
-def keys(records: Records, registry: Registry) -> list[Any]:
-    """Each key as text, or what it holds if it is in Confluent's framing."""
+def keys(records: Records, registry: Registry, *, structured: bool = False) -> list[Any]:
+    """Each key as text, or what it holds if it is in Confluent's framing.
 
-    def read_binary(key: bytes) -> object:
-        # Small integers start with zeros too, but no schema has the id 0.
-        if not key[0] and any(key[1:FRAME]):
-            with suppress(BadEvent):
-                return _read(key, None, registry)
-        return key.hex()
+    Any binary key may start like a frame by chance, so one is taken for framed only where that is likely, unless the
+    settings say that keys are `structured`.
+    """
+    found, column = texts(records.keys), records.keys
+    rows = np.flatnonzero(column.ends - column.starts >= FRAME)
+    rows = rows[column.data[column.starts[rows]] == 0]
+    if not len(rows):
+        return found
+    frames, framed = header(records.headers, SCHEMA_HEADER), {}
+    for row in rows.tolist():
+        key = column[row] or b""
+        schema_id = int.from_bytes(key[:FRAME])
+        if structured:
+            likely = schema_id > 0
+        elif schema_id not in LIKELY_SCHEMA_IDS:
+            likely = False
+        elif registry.matching_keys or not _is_long_or_uuid(key):
+            likely = True
+        else:  # a producer that frames its keys frames its values too
+            likely = is_framed(frames[row] or records.values[row] or b"")
+        if likely:
+            framed[row] = key
+    for row, value in _read_all(framed, Column.nulls(len(records)), registry).items():
+        if not isinstance(value, Problem):
+            found[row] = value
+    return found
 
-    return texts(records.keys, read_binary)
+
+def _is_long_or_uuid(key: bytes) -> bool:
+    """Whether it has the form of one. A UUID has a version in byte 6, and the bits 10 at the top of byte 8."""
+    return len(key) == 8 or (len(key) == 16 and 1 <= key[6] >> 4 <= 8 and key[8] >> 6 == 0b10)
 
 
 def _all_at_once(joined: Bytes, count: int) -> list[Event] | None:
@@ -115,31 +140,31 @@ def _is_binary(text: str) -> bool:
     return "\0" in text or "\N{REPLACEMENT CHARACTER}" in text
 
 
-def _read(value: bytes, frame: bytes | None, registry: Registry) -> object:
-    if len(value) > MAX_EVENT_BYTES:
-        problem = f"The event is larger than the limit of {MAX_EVENT_BYTES >> 20} MiB."
-        raise BadEvent(Cause.PAST_LIMIT, problem, "Send only the fields that the model reads.")
-    if frame and is_framed(frame):
-        return registry.read(frame + value)
-    if not is_framed(value):
-        return _parse(value.removeprefix(b"\xef\xbb\xbf"))
-    if value[FRAME : FRAME + 1] == b"{":
-        with suppress(BadEvent):
-            return _parse(value[FRAME:])
-    return registry.read(value)
+def _read_all(values: dict[int, bytes], frames: Column, registry: Registry) -> dict[int, object]:
+    """By row, what each value holds, or its Problem. The registry is asked about all that need it at once."""
+    found: dict[int, object] = dict.fromkeys(values)
+    framed: dict[int, bytes] = {}
+    for row, value in values.items():
+        if len(value) > MAX_EVENT_BYTES:
+            problem = f"The event is larger than the limit of {MAX_EVENT_BYTES >> 20} MiB."
+            found[row] = Problem(Cause.PAST_LIMIT, problem, "Send only the fields that the model reads.")
+        elif (frame := frames[row]) and is_framed(frame):
+            framed[row] = frame + value
+        elif not is_framed(value):
+            found[row] = _json_or_problem(value.removeprefix(b"\xef\xbb\xbf"))
+        elif value[FRAME : FRAME + 1] == b"{" and isinstance(event := _json_or_problem(value[FRAME:]), dict):
+            found[row] = event
+        else:
+            framed[row] = value
+    found.update(zip(framed, registry.read_all(list(framed.values())), strict=True))
+    return found
 
 
-def _parse(text: bytes | str) -> object:
+def _json_or_problem(text: bytes) -> object:
     try:
-        return exact_json.loads(text)
-    except orjson.JSONDecodeError as error:
-        if "depth" in error.msg or "recursion" in error.msg:
-            problem = f"The event is nested more than {MAX_DEPTH} levels deep."
-            raise BadEvent(Cause.PAST_LIMIT, problem, "Send a flatter event.") from None
-        if "UTF-8" in error.msg:
-            raise BadEvent(Cause.MALFORMED, "The event is not UTF-8 text.", "Write it as JSON in UTF-8.") from None
-        problem = f"The event is not JSON: {error.msg}, at character {error.pos + 1}."
-        raise BadEvent(Cause.MALFORMED, problem, "Send one whole JSON object for each event.") from None
+        return parse_json(text)
+    except BadEvent as error:
+        return Problem.of(error)
 
 
 @kernel

@@ -1,11 +1,27 @@
 """As much of a schema registry's REST API as Confluent's serializers and streamnb use, on loopback."""
 
+import io
 import json
 import threading
 import uuid
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
+
+import fastavro
+
+
+def record(name, **fields):
+    return json.dumps({"type": "record", "name": name, "fields": [{"name": n, "type": t} for n, t in fields.items()]})
+
+
+def frame(schema_id):
+    return b"\0" + schema_id.to_bytes(4)
+
+
+def framed(schema_id, schema, value):
+    fastavro.schemaless_writer(payload := io.BytesIO(), json.loads(schema), value)
+    return frame(schema_id) + payload.getvalue()
 
 
 class LoopbackRegistry(ThreadingHTTPServer):
@@ -15,6 +31,8 @@ class LoopbackRegistry(ThreadingHTTPServer):
         self.schemas = []
         self.requests = []
         self.outage = None  # the status and body of every answer
+        self.interfere = lambda path: None  # or the status and body of that one answer
+        self.knows_guids = True
         self.authorization = None
 
     def register(self, subject, body):
@@ -45,15 +63,17 @@ class Handler(BaseHTTPRequestHandler):
         match body, [unquote(part) for part in urlsplit(self.path).path.split("/")[1:]]:
             case _ if registry.outage:
                 status, answer = registry.outage
+            case _ if interference := registry.interfere(self.path):
+                status, answer = interference
             case _ if self.headers["Authorization"] != registry.authorization:
                 status, answer = 401, {"error_code": 401, "message": "Unauthorized"}
             case dict(), ["subjects", subject, "versions"]:
                 status, answer = 200, registry.register(subject, body)
             case None, ["subjects", subject, "versions", version]:
                 status, answer = registry.find(subject=subject, version=version)
-            case None, ["schemas", "ids", number]:
+            case None, ["schemas", "ids", number] if number.isdigit() and int(number) < 2**31:  # a Java int
                 status, answer = registry.find(id=number)
-            case None, ["schemas", "guids", guid]:
+            case None, ["schemas", "guids", guid] if registry.knows_guids:
                 status, answer = registry.find(guid=guid)
             case _:
                 status, answer = 404, {"error_code": 404, "message": "HTTP 404 Not Found"}

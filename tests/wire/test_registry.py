@@ -1,5 +1,8 @@
 import base64
+import itertools
 import json
+import threading
+import uuid
 from datetime import UTC, datetime
 from decimal import Decimal
 
@@ -10,15 +13,12 @@ from confluent_kafka.schema_registry.json_schema import JSONSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 
 from streamnb import engine as engine_module
+from streamnb.errors import Cause
 from streamnb.settings.events import RegistrySettings
 from streamnb.wire.registry import Registry, RegistryUnavailable
-from tests.wire.loopback_registry import serving
+from streamnb.wire.values import decode
+from tests.wire.loopback_registry import frame, framed, record, serving
 from tests.wire.making import FIELDS, LESSONS, knowledge, make_engine, make_records, predict, taught
-
-
-def record(name, **fields):
-    return json.dumps({"type": "record", "name": name, "fields": [{"name": n, "type": t} for n, t in fields.items()]})
-
 
 MESSAGE = record("Message", id="string", text="string", label=["null", "string"])
 
@@ -38,6 +38,11 @@ def client(registry):
 @pytest.fixture
 def settings(registry):
     return f'{FIELDS}[registry]\nurl = "{registry.url}"\n'
+
+
+@pytest.fixture
+def schemas(registry):
+    return Registry(RegistrySettings(url=registry.url))
 
 
 def serialized(serializer, events, field=MessageField.VALUE):
@@ -139,3 +144,93 @@ def test_the_login_is_sent_and_never_shown(registry, client, settings):
     with pytest.raises(RegistryUnavailable, match="username and password") as raised:
         taught(values, settings + 'username = "me"\npassword = "hunter3"')
     assert "hunter" not in str(raised.value)
+
+
+def test_a_schema_that_was_not_found_is_asked_for_again_for_later_records(registry, settings):
+    engine, records = make_engine(settings), make_records([framed(1, MESSAGE, lesson) for lesson in LESSONS])
+    assert engine.learn(records, mixed=False).taught == 0
+    registry.register("messages", {"schema": MESSAGE})
+    assert engine.learn(records, mixed=False).taught == 4
+    assert registry.requests == ["/schemas/ids/1"] * 2
+
+
+def test_a_reference_that_was_not_found_is_asked_for_again(registry, schemas):
+    reference = {"name": "Message", "subject": "messages", "version": 1}
+    registry.register("envelopes", {"schema": record("Envelope", after="Message"), "references": [reference]})
+    records = make_records([framed(1, MESSAGE, LESSONS[0])])
+    assert "subjects/messages" in decode(records, schemas).problems[0].problem
+    registry.register("messages", {"schema": MESSAGE})
+    assert decode(records, schemas).objects == [{"after": LESSONS[0]}]
+
+
+def test_a_schema_that_cannot_be_used_is_fetched_once(registry, schemas):
+    registry.register("proto", {"schemaType": "PROTOBUF", "schema": "message M {}"})
+    assert [len(decode(make_records([frame(1)]), schemas).problems) for _ in range(2)] == [1, 1]
+    assert registry.requests == ["/schemas/ids/1"]
+
+
+def test_an_id_that_no_registry_can_have_is_never_asked_for(registry, schemas):
+    problems = decode(make_records([frame(2**31) + b"a", frame(2**32 - 1)]), schemas).problems
+    assert ([problem.cause for problem in problems.values()], registry.requests) == ([Cause.MALFORMED] * 2, [])
+
+
+@pytest.mark.parametrize("rejection", [(404, {"error_code": 404}), (400, b"<html>"), (405, []), (422, {})])
+def test_a_frame_that_a_working_registry_rejects_is_a_dead_letter(registry, schemas, rejection):
+    registry.register("messages", {"schema": MESSAGE})
+    registry.interfere = lambda path: rejection if "guids" in path or path.endswith("/99") else None
+    objects, problems, _ = decode(make_records([b"\1" * 20, frame(99), framed(1, MESSAGE, LESSONS[0])]), schemas)
+    assert (list(problems), objects[2]) == ([0, 1], LESSONS[0])
+
+
+def test_an_unknown_id_is_a_dead_letter_behind_a_gateway_with_error_pages_of_its_own(registry, schemas):
+    registry.interfere = lambda path: (200, ["JSON", "AVRO"]) if path == "/schemas/types" else (404, b"<html>")
+    assert list(decode(make_records([frame(99)]), schemas).problems) == [0]
+
+
+@pytest.mark.parametrize("status", [401, 403, 429, 500, 503])
+def test_a_refused_login_or_a_failure_for_one_frame_means_waiting(registry, schemas, status):
+    registry.interfere = lambda path: (status, {}) if path.endswith("/1") else None
+    with pytest.raises(RegistryUnavailable):
+        schemas.read(frame(1))
+
+
+def test_a_wrong_url_means_waiting(registry):
+    with pytest.raises(RegistryUnavailable, match="status 404"):
+        Registry(RegistrySettings(url=f"{registry.url}/mistyped")).read(frame(1))
+
+
+def test_a_404_at_the_very_end_of_an_outage_makes_no_dead_letter(registry, schemas):
+    registry.register("messages", {"schema": MESSAGE})
+    registry.interfere = lambda _: (404, b"<html>") if len(registry.requests) == 1 else None
+    assert schemas.read(framed(1, MESSAGE, LESSONS[0])) == LESSONS[0]
+
+
+def test_a_fetch_with_more_unknown_ids_than_a_rate_limit_allows_gets_through(registry, schemas):
+    allowed, refusals = threading.Semaphore(20), itertools.count(1)
+
+    def limit(_):
+        if allowed.acquire(blocking=False):
+            return None
+        if next(refusals) % 4 == 0:
+            allowed.release(20)
+        return 429, {}
+
+    registry.interfere = limit
+    assert len(decode(make_records([frame(number) for number in range(1, 61)]), schemas).problems) == 60
+
+
+def test_an_outage_in_the_middle_of_many_lookups_means_waiting(registry):
+    registry.interfere = lambda _: (503, {}) if len(registry.requests) > 10 else None
+    schemas = Registry(RegistrySettings(url=registry.url, timeout="300ms"))
+    with pytest.raises(RegistryUnavailable):
+        decode(make_records([frame(number) for number in range(1, 1000)]), schemas)
+    assert len(set(registry.requests)) < 100
+
+
+def test_json_under_a_schema_keeps_long_whole_numbers(registry, schemas):
+    guid = uuid.UUID(registry.register("plain", {"schemaType": "JSON", "schema": "{}"})["guid"])
+    event = {"id": 10**30 + 1}
+    text = json.dumps(event).encode()
+    values = [b"\1" + guid.bytes + text, frame(1) + b" " + text, text]
+    records = make_records(values, headers=[None, None, [("__value_schema_id", b"\1" + guid.bytes)]])
+    assert decode(records, schemas).objects == [event] * 3

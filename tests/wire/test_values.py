@@ -6,8 +6,9 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from streamnb.settings.events import RegistrySettings
+from streamnb.wire.json_text import MAX_DEPTH
 from streamnb.wire.registry import Registry
-from streamnb.wire.values import MAX_DEPTH, decode
+from streamnb.wire.values import decode
 from tests.wire.making import make_records
 
 SCRAPS = ["{}", '{"a":1}', '{"a":[', '{"a":"', '{"a":[{}', "{}]}", "]}", '"}', ",", "1", "\n", " ", "]", "["]
