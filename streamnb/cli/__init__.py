@@ -1,7 +1,10 @@
 """The `streamnb` command. Each module here is one command, and imports what is heavy inside its function."""
 
+import os
 import sys
+import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Annotated
@@ -27,10 +30,23 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command, and end with SystemExit."""
     sys.path.append(str(Path.cwd()))  # for custom extractors; last, so that a stray file shadows no library
     try:
-        _application()(args=arguments, prog_name="streamnb")  # typer ends quietly when a pipe closes
-    except StreamNBError as error:
-        print(error, file=sys.stderr)
-        sys.exit(error.exit_status)
+        try:
+            _application()(args=arguments, prog_name="streamnb")  # typer ends quietly when a pipe closes
+        except StreamNBError as error:
+            print(error, file=sys.stderr)
+            sys.exit(error.exit_status)
+    except SystemExit as end:
+        if arguments is None and threading.active_count() > 1:
+            _exit_at_once(int(end.code or 0))
+        raise
+
+
+def _exit_at_once(status: int) -> None:
+    """A thread that was left behind, as in a slow snapshot, aborts the process if it wakes while Python shuts down."""
+    with suppress(OSError):
+        sys.stdout.flush()
+        sys.stderr.flush()
+    os._exit(status)
 
 
 def _application() -> typer.Typer:

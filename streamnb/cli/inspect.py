@@ -54,7 +54,8 @@ def _from_file(path: Path) -> tuple[str, "Snapshot"]:
 
 def _from_store(wanted: str | None, config: Path | None) -> tuple[str, "Snapshot"]:
     settings = prepare(config)
-    from streamnb.snapshots.catalog import Catalog, current
+    from streamnb.snapshots.catalog import Catalog
+    from streamnb.snapshots.entries import current
     from streamnb.snapshots.history import no_snapshot
     from streamnb.snapshots.recovery import visible
 

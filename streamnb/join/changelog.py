@@ -23,6 +23,7 @@ from streamnb.join.store import Checkpoint, Store
 from streamnb.kafka import clients
 from streamnb.kafka.internals.reader import FetchReader
 from streamnb.kafka.lifetime import Lifetime
+from streamnb.kafka.offsets import ends
 from streamnb.kafka.refusals import passes
 from streamnb.kafka.unpacking import Fetched
 from streamnb.settings import join, kafka
@@ -110,8 +111,8 @@ class Changelog:
 
     def _ends(self, partitions: Collection[int]) -> dict[int, Checkpoint]:
         now, wanted = time.time(), [TopicPartition(self.topic, partition) for partition in partitions]
-        ends = self._life.patiently(lambda: topics.ends(self._admin, wanted))
-        return {place.partition: Checkpoint(self._topic_id, end, now) for place, end in ends.items()}
+        found = self._life.patiently(lambda: ends(self._admin, wanted))
+        return {place.partition: Checkpoint(self._topic_id, end, now) for place, end in found.items()}
 
     def _place(self) -> dict[int, Checkpoint]:
         """Seek to where each cache leaves off. Returns the ends that have yet to be reached."""

@@ -19,6 +19,7 @@ from streamnb.join.labelling import with_header
 from streamnb.join.messages import encode
 from streamnb.kafka.group import Turn
 from streamnb.kafka.lifetime import Lifetime
+from streamnb.kafka.offsets import ends, partition_counts
 from streamnb.kafka.outbox import Outbox
 from streamnb.kafka.packing import pack, with_trace_headers_only
 from streamnb.kafka.unpacking import Fetched, unpack
@@ -82,8 +83,8 @@ class Router:
 
     def _look(self, owned: list[TopicPartition]) -> tuple[int, dict[TopicPartition, int], dict[str, int]]:
         before = now()
-        counts = topics.partition_counts(self._admin, {partition.topic for partition in owned})
-        return before, topics.ends(self._admin, owned), counts
+        counts = partition_counts(self._admin, {partition.topic for partition in owned})
+        return before, ends(self._admin, owned), counts
 
     def _read(self, records: Records, room: int) -> Taken:
         if records.topic in self._join.feedback:

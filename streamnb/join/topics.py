@@ -2,16 +2,15 @@
 
 import re
 import zlib
-from collections.abc import Collection
 from datetime import timedelta
 from typing import Any, NamedTuple, Self
 
 import structlog
-from kafka import TopicPartition, errors
-from kafka.admin import OffsetSpec
+from kafka import TopicPartition
 
 from streamnb.errors import SettingsError, StreamNBError
 from streamnb.kafka import topics
+from streamnb.kafka.offsets import ends
 from streamnb.kafka.refusals import Gap
 from streamnb.settings import join, kafka
 from streamnb.settings.load import Settings
@@ -75,20 +74,6 @@ def prepare(admin: Any, settings: Settings, *, accept_gap: bool) -> timedelta:
         _check_unused(admin, names, found)
     tombstones = found[names.changelog].settings.get("delete.retention.ms")
     return timedelta(milliseconds=min(int(tombstones), 1 << 40)) if tombstones else timedelta(days=1)
-
-
-def ends(admin: Any, partitions: Collection[TopicPartition]) -> dict[TopicPartition, int]:
-    """High watermarks. A consumer's ends stop at an open transaction, and would hide the committed records past it."""
-    found = admin.list_partition_offsets(dict.fromkeys(partitions, OffsetSpec.LATEST)) if partitions else {}
-    return {partition: found[partition].offset for partition in partitions}
-
-
-def partition_counts(admin: Any, names: Collection[str]) -> dict[str, int]:
-    described = admin.describe_topics(list(names))
-    for topic in described:
-        if topic["error_code"]:
-            raise errors.for_code(topic["error_code"])(topic["name"])
-    return {topic["name"]: len(topic["partitions"]) for topic in described}
 
 
 def milliseconds(duration: timedelta) -> int:

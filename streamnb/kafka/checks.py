@@ -9,10 +9,11 @@ from typing import Any, Literal, NamedTuple
 
 from streamnb.errors import BadEvent, StreamNBError
 from streamnb.kafka import clients, topics
-from streamnb.kafka.follower import Follower, needs_whole_history
+from streamnb.kafka.follower import Follower, needs_whole_history, read_compacted_topics
 from streamnb.kafka.internals.writer import Writer
 from streamnb.kafka.lifetime import Lifetime, Stopped
 from streamnb.kafka.refusals import MissingTopics, explaining
+from streamnb.kafka.resuming import Resumer
 from streamnb.kafka.transaction import transactional_id
 from streamnb.model.model import Model
 from streamnb.model.spec import ModelSpec, Text
@@ -70,7 +71,7 @@ class Checks:
         yield from (found := [_result(f"topic {name}", partial(self._topic, kafka, name)) for name in names])
         yield (group := _result(f"group {kafka.group}", partial(self._group, kafka)))
         yield _result("transactions", partial(self._transactions, kafka))
-        if self._restored and all(result.verdict != "FAIL" for result in [*found[: len(kafka.labelled)], group]):
+        if self._restored and all(result.verdict != "FAIL" for result in [*found, group]):
             yield _result("labelled history", partial(self._history, kafka, self._restored))
 
     def _fields(self) -> str:
@@ -122,11 +123,10 @@ class Checks:
         operation = "Read" if name in (*kafka.inputs, *self._feedback) else "Write"
         if not topic.allows(operation.upper()):
             raise StreamNBError(f"This user may not {operation.lower()} it.", f"Grant {operation} on the topic.")
-        compacted = "compact" in topic.settings.get("cleanup.policy", "")
-        if compacted and name in kafka.labelled:
-            problem = "It is compacted, so a replica that reads it later learns fewer events."
+        if topic.is_compacted and name in kafka.labelled:
+            problem = "It is compacted, so a replica that has yet to read a label that is removed stops at that gap."
             raise Advice(problem, "Set cleanup.policy=delete, unless no key is ever used twice.")
-        if compacted and name in kafka.outputs:
+        if topic.is_compacted and name in kafka.outputs:
             problem = "It is compacted, so an event with no key would stop the worker."
             raise Advice(problem, "Set cleanup.policy=delete, unless every event has a key.")
         expires = {topic.settings.get(f"retention.{unit}", "-1") for unit in ("ms", "bytes")} != {"-1"}
@@ -165,6 +165,11 @@ class Checks:
 
     def _history(self, kafka: KafkaSettings, restored: Restored) -> str:
         first_start = restored.first_start and not self._has_committed
+        if restored.first_start:
+            resumer = Resumer(kafka, Lifetime(), Catalog.of(self._settings).store, accept_gap=False)
+            first_start = first_start and not resumer.has_run()
+            if not first_start:
+                resumer.require_labels_behind_the_last_answers()
         require_history(kafka, restored.progress, restored.generation, first_start=first_start)
         return "no gap between the model and the topics"
 
@@ -184,6 +189,7 @@ def require_history(
 
     with explaining():
         _impatiently(place, None)
+        read_compacted_topics(kafka, Lifetime(), progress, whole_history=whole)
 
 
 def _result(subject: str, check: Callable[[], str]) -> Result:

@@ -1,6 +1,8 @@
 """Reads every partition of the labelled topics, from where the model's counts end, and refuses any gap."""
 
+from collections import deque
 from collections.abc import Iterator
+from contextlib import closing
 from copy import deepcopy
 from typing import Any
 
@@ -12,7 +14,7 @@ from streamnb.kafka.findings import Findings
 from streamnb.kafka.internals.reader import FetchReader, TopicShape
 from streamnb.kafka.lifetime import Lifetime
 from streamnb.kafka.refusals import Gap, passes
-from streamnb.kafka.topics import partition_name
+from streamnb.kafka.topics import describe, partition_name
 from streamnb.kafka.unpacking import Fetched
 from streamnb.settings.kafka import KafkaSettings
 from streamnb.snapshots.progress import Generation, Progress
@@ -23,6 +25,22 @@ log = structlog.get_logger()
 def needs_whole_history(progress: Progress, generation: Generation, *, first_start: bool = False) -> bool:
     """Only a first start, or a model whose history came from files, may begin with whatever the topics retain."""
     return not (first_start or progress.offsets or generation.replayed)
+
+
+def read_compacted_topics(kafka: KafkaSettings, life: Lifetime, progress: Progress, *, whole_history: bool) -> None:
+    """Raises the Gap that a worker would meet in them. Only reading them shows what compaction has removed."""
+
+    def compacted() -> tuple[str, ...]:
+        with clients.admin(kafka) as admin:
+            return tuple(name for name, topic in describe(admin, kafka.labelled).items() if topic.is_compacted)
+
+    if names := life.patiently(compacted):
+        only = kafka.model_copy(update={"labelled": names})
+        with closing(Follower(only, life, progress, whole_history=whole_history, accept_gap=False)) as follower:
+            while not follower.caught_up:
+                deque(follower.poll(), maxlen=0)
+                life.rest()
+                life.carry_on()
 
 
 class Follower:
@@ -77,6 +95,8 @@ class Follower:
 
     def poll(self) -> Iterator[Fetched]:
         for fetched in self._take():
+            if fetched.compacted:
+                self._check_compaction(fetched)
             yield fetched
             self.progress.offsets[fetched.records.topic][fetched.records.partition] = fetched.next_offset
 
@@ -137,6 +157,7 @@ class Follower:
         if is_another:
             self._gap(f"The topic {topic} is not the one that the model has been counting: it was created again.")
             offsets[topic] = {partition.partition: start for partition, start in starts.items()}
+            self._accept_compaction(list(starts))
             self._partitions = [partition for partition in self._partitions if partition.topic != topic]
             self._reader.ends.clear()
             self._goals.clear()
@@ -144,8 +165,26 @@ class Follower:
             if self.progress.since is not None:
                 starts = self._offsets_at(self.progress.since, starts)
             offsets[topic] = {p.partition: 0 if self._whole_history else start for p, start in starts.items()}
+            if not self._whole_history:
+                self._accept_compaction(list(starts))
         if shape.id:
             self.progress.topic_ids[topic] = shape.id
+
+    def _check_compaction(self, fetched: Fetched) -> None:
+        """A replica that read this partition sooner has learned what compaction has since removed."""
+        partition = TopicPartition(fetched.records.topic, fetched.records.partition)
+        first = self.offset(partition)
+        if first >= self.progress.first_ends.get(partition.topic, {}).get(partition.partition, 0):
+            self._gap(
+                f"Compaction has removed {fetched.compacted:,} of the offsets {first} to {fetched.next_offset - 1} of "
+                f"{partition_name(partition)}, and no snapshot has them."
+            )
+            self._accept_compaction([partition])
+
+    def _accept_compaction(self, partitions: list[TopicPartition]) -> None:
+        """Take the partitions as they are now."""
+        for (topic, number), end in self._life.patiently(lambda: self._consumer.end_offsets(partitions)).items():
+            self.progress.first_ends.setdefault(topic, {})[number] = end
 
     def _offsets_at(self, since: float, starts: dict[TopicPartition, int]) -> dict[TopicPartition, int]:
         # The ends come first, so that a record which arrives between the two questions is not passed over.

@@ -19,6 +19,7 @@ from streamnb.kafka.internals.membership import Membership
 from streamnb.kafka.internals.reader import FetchReader, TopicShape
 from streamnb.kafka.lifetime import Lifetime
 from streamnb.kafka.refusals import Gap, passes
+from streamnb.kafka.resuming import Resumer
 from streamnb.kafka.topics import partition_name
 from streamnb.kafka.unpacking import Fetched
 from streamnb.records import Records
@@ -50,7 +51,10 @@ class Turn:
 
 
 class Group:
-    """Topics in `latest` are read from their end when the group is new to them. Those in `lossless` may have no gap."""
+    """Topics in `latest` are read from their end when the group is new to them. Those in `lossless` may have no gap.
+
+    A `resumer` is asked first about any partition that has no committed offset.
+    """
 
     def __init__(
         self,
@@ -61,6 +65,7 @@ class Group:
         *,
         latest: Collection[str] = (),
         lossless: Collection[str] = (),
+        resumer: Resumer | None = None,
     ) -> None:
         self.member: ConsumerGroupMetadata | None = None  # the generation that the positions belong to
         self.positions: dict[TopicPartition, int] = {}
@@ -69,7 +74,7 @@ class Group:
         self._shapes: dict[str, TopicShape] = {}
         self._tails: dict[tuple[TopicPartition, int], int] = {}  # where to read instead of a lost committed offset
         self._kafka, self._life, self._replica = kafka, life, replica
-        self._held_since = math.inf
+        self._held_since, self._resumer = math.inf, resumer
         self._latest, self._lossless, self._joined = set(latest), lossless, False
         self._consumer = life.patiently(
             lambda: clients.consumer(kafka, group_id=kafka.group, group_instance_id=replica)
@@ -180,11 +185,14 @@ class Group:
     def _take_up(self, member: ConsumerGroupMetadata) -> bool:
         owned = sorted(self._consumer.assignment())
         offsets = self._committed(owned)
-        for topic in sorted({p.topic for p in owned if p not in offsets} & self._latest):
+        resumed = self._resumed([partition for partition in owned if partition not in offsets])
+        for topic in sorted({p.topic for p in owned if p not in offsets and p not in resumed} & self._latest):
             if not self._begin_at_the_end(topic, owned):
                 self.rewind()  # an earlier topic's ends cannot be committed without a generation
                 return False
             offsets = self._committed(owned) | self._uncommitted
+        self._uncommitted |= resumed
+        offsets |= resumed
         starts = self._life.call(lambda: self._consumer.beginning_offsets(owned)) if owned else {}
         for partition in owned:
             start = starts[partition]
@@ -199,6 +207,13 @@ class Group:
         self._life.news.set()
         log.info("Reading partitions", offsets={partition_name(p): at for p, at in self.positions.items()})
         return True
+
+    def _resumed(self, partitions: list[TopicPartition]) -> dict[TopicPartition, int]:
+        if not (partitions and self._resumer):
+            return {}
+        every = [TopicPartition(topic, n) for topic, shape in self._shapes.items() for n in range(shape.partitions)]
+        marks = {topic: self._mark(topic) for topic in self._shapes}
+        return self._resumer.offsets(partitions, marks, lambda: bool(self._committed(every)), self._membership.poll)
 
     def _begin_at_the_end(self, topic: str, owned: list[TopicPartition]) -> bool:
         """A new group starts at the ends, but a new partition at its beginning. So that the two can be told apart,

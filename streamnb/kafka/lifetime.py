@@ -61,7 +61,7 @@ class Lifetime:
     def wait(self, done: Callable[[float], object], deadline: float) -> None:
         """Call `done`, which may block for the seconds it is given, until it is true."""
         while not done(TICK):
-            self._carry_on()
+            self.carry_on()
             if time.monotonic() > deadline:
                 raise KafkaTimeoutError("no answer from the brokers in time")
 
@@ -90,7 +90,7 @@ class Lifetime:
                     raise
                 self.hold_up(waiting_for, error)
             for _ in range(round(pause / TICK)):
-                self._carry_on()
+                self.carry_on()
                 time.sleep(TICK)
             pause = min(2 * pause, 2.0)
 
@@ -110,7 +110,8 @@ class Lifetime:
             self._warned[waiting_for] = time.monotonic()
             log.warning(f"waiting for {waiting_for}", cause=" ".join(str(cause).split()))
 
-    def _carry_on(self) -> None:
+    def carry_on(self) -> None:
+        """Call this in any long wait or task. It shows that the process is alive, and raises once it must stop."""
         self.vitals.beat = time.monotonic()
         if self._stop_asked and time.monotonic() > self._stop_asked + GRACE:
             raise Stopped

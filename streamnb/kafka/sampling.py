@@ -1,17 +1,14 @@
 """Reads a sample of a topic for `streamnb init`, without joining a group or committing anything."""
 
-import time
-
 from kafka import TopicPartition
 
 from streamnb.kafka import clients, topics
 from streamnb.kafka.internals.reader import FetchReader
 from streamnb.kafka.lifetime import Lifetime
+from streamnb.kafka.ranges import read_ranges
 from streamnb.kafka.refusals import explaining
 from streamnb.records import Records
 from streamnb.settings.kafka import KafkaSettings
-
-PATIENCE = 30.0  # seconds
 
 
 def sample_topic(kafka: KafkaSettings, topic: str, count: int) -> list[Records]:
@@ -28,31 +25,10 @@ def sample_topic(kafka: KafkaSettings, topic: str, count: int) -> list[Records]:
             reader, span = FetchReader(consumer, [topic], life.news), -(-count // len(partitions))
             while True:  # markers, compaction and empty partitions leave a span with fewer records than offsets
                 firsts = {p: max(starts[p], ends[p] - span) for p in partitions}
-                sample = _read(reader, life, firsts, ends)
+                sample = list(read_ranges(reader, life, {p: range(firsts[p], ends[p]) for p in partitions}))
                 if sum(map(len, sample)) >= count or firsts == starts:
                     return _newest(sample, count)
                 span *= 2
-
-
-def _read(
-    reader: FetchReader, life: Lifetime, firsts: dict[TopicPartition, int], ends: dict[TopicPartition, int]
-) -> list[Records]:
-    sample, positions = [], dict(firsts)
-    for partition, offset in firsts.items():
-        reader.consumer.seek(partition, offset)
-
-    def finished(_: float) -> bool:
-        for fetched in reader.take():
-            partition = TopicPartition(fetched.records.topic, fetched.records.partition)
-            positions[partition] = fetched.next_offset
-            sample.append(fetched.records.take(fetched.records.offsets < ends[partition]))
-        if all(positions[partition] >= end for partition, end in ends.items()):
-            return True
-        life.rest()
-        return False
-
-    life.wait(finished, time.monotonic() + PATIENCE)
-    return sample
 
 
 def _newest(sample: list[Records], count: int) -> list[Records]:

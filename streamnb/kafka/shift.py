@@ -11,11 +11,14 @@ from streamnb.engine import Engine
 from streamnb.kafka.follower import Follower, needs_whole_history
 from streamnb.kafka.group import Group, Turn
 from streamnb.kafka.lifetime import Lifetime, Stopped
+from streamnb.kafka.offset_saver import OffsetSaver
 from streamnb.kafka.outbox import Outbox, refusals
+from streamnb.kafka.resuming import Resumer
 from streamnb.kafka.transaction import Transactions
 from streamnb.kafka.unpacking import Fetched
 from streamnb.settings.kafka import required
 from streamnb.settings.load import Settings
+from streamnb.snapshots.catalog import Catalog
 from streamnb.snapshots.keeper import Keeper
 from streamnb.snapshots.progress import Progress
 from streamnb.snapshots.recovery import Restored
@@ -46,7 +49,8 @@ class Shift(ExitStack):
             opened.callback(self._follower.close)
             self._engine = Engine(settings, restored.model, self._follower.progress.latest_times)
             lossless = () if accept_gap else kafka.unlabelled
-            self._group = Group(kafka, life, replica, kafka.inputs, latest=latest, lossless=lossless)
+            resumer = Resumer(kafka, life, Catalog.of(settings).store, accept_gap=accept_gap)
+            self._group = Group(kafka, life, replica, kafka.inputs, latest=latest, lossless=lossless, resumer=resumer)
             opened.callback(self._group.close)
             self._transactions = Transactions(kafka, life, replica, self._group, kafka.outputs)
             opened.callback(self._transactions.close)
@@ -56,7 +60,7 @@ class Shift(ExitStack):
     def progress(self) -> Progress:
         return self._follower.progress
 
-    def work(self, keeper: Keeper) -> Restored | None:
+    def work(self, keeper: Keeper, saver: OffsetSaver) -> Restored | None:
         """Returns the state to go on from if a new generation opens, or None when told to stop."""
         life, follower, group, transactions = self._life, self._follower, self._group, self._transactions
         with suppress(Stopped):
@@ -70,8 +74,11 @@ class Shift(ExitStack):
                 if follower.caught_up:
                     with transactions.around(group.poll()) as turn:
                         self._answer(turn)
+                    if turn.rewound:
+                        saver.save_soon()
                 self._show_state()
                 life.rest()
+        saver.finish()
         if follower.placed:
             keeper.offer(self._engine.model, follower.progress, final=True)
         return None

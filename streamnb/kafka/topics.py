@@ -27,6 +27,10 @@ class Topic:
     def max_bytes(self) -> int:
         return int(self.settings.get("max.message.bytes", DEFAULT_MAX_BYTES))
 
+    @property
+    def is_compacted(self) -> bool:
+        return "compact" in self.settings.get("cleanup.policy", "")
+
     def allows(self, operation: str) -> bool:
         return self.allowed is None or operation in self.allowed or "ALL" in self.allowed
 

@@ -22,7 +22,7 @@ AT_FIRST_TIME, AT_MAX_TIME, AT_PRODUCER, AT_COUNT, HEADER_SIZE = 27, 35, 43, 57,
 CODEC, LOG_APPEND_TIME, TRANSACTIONAL, CONTROL = 7, 8, 16, 32
 
 # The columns of the table of batches, and what can be wrong with a batch or a whole fetch.
-START, END, FIRST, LAST, TIME, COUNT, ATTRIBUTES, EPOCH, FAULT = range(9)
+START, END, FIRST, LAST, TIME, COUNT, ATTRIBUTES, EPOCH, HIDDEN, FAULT = range(10)
 SOUND, MALFORMED, OVERSIZED, OLD_FORMAT = range(4)
 
 LEAST_RECORD = 7
@@ -50,6 +50,7 @@ class Fetched:
     unreadable: list[tuple[Records, Problem]]  # of these, only the offsets are known
     next_offset: int  # markers, aborted records and compaction may put it well past the last record
     leader_epoch: int
+    compacted: int = 0  # the offsets before `next_offset` whose records compaction has removed
 
 
 def unpack(topic: str, partition: int, offset: int, fetched: bytes, aborted: Iterable[tuple[int, int]] = ()) -> Fetched:
@@ -76,7 +77,10 @@ def unpack(topic: str, partition: int, offset: int, fetched: bytes, aborted: Ite
     unreadable = [_refuse(records, batch, offset) for batch in batches[batches[:, FAULT] != SOUND]]
     if not len(batches):
         return Fetched(records, unreadable, offset, -1)
-    return Fetched(records, unreadable, int(batches[-1, LAST]) + 1, int(batches[-1, EPOCH]))
+    next_offset, unread = int(batches[-1, LAST]) + 1, batches[(batches[:, HIDDEN] > 0) | (batches[:, FAULT] != SOUND)]
+    passed_over = int((unread[:, LAST] + 1 - unread[:, FIRST].clip(offset)).sum())
+    compacted = next_offset - offset - count - passed_over
+    return Fetched(records, unreadable, next_offset, int(batches[-1, EPOCH]), compacted)
 
 
 def _decompress(fetched: memoryview, batches: Ints) -> tuple[Bytes, Ints]:
@@ -151,6 +155,7 @@ def _list_batches(data: Bytes, offset: int, aborted: Ints) -> tuple[Ints, Bytes,
                         aborting[k] = aborting[under_way]
                     break
         if last >= offset:
+            batches[listed, HIDDEN] = not wanted
             wanted = wanted and count != 0  # compaction leaves some batches empty
             batches[listed, START], batches[listed, END] = at + HEADER_SIZE if wanted else end, end
             batches[listed, FIRST], batches[listed, LAST] = first, last

@@ -24,7 +24,7 @@ def check_settings(
 
     Fields may come and go, and `labels` and `values` may allow more than they did.
     """
-    pairs = [("the model", _defining(old_spec), _defining(spec))]
+    pairs = [("the model", counting_settings(old_spec), counting_settings(spec))]
     pairs += [
         (f'field "{name}"', _field_defining(old_fields[name], old_spec), _field_defining(field, old_spec))
         for name, field in fields.items()
@@ -51,7 +51,7 @@ def _allows_more(key: str, old: Any, new: Any) -> bool:
     return key in ("labels", "values") and old is not None and (new is None or set(old) <= set(new))
 
 
-def _defining(spec: ModelSpec) -> dict[str, Any]:
+def counting_settings(spec: ModelSpec) -> dict[str, Any]:
     labels = spec.labels and sorted(map(fold, spec.labels))
     return {"method": spec.method, "half_life": written_half_life(spec), "labels": labels}
 

@@ -61,7 +61,7 @@ def write(path: Path, snapshot: Snapshot) -> None:
     )
     # safetensors reads an array's memory in order, whatever its strides say.
     arrays = {name: np.require(array, requirements="C") for name, array in snapshot.state.arrays.items()}
-    with _written_aside(path) as aside:
+    with written_aside(path) as aside:
         try:
             save_file(arrays, aside, {"streamnb": document, "sha256": _checksum(document, arrays)})
         except SafetensorError as error:  # its word for a full disk, too
@@ -104,7 +104,7 @@ def _checksum(document: str, arrays: dict[str, NDArray[Any]]) -> str:
 
 
 @contextmanager
-def _written_aside(path: Path) -> Iterator[Path]:
+def written_aside(path: Path) -> Iterator[Path]:
     # A private folder, because safetensors makes temporary files of its own and chooses their mode.
     with TemporaryDirectory(prefix=PARTIAL, dir=path.parent) as folder:
         aside = Path(folder, "snapshot")

@@ -5,7 +5,8 @@ from dataclasses import replace
 from streamnb.errors import SettingsError, StreamNBError
 from streamnb.model.model import Model
 from streamnb.settings.load import Settings
-from streamnb.snapshots.catalog import Catalog, Entry, current
+from streamnb.snapshots.catalog import Catalog
+from streamnb.snapshots.entries import Entry, current
 from streamnb.snapshots.format import Snapshot
 from streamnb.snapshots.progress import Generation, Progress
 from streamnb.snapshots.recovery import Restored, recover

@@ -24,13 +24,16 @@ from streamnb.errors import StreamNBError
 from streamnb.model.model import Model
 from streamnb.settings.load import Settings
 from streamnb.snapshots.catalog import Catalog
+from streamnb.snapshots.entries import Entry
+from streamnb.snapshots.fingerprint import recipe
 from streamnb.snapshots.format import Snapshot
 from streamnb.snapshots.progress import Generation, Progress
-from streamnb.snapshots.recovery import OtherSettings, Restored, recipe, recover
-from streamnb.snapshots.stores import StoreUnavailable
+from streamnb.snapshots.recovery import OtherSettings, Restored, recover
+from streamnb.snapshots.stores import StoreUnavailable, Vanished
 from streamnb.vitals import Vitals
 
 LOOK_EVERY = 10.0  # seconds between looks for a new generation, at most
+PRUNE_EVERY = 3600.0  # seconds, while nothing is written
 CLOSE_WITHIN = 5.0  # seconds
 
 log = structlog.get_logger()
@@ -71,6 +74,8 @@ class Keeper:
         self._job: _Job | None = None
         self._replacement: Restored | None = None
         self._refused: int | None = None  # a generation that does not fit these settings
+        self._topics_of: dict[str, list[str]] = {self._catalog.fingerprint: []}  # what other fingerprints count
+        self._prune_at = 0.0
         self._closing = False
         self._thread = threading.Thread(target=self._work, name="snapshots", daemon=True)
 
@@ -156,8 +161,12 @@ class Keeper:
     def _attend(self) -> None:
         job = self._job
         try:
-            if not self._is_superseded() and job and job.line is self._line:
-                self._store(job)
+            if not self._is_superseded():
+                if job and job.line is self._line:
+                    self._store(job)
+                elif time.monotonic() >= self._prune_at and self._line.stored is not None:
+                    self._prune_at = time.monotonic() + PRUNE_EVERY
+                    self._catalog.prune_while_idle()
             if job or self._line.stored is self._line.offered:  # a look that works says nothing of a failed write
                 self._vitals.snapshot_error = None
         except Exception as error:  # whatever it was, the next attempt must still be made
@@ -172,16 +181,31 @@ class Keeper:
             line, waiting = self._line, self._replacement
         if waiting:
             return True
-        number = max((entry.generation for entry in self._catalog.entries()), default=-1)
-        if number < line.generation.number:
-            line.stored = None  # not yet stored, or the store has been emptied
-            return False
+        entries = self._catalog.entries()
+        number = entries[0].generation if entries else -1
         # Whoever opened a rebuild's number first has it, be that a sibling's rebuild or a rollback.
-        if number == line.generation.number and not line.opening:
+        if number < line.generation.number or (number == line.generation.number and not line.opening):
+            alongside = [entry for entry in entries if entry.generation == line.generation.number]
+            if not any(entry.fingerprint == self._catalog.fingerprint for entry in alongside):
+                line.stored = None  # not yet stored, or the store has been emptied
+            self._refuse_other_deployments(alongside, line.offered)
             return False
         if not self._closing:
             self._replacement = self._load(number)
         return True
+
+    def _refuse_other_deployments(self, entries: list[Entry], progress: Progress) -> None:
+        """Two that started together in an empty folder would in time delete each other's last snapshot."""
+        for entry in entries if progress.offsets else ():
+            if entry.fingerprint not in self._topics_of:
+                with suppress(Vanished):
+                    for _, snapshot in self._catalog.readable([entry]):
+                        self._topics_of[entry.fingerprint] = list(snapshot.progress.offsets)
+            if progress.counted_none_of(self._topics_of.get(entry.fingerprint, ())):
+                raise StreamNBError(
+                    f"Another deployment stores its snapshots in {self._catalog.store.location}, as {entry.name}.",
+                    "Give each deployment its own kafka.group or [snapshots] location, and move its files there.",
+                )
 
     def _load(self, number: int) -> Restored:
         if number != self._refused:

@@ -1,5 +1,6 @@
 """Where a model's counts came from: how far the labelled topics were read, and what was left out on purpose."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -17,9 +18,15 @@ class Progress:
     topic_ids: dict[str, str] = field(default_factory=dict)  # a re-created topic has a new id
     since: float | None = None  # seconds since 1970, from `replay --until`
     latest_times: dict[str, dict[int, float]] = field(default_factory=dict)  # of labels, with a half-life by time
+    # The ends that partitions had when they were first read. What compaction had removed by then is no gap.
+    first_ends: dict[str, dict[int, int]] = field(default_factory=dict)
 
     def offset(self, topic: str, partition: int) -> int:
         return self.offsets.get(topic, {}).get(partition, 0)
+
+    def counted_none_of(self, topics: Collection[str]) -> bool:
+        """Whether there are topics on both sides, and none in common."""
+        return bool(self.offsets and topics) and self.offsets.keys().isdisjoint(topics)
 
     def distance_from(self, earlier: "Progress") -> int:
         """How many offsets have been read since then."""

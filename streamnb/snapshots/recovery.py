@@ -1,9 +1,8 @@
 """Chooses the state to start from: the newest sound snapshot, a rebuild, or nothing at all."""
 
-import hashlib
-import json
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from datetime import timedelta
 
 import structlog
 
@@ -11,10 +10,14 @@ from streamnb.errors import SettingsError, StreamNBError
 from streamnb.model.compatibility import Mismatch
 from streamnb.model.model import Model
 from streamnb.settings.load import Settings
-from streamnb.snapshots.catalog import Catalog, Entry, current
+from streamnb.snapshots.catalog import Catalog
+from streamnb.snapshots.entries import Entry, current
+from streamnb.snapshots.fingerprint import fingerprint, recipe
 from streamnb.snapshots.format import Damaged, Snapshot
 from streamnb.snapshots.progress import Generation, Progress
 from streamnb.snapshots.stores import Vanished
+
+STALE = timedelta(days=1)
 
 log = structlog.get_logger()
 
@@ -27,7 +30,7 @@ class Restored:
     progress: Progress = field(default_factory=Progress)
     generation: Generation = field(default_factory=Generation)
     source: Entry | None = None  # None on a first start, and at the start of a rebuild
-    stored: bool = False  # whether the group's own folder holds this state
+    stored: bool = False  # whether the group's own folder holds this state, under these settings
 
     @property
     def first_start(self) -> bool:
@@ -71,12 +74,39 @@ def load_model(entry: Entry, snapshot: Snapshot, settings: Settings) -> Model:
         raise Damaged(f"Snapshot {entry.name}", str(error)) from error
 
 
-def recipe(settings: Settings) -> str:
-    """Names what is counted from where. Model.restore knows which [model] settings matter, so they are left to it."""
-    fields = {name: [spec.kind, spec.model_dump(exclude_defaults=True)] for name, spec in settings.fields.items()}
-    topics = sorted(settings.kafka.labelled) if settings.kafka else []
-    parts = [fields, settings.event.model_dump(exclude_defaults=True), topics]
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
+def in_order_of_preference(catalog: Catalog, entries: list[Entry], settings: Settings) -> list[Entry]:
+    """In a rolling update, replicas with old and new settings both store, and the old ones count less.
+
+    So these settings' own snapshots come first. If there is none from the last day, those come first that have the
+    most of its fields.
+    """
+    newest = {entry.fingerprint: entry for entry in reversed(entries)}
+    own = newest.get(fingerprint(settings))
+    if len(newest) < 2 or (own and max(entry.time for entry in entries) - own.time < STALE):
+        return sorted(entries, key=lambda entry: entry.fingerprint != fingerprint(settings))
+    shared = {
+        entry.fingerprint: -1 if _is_anothers(snapshot, settings) else len(settings.fields.keys() & _fields(snapshot))
+        for entry, snapshot in catalog.readable(list(newest.values()))
+    }
+    return sorted(entries, key=lambda entry: -shared.get(entry.fingerprint, 0))
+
+
+def require_own(entry: Entry, snapshot: Snapshot, settings: Settings) -> None:
+    if _is_anothers(snapshot, settings):
+        raise OtherSettings(
+            f"Snapshot {entry.id} counted {', '.join(sorted(snapshot.progress.offsets))}, which is not in [kafka] "
+            "labelled. It may be the model of another deployment with the same group name.",
+            "Give each deployment its own kafka.group or [snapshots] location. If the labels have moved to a new "
+            "topic, run `streamnb run --rebuild` to count that alone, or `--accept-gap` to add it to these counts.",
+        )
+
+
+def _is_anothers(snapshot: Snapshot, settings: Settings) -> bool:
+    return bool(settings.kafka and snapshot.progress.counted_none_of(settings.kafka.labelled))
+
+
+def _fields(snapshot: Snapshot) -> list[str]:
+    return list(snapshot.state.meta["fields"])
 
 
 def _recover(catalog: Catalog, settings: Settings, rebuild: bool, accept_gap: bool) -> Restored:
@@ -85,11 +115,13 @@ def _recover(catalog: Catalog, settings: Settings, rebuild: bool, accept_gap: bo
         generation = Generation(rebuilt_for=recipe(settings) if rebuild else None)
         return Restored(Model(settings.fields, settings.model), generation=generation)
 
-    for entry, snapshot in home.readable(current(entries)):
+    for entry, snapshot in home.readable(in_order_of_preference(home, current(entries), settings)):
         generation = snapshot.generation
         if rebuild and generation.rebuilt_for != recipe(settings):
             return _rebuild(generation, settings, accept_gap)
         try:
+            if not accept_gap:
+                require_own(entry, snapshot, settings)
             model = load_model(entry, snapshot, settings)
         except OtherSettings:
             if rebuild:
@@ -100,7 +132,8 @@ def _recover(catalog: Catalog, settings: Settings, rebuild: bool, accept_gap: bo
             continue
         if rebuild:
             log.info("Already rebuilt for these settings. To recount again: streamnb snapshots rollback --to start")
-        return Restored(model, snapshot.progress, generation, entry, stored=home is catalog)
+        stored = home is catalog and entry.fingerprint == catalog.fingerprint
+        return Restored(model, snapshot.progress, generation, entry, stored=stored)
 
     if rebuild:
         log.warning("No snapshot is readable, so any offsets that a rollback skipped will be learned")

@@ -8,11 +8,12 @@ from typing import NamedTuple
 from streamnb.errors import SettingsError, StreamNBError
 from streamnb.model.model import Model
 from streamnb.settings.load import Settings
-from streamnb.snapshots.catalog import Catalog, Entry
+from streamnb.snapshots.catalog import Catalog
+from streamnb.snapshots.entries import Entry
 from streamnb.snapshots.format import Snapshot, TooNew
 from streamnb.snapshots.history import no_snapshot
 from streamnb.snapshots.progress import Generation, Progress, Skip
-from streamnb.snapshots.recovery import OtherSettings, load_model
+from streamnb.snapshots.recovery import OtherSettings, load_model, require_own
 
 START = "start"  # as a target: the empty model
 
@@ -41,7 +42,10 @@ def plan_rollback(settings: Settings, to: str | None, skips: Sequence[Skip], *, 
     if to == START:
         empty = Model(settings.fields, settings.model).state()
         return Rollback(None, Snapshot(empty, generation=generation), replaced.replayed)
-    for entry, snapshot in catalog.readable(catalog.find(to) if to else entries):
+    # Within a generation, the snapshots of other settings may lack a field.
+    candidates = catalog.find(to) if to else entries
+    candidates.sort(key=lambda entry: (-entry.generation, entry.fingerprint != catalog.fingerprint))
+    for entry, snapshot in catalog.readable(candidates):
         # A range that the snapshot treated otherwise than the new generation will must still lie ahead of it.
         disputed = set(skipped).symmetric_difference(snapshot.generation.skipped)
         passed = sorted(str(skip) for skip in disputed if not skip.is_ahead_of(snapshot.progress))
@@ -93,6 +97,7 @@ def _checked(skip: Skip, progress: Progress) -> Skip:
 
 def _fits(entry: Entry, snapshot: Snapshot, settings: Settings, *, insist: bool) -> bool:
     try:
+        require_own(entry, snapshot, settings)
         load_model(entry, snapshot, settings)
     except OtherSettings:
         if insist:

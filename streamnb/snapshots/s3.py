@@ -74,6 +74,15 @@ class Bucket:
             format.write(path := Path(folder, name), snapshot)
             self._store.put(self._prefix + name, path, max_concurrency=4)
 
+    def read_bytes(self, name: str) -> bytes | None:
+        with self._explained("read"), suppress(FileNotFoundError):
+            return bytes(self._store.get(self._prefix + name).bytes())
+        return None
+
+    def write_bytes(self, name: str, content: bytes) -> None:
+        with self._explained("write"):
+            self._store.put(self._prefix + name, content)
+
     def delete(self, name: str) -> None:
         with self._explained("delete"), suppress(FileNotFoundError):
             self._store.delete(self._prefix + name)

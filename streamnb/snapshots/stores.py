@@ -35,6 +35,11 @@ class Store(Protocol):
 
     def write(self, name: str, snapshot: Snapshot) -> None: ...
 
+    def read_bytes(self, name: str) -> bytes | None:
+        """A small file that is no snapshot, or None if there is none."""
+
+    def write_bytes(self, name: str, content: bytes) -> None: ...
+
     def delete(self, name: str) -> None: ...
 
 
@@ -68,13 +73,25 @@ class Folder:
 
     def write(self, name: str, snapshot: Snapshot) -> None:
         with self._explained("write"):
-            self._path.mkdir(0o700, parents=True, exist_ok=True)
-            sweep(self._path, format.PARTIAL)
-            format.write(self._path / name, snapshot)
+            format.write(self._prepared(name), snapshot)
+
+    def read_bytes(self, name: str) -> bytes | None:
+        with self._explained("read"), suppress(FileNotFoundError):
+            return (self._path / name).read_bytes()
+        return None
+
+    def write_bytes(self, name: str, content: bytes) -> None:
+        with self._explained("write"), format.written_aside(self._prepared(name)) as aside:
+            aside.write_bytes(content)
 
     def delete(self, name: str) -> None:
         with self._explained("delete"):
             (self._path / name).unlink(missing_ok=True)
+
+    def _prepared(self, name: str) -> Path:
+        self._path.mkdir(0o700, parents=True, exist_ok=True)
+        sweep(self._path, format.PARTIAL)
+        return self._path / name
 
     @contextmanager
     def _explained(self, verb: str) -> Iterator[None]:

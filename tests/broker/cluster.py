@@ -58,6 +58,16 @@ class Cluster:
         (deleted,) = self.admin.delete_records([TopicPartition(topic, partition, before)]).values()
         deleted.result(60)
 
+    def expire_all(self, topic):
+        for partition in self.partitions(topic):
+            self.expire(topic, partition, confluent_kafka.OFFSET_END)
+
+    def forget_group(self, group):
+        """What offsets.retention.minutes does to a group that has no members."""
+        eventually(lambda: not self.members(group))
+        self._ask_coordinator(lambda admin: admin.delete_groups([group]))
+        assert not self.committed(group)
+
     def partitions(self, topic):
         return self.admin.list_topics(topic, timeout=60).topics[topic].partitions
 

@@ -27,7 +27,8 @@ PATIENCE = 180  # seconds; the first worker may have kernels to compile
 
 
 def labelled(count, seed=0):
-    return [json.dumps(event).encode() for event in tickets(count, seed)]
+    """Each has an id that no other has had, so that none is a repeat."""
+    return [json.dumps(event | {"id": uuid.uuid4().hex}).encode() for event in tickets(count, seed)]
 
 
 def unlabelled(count, seed=1):
@@ -236,13 +237,14 @@ class Deployment:
     def check_counts(self):
         """Each snapshot has learned just the events below its offsets, and each writer's last equals a clean replay."""
         log = [m for m in self.cluster.read(self.labels) if m.value() not in (None, BAD)]
+        log.sort(key=lambda message: (message.timestamp()[1], message.offset()))
         partitions, offsets = np.array([[m.partition(), m.offset()] for m in log], int).reshape(-1, 2).T
         events, replayed = [json.loads(message.value()) for message in log], set()
         snapshots = self.snapshots()
-        assert max(entry.learned for entry, _ in snapshots) == len(log)
+        assert max(entry.learned for entry, _ in snapshots) == len(newest_copies(events))
         for entry, snapshot in snapshots:
             ends = np.array([snapshot.progress.offset(self.labels, n) for n in range(partitions.max(initial=0) + 1)])
-            covered = [events[row] for row in np.flatnonzero(offsets < ends[partitions])]
+            covered = newest_copies([events[row] for row in np.flatnonzero(offsets < ends[partitions])])
             assert entry.learned == len(covered), entry.name
             if entry.writer not in replayed and self.settings.model.method == "textbook":
                 replayed.add(entry.writer)
@@ -254,6 +256,11 @@ class Deployment:
 
     def _logs(self):
         return "\n".join(f"--- worker {number}\n{worker.log[-3000:]}" for number, worker in enumerate(self.workers))
+
+
+def newest_copies(events):
+    """Of events that are listed oldest first."""
+    return list({event.get("id", object()): event for event in events}.values())
 
 
 def fingerprint(model):

@@ -1,18 +1,22 @@
 """The fault suite: events flow without a pause while workers, brokers, topics and snapshots are mistreated."""
 
+import itertools
+import json
 import os
 import random
 import signal
 import threading
 import time
+from collections import deque
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from confluent_kafka import KafkaException
 
+from streamnb.demo.tickets import TROUBLES, tickets
 from streamnb.snapshots.catalog import Catalog
-from tests.broker.deployment import BAD, labelled, unlabelled
+from tests.broker.deployment import BAD, unlabelled
 from tests.broker.launcher import SNAPSHOT_STEPS, TURN_STEPS
 from tests.waiting import eventually
 
@@ -23,6 +27,7 @@ HEADERS = [None, None, [("traceparent", b"00-0af7-b7ad-01")], [("null", None), (
 
 class Traffic(threading.Thread):
     """Sends both kinds of event, with bad ones and tombstones among them. Some go in transactions, and some abort.
+    A tenth of the labels are sent twice, to any partition, and a third of those with another label.
 
     It keeps no accounts: what is owed is read back from the topics afterwards.
     """
@@ -32,7 +37,8 @@ class Traffic(threading.Thread):
         self.deployment, self.chance, self.rate = deployment, random.Random(seed), rate
         self.partitions, self.sent, self.error = deployment.partitions, 0, None
         self.ending, self.hold_open = threading.Event(), 0.0
-        self.pools = {deployment.labels: labelled(2000, seed), deployment.events: unlabelled(2000, seed)}
+        self.tickets, self.questions, self.ids = tickets(2000, seed), unlabelled(2000, seed), itertools.count()
+        self.to_repeat = deque()
         self.options = {"topic_metadata_refresh_interval_ms": 1000, "retry_backoff_ms": 20}
         self.plain = deployment.cluster.producer(compression_type="lz4", **self.options)
 
@@ -74,13 +80,29 @@ class Traffic(threading.Thread):
 
     def _send(self, producer, count, chance):
         for _ in range(count):
-            topic = self.deployment.labels if chance.random() < 0.3 else self.deployment.events
-            value = chance.choices([chance.choice(self.pools[topic]), BAD, None], [98, 1, 1])[0]
+            if chance.random() < 0.3:
+                topic, value = self.deployment.labels, self._label(chance, may_repeat=producer is self.plain)
+            else:
+                topic, value = self.deployment.events, chance.choice(self.questions)
+            value = chance.choices([value, BAD, None], [98, 1, 1])[0]
             with suppress(KafkaException):  # a partition so new that the producer has not heard of it
                 partition = chance.randrange(self.partitions)
                 producer.produce(topic, value, b"k%d" % partition, partition, headers=chance.choice(HEADERS))
         producer.poll(0)
         return count
+
+    def _label(self, chance, may_repeat):
+        """A repeat waits a little, so that its timestamp says which label is the newer."""
+        if may_repeat and self.to_repeat and self.to_repeat[0][0] < time.monotonic():
+            event = self.to_repeat.popleft()[1]
+            if chance.random() < 1 / 3:
+                previous = chance.choice([event["label"], None])
+                event = event | {"label": chance.choice(list(TROUBLES)), "previous_label": previous}
+        else:
+            event = chance.choice(self.tickets) | {"id": next(self.ids)}
+            if chance.random() < 0.1:
+                self.to_repeat.append((time.monotonic() + 0.5, event))
+        return json.dumps(event).encode()
 
 
 class Storm:

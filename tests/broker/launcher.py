@@ -4,6 +4,7 @@
 
 SIGUSR1 arms the fault written in NAME.armed, as "ACTION STEP"; the file is removed as the fault fires.
 WITHOUT_TRANSACTIONS=1 makes it an ordinary at-least-once worker, to show that the tests can tell.
+ENDLESS_SNAPSHOTS=1 makes the writing of every snapshot but the first go on for ever, inside the library that does it.
 """
 
 import os
@@ -120,13 +121,30 @@ def turn_transactions_off():
     Writer.commit = lambda _: latest["consumer"].commit(latest["offsets"]) or (lambda _: True)
 
 
+def write_snapshots_for_ever():
+    from streamnb.snapshots import format
+
+    save_file, written = format.save_file, []
+
+    def again_and_again(*arguments):
+        save_file(*arguments)
+        while written:
+            save_file(*arguments)
+        written.append(True)
+
+    format.save_file = again_and_again
+
+
 if __name__ == "__main__":
     injected = Faults(sys.argv[1])
     if os.environ.get("WITHOUT_TRANSACTIONS"):
         turn_transactions_off()
+    if os.environ.get("ENDLESS_SNAPSHOTS"):
+        write_snapshots_for_ever()
     add_steps(injected)
     lose_commit_replies(injected)
 
     from streamnb.cli import main
 
-    main(sys.argv[2:])
+    del sys.argv[1]
+    main()

@@ -1,10 +1,12 @@
+import re
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
 
-from streamnb.snapshots.catalog import Catalog, Entry
-from tests.snapshots.replica import settings_for
+from streamnb.snapshots.catalog import Catalog
+from streamnb.snapshots.entries import Entry
+from tests.snapshots.replica import files_of, settings_for, store_at, truncate
 
 NOW = datetime(2030, 6, 20, 12, tzinfo=UTC)
 
@@ -42,11 +44,40 @@ def test_retention_keeps_the_newest_few_and_the_last_of_each_recent_day(catalog)
     ]
 
 
-def test_the_newest_few_are_kept_however_old(catalog):
-    for position in range(5):
+def test_the_newest_few_are_kept_however_old_until_keep_days_after_they_were_replaced(catalog):
+    for position in range(3):
         place(catalog, 0, position, hours_ago=9000)
-    catalog.prune(place(catalog, 0, 5))
-    assert ids(catalog) == ["0-5", "0-4", "0-3"]
+    place(catalog, 0, 3, hours_ago=95)
+    catalog.prune(place(catalog, 0, 4))
+    assert ids(catalog) == ["0-4", "0-3", "0-2"]
+
+    Path(catalog.store.location, catalog.entries()[0].name).unlink()
+    catalog.prune(place(catalog, 0, 4, hours_ago=-1))
+    assert ids(catalog) == ["0-4", "0-3"]
+
+
+def test_the_last_state_before_a_rollback_goes_keep_days_later(catalog):
+    place(catalog, 0, 7, hours_ago=500)
+    kept = {}
+    for hour in range(0, 150, 3):
+        catalog.prune(place(catalog, 1, hour, hours_ago=-hour))
+        kept[hour] = "0-7" in ids(catalog)
+    assert all(kept[hour] for hour in kept if hour < 4 * 24)
+    assert not any(kept[hour] for hour in kept if hour >= 5 * 24)
+
+
+@pytest.mark.parametrize(("damaged", "left"), [(0, [30]), (1, [20]), (3, [30, 20, 10])])
+def test_an_idle_worker_deletes_old_snapshots_but_never_the_last_good_one(folder, damaged, left):
+    settings = settings_for(folder)
+    store_at(settings, 10, 20, 30)
+    for path in files_of(settings):
+        path.rename(path.with_name(re.sub(r"\d{8}T", "20200101T", path.name)))
+    for path in files_of(settings)[:damaged]:
+        truncate(path)
+
+    Catalog.of(settings).prune_while_idle()
+
+    assert [entry.learned for entry in Catalog.of(settings).entries()] == left
 
 
 @pytest.mark.parametrize("idle_hours", [0, 9000])

@@ -1,3 +1,4 @@
+import re
 import resource
 import socket
 import subprocess
@@ -46,6 +47,16 @@ def test_nothing_is_written_while_nothing_changes_and_the_snapshot_counts_as_cur
     idle.offer_until(lambda: idle.vitals.snapshot_time >= idle.vitals.started)
     idle.stop()
     assert (files_of(settings), path.stat().st_mtime_ns) == ([path], written)
+
+
+def test_an_idle_worker_applies_retention(folder):
+    settings = settings_for(folder)
+    store_at(settings, 10, 20)
+    for path in files_of(settings):
+        path.rename(path.with_name(re.sub(r"\d{8}T", "20200101T", path.name)))
+    idle = Replica(settings)
+    idle.offer_until(lambda: len(files_of(settings)) == 1)
+    assert idle.stop().model.learned == 20
 
 
 def test_an_idle_worker_fills_a_store_that_was_emptied(folder):

@@ -5,8 +5,9 @@ from streamnb.errors import SettingsError
 from streamnb.snapshots import format, stores
 from streamnb.snapshots.catalog import Catalog
 from streamnb.snapshots.format import TooNew
+from streamnb.snapshots.progress import Progress
 from streamnb.snapshots.recovery import AllDamaged
-from tests.snapshots.replica import FIELDS, OTHER_EDGES, Replica, files_of, settings_for, store_at, truncate
+from tests.snapshots.replica import FIELDS, KAFKA, OTHER_EDGES, Replica, files_of, settings_for, store_at, truncate
 
 MORE_FIELDS = {**FIELDS, "country": "category"}
 
@@ -116,3 +117,48 @@ def test_an_old_replica_keeps_its_model_during_a_rebuild_and_stores_nothing_over
     assert old.keeper.replacement() is None
     old.stop()
     assert Replica(changed, rebuild=True).stop().model.learned == 4
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"fields": MORE_FIELDS}, {"model": {"labels": ["ham", "spam", "poison", "new"]}}, {"event": {"no_label": ["x"]}}],
+)
+def test_in_a_rolling_update_each_replica_restarts_from_what_its_own_settings_counted(folder, change):
+    store, labels = {**folder, "keep": 2}, {"model": {"labels": ["ham", "spam", "poison"]}}
+    before, after = settings_for(store, **labels), settings_for(store, **labels | change)
+    store_at(before, 4)
+    Replica(after, "new").read_to(6).stop()
+    store_at(before, 8, 10, 12)
+
+    assert Replica(after).stop().restored.source.writer == "new"
+    assert Replica(before).stop().model.learned == 12
+
+
+def test_new_settings_start_from_the_snapshot_that_has_the_most_of_their_fields(folder):
+    before, after = settings_for(folder), settings_for(folder, fields=MORE_FIELDS)
+    Replica(after, "new").read_to(6).stop()
+    store_at(before, 12)
+    later = Replica(settings_for(folder, fields=MORE_FIELDS | {"size": "number"})).stop()
+    assert later.restored.source.writer == "new"
+
+
+@pytest.mark.parametrize(("remedy", "learned"), [("rebuild", 0), ("accept_gap", 20)])
+def test_a_snapshot_of_other_topics_is_refused_with_the_remedies_for_a_move(settings, folder, remedy, learned):
+    moved = settings_for(folder, kafka=KAFKA | {"labelled": ["elsewhere"]})
+    with pytest.raises(SettingsError, match=r"(?s)counted labels.*kafka.group.*--rebuild.*--accept-gap"):
+        Replica(moved)
+    assert Replica(moved, **{remedy: True}).stop().model.learned == learned
+
+
+def test_a_labelled_topic_may_be_added(settings, folder):
+    assert Replica(settings_for(folder, kafka=KAFKA | {"labelled": ["more", "labels"]})).stop().model.learned == 20
+
+
+def test_two_deployments_that_start_together_in_one_folder_say_so_and_keep_apart(folder):
+    ours, theirs = settings_for(folder), settings_for(folder, kafka=KAFKA | {"labelled": ["elsewhere"]})
+    first, second = Replica(ours).read_to(4), Replica(theirs).read_to(10)
+    second.progress = Progress({"elsewhere": {0: 10}})
+    first.stop()
+    second.offer_until(lambda: second.vitals.snapshot_error)
+    assert "Another deployment" in second.stop().vitals.snapshot_error
+    assert Replica(ours).stop().model.learned == 4

@@ -10,6 +10,7 @@ from streamnb.model.state import State
 from streamnb.settings.snapshots import SnapshotSettings
 from streamnb.snapshots.format import PARTIAL, Snapshot
 from streamnb.snapshots.location import open_store
+from streamnb.snapshots.offsets import NAME, Committed, SavedOffsets, load_offsets, save_offsets
 from streamnb.snapshots.s3 import PASSING
 from streamnb.snapshots.stores import StoreUnavailable, Vanished
 
@@ -96,3 +97,12 @@ def test_the_usual_aws_variables_stand_in_for_the_settings(bucket, monkeypatch):
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", bucket["secret_access_key"])
     monkeypatch.setenv("AWS_REGION", "eu-west-1")
     assert list(store_of(bucket, access_key_id=None, secret_access_key=None).sizes()) == ["a"]
+
+
+def test_the_groups_offsets_are_kept_beside_its_snapshots(anywhere):
+    store = open_store(SnapshotSettings(**anywhere), "filter")
+    assert load_offsets(store) is None
+    save_offsets(store, saved := SavedOffsets({"events": {0: Committed(7, "topic id")}}, {"predictions": {0: 9}}))
+    assert load_offsets(store) == saved
+    store.write_bytes(NAME, b'{"committed": ')
+    assert load_offsets(store) is None
