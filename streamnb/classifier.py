@@ -13,8 +13,8 @@ from typing import Any, NamedTuple, Self, overload
 import numpy as np
 
 from streamnb.errors import BadEvent, Cause, Problem, SettingsError
-from streamnb.kernels import Floats
-from streamnb.model.batch import CONFIDENCE, LEARNED, RANKS, REASON, REASONS, WINNER, Ages, Ask, Batch, Because, Outcome
+from streamnb.kernels import Floats, Structs
+from streamnb.model.batch import AGE, CONFIDENCE, LEARNED, RANKS, REASON, REASONS, WINNER, Ask, Batch, Because, Outcome
 from streamnb.model.model import Model
 from streamnb.model.reading.paths import column, values_at
 from streamnb.model.spec import Custom, Fields, ModelSpec, Section
@@ -188,7 +188,7 @@ class Classifier:
                 labels, previous = (_without(untimed, items) for items in (labels, previous))
         stated = None if times is None else _seconds(times)
         weighed_at = np.full(len(events), now()) if timed and stated is None else stated
-        batch = Batch(events, labels, previous, ids, weighed_at, None if stated is None else Ages(stated))
+        batch = Batch(events, labels, previous, ids, weighed_at, _ages(stated))
         outcome = self._model.process(batch, ask=Ask.NONE)
         if outcome.taught + outcome.repeated + len(outcome.problems) == len(events):
             return outcome.problems | untimed
@@ -235,6 +235,14 @@ def _checked(events: list[Event]) -> list[Event]:
         if not issubclass(kind, Mapping):
             raise TypeError(f'An event is a dict such as {{"text": "hello"}}, not a {kind.__name__}.')
     return events
+
+
+def _ages(times: Floats | None) -> Structs | None:
+    if times is None:
+        return None
+    ages = np.zeros(len(times), AGE)
+    ages["event_time"] = times
+    return ages
 
 
 def _without(rows: Container[int], items: list[Any]) -> list[Any]:

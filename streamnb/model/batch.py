@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from enum import IntEnum
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from streamnb.errors import Problem
-from streamnb.kernels import Flags, Floats, Ints
+from streamnb.kernels import Flags, Floats, Ints, Structs
 
 REASONS = (None, "untrained", "low_confidence", "impossible")
 ANSWERED, UNTRAINED, LOW_CONFIDENCE, IMPOSSIBLE = range(len(REASONS))
@@ -13,6 +15,9 @@ ANSWERED, UNTRAINED, LOW_CONFIDENCE, IMPOSSIBLE = range(len(REASONS))
 # The columns of an outcome's facts and figures. From RANKS on they hold the likeliest classes and their probabilities.
 ROW, WINNER, REASON, LEARNED, ACTUAL, RANKS = range(6)
 CONFIDENCE, CHANCE_OF_ACTUAL = range(2)
+
+# What tells the newer of two labels for one event, most significant part first. A part is zero where it is unknown.
+AGE = np.dtype([("event_time", np.float64), ("timestamp", np.int64), ("offset", np.int64)])
 
 
 class Ask(IntEnum):
@@ -23,14 +28,6 @@ class Ask(IntEnum):
     ALL = 2
 
 
-class Ages(NamedTuple):
-    """What tells the newer of two labels for one event. A time is zero where it is unknown."""
-
-    event_times: Floats  # seconds since 1970
-    timestamps: Ints | None = None  # of the records, if the events came from Kafka
-    offsets: Ints | None = None
-
-
 class Batch(NamedTuple):
     """Events, and for each a label, a previous label and an id as JSON gave them. None and "" mean there is none."""
 
@@ -39,7 +36,7 @@ class Batch(NamedTuple):
     previous: Sequence[Any] | None = None
     ids: Sequence[Any] | None = None
     times: Floats | None = None  # seconds since 1970; read only with a half-life by time
-    ages: Ages | None = None  # without them, a label is newer than all that came before it
+    ages: Structs | None = None  # of type AGE; without them, a label is newer than all that came before it
     replaced: Flags | None = None  # the retractions that are the earlier state of an updated row
 
 

@@ -15,7 +15,7 @@ from streamnb.model.counting.index import NOT_FOUND, enter, locate
 from streamnb.model.counting.known_ids import NO_CLASS, is_older
 from streamnb.model.counting.packing import KEPT_SHARE, cost
 from streamnb.model.counting.totals import LONGEST_STRETCH, count_event, weight_at
-from streamnb.model.counting.vocabulary import admit
+from streamnb.model.counting.vocabulary import admit, anticipate
 from streamnb.model.lessons import CHANGE, CLASS
 from streamnb.model.parts import DONE, FAR_FUTURE, NO_ROOM, Parts
 from streamnb.model.reading.features import add_buckets
@@ -100,6 +100,7 @@ def _recognise(parts: Parts, id: np.uint64, count: int, key_sum: np.uint64) -> t
     for change in ids.added_in:
         latest = max(latest, change)
     identity = parts.versions[BEFORE].identity = _identity(parts, id, key_sum, latest)
+    anticipate(parts.vocabulary.rows, features[:count])  # so that their cache misses overlap with the index's
     position, slot = locate(ids.by_identity, ids.events, identity)
 
     for change in range(latest if position == NOT_FOUND else 0):

@@ -6,8 +6,7 @@ import numpy as np
 
 from streamnb.errors import Cause, Problem
 from streamnb.kernels import Structs
-from streamnb.model.batch import Batch
-from streamnb.model.counting.known_ids import AGE
+from streamnb.model.batch import AGE, Batch
 from streamnb.model.labels import Labels
 from streamnb.model.reading.ids import digests
 
@@ -17,7 +16,7 @@ LESSON = np.dtype(
         ("previous", np.int64),
         ("id", np.uint64),
         ("time", np.float64),  # in half-lives
-        *AGE,
+        *AGE.descr,
         ("replaced", np.int32),
         ("refused", np.int32),
     ]
@@ -82,9 +81,8 @@ def _add_times(table: Structs, batch: Batch, half_life: float | timedelta | None
         if batch.times is None or not np.isfinite(batch.times[(table["label"] | table["previous"]) > 0]).all():
             raise ValueError("With a half-life by time, each labelled event needs its time.")
         table["time"] = batch.times / half_life.total_seconds()
-    if ages := batch.ages:
-        table["event_time"] = ages.event_times
-        if ages.offsets is not None:
-            table["timestamp"], table["offset"] = ages.timestamps, ages.offsets + 1  # zero would mean unknown
+    if batch.ages is not None:
+        for part in AGE.names or ():
+            table[part] = batch.ages[part]
     if batch.replaced is not None:
         table["replaced"] = batch.replaced

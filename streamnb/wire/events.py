@@ -18,7 +18,7 @@ from streamnb.settings.events import EventSettings, Place
 from streamnb.wire.envelopes import is_update, open_envelope, open_strings
 from streamnb.wire.headers import header
 from streamnb.wire.registry import Registry
-from streamnb.wire.times import seconds
+from streamnb.wire.times import all_seconds
 from streamnb.wire.values import Decoded, Event, as_object, decode, keys, texts
 
 
@@ -98,7 +98,8 @@ class EventReader:
             return self._at(Place.of(place), records, decoded.objects, opened) if place else None
 
         own_ids = at(self._settings.id) or [None] * len(records)
-        written = np.where(records.timestamps >= 0, records.timestamps / 1000, math.nan)
+        written = records.timestamps / 1000
+        written[written < 0] = math.nan
         events = Events(np.arange(len(records)), opened, self._ids(own_ids, records), own_ids, None, None, written)
         if labels:
             events.labels = self._labels(at(self._settings.label))
@@ -211,15 +212,13 @@ class EventReader:
 
     def _read_times(self, events: Events, stated: list[Any], problems: dict[int, Problem]) -> None:
         """Only an event that teaches needs a time."""
-        teaching, times = np.flatnonzero(events.teaching), list[float]()
-        for at in teaching.tolist():
-            try:
-                times.append(math.nan if stated[at] in (None, "") else seconds(stated[at]))
-            except (ValueError, OverflowError):
-                times.append(math.nan)
-                if self._timed:
-                    problems.setdefault(int(events.rows[at]), _not_a_time(self._settings.time, stated[at]))
+        teaching = np.flatnonzero(events.teaching)
+        values = stated if len(teaching) == len(stated) else list(map(stated.__getitem__, teaching.tolist()))
+        times = all_seconds(values)
         events.times[teaching] = np.fmin(events.times[teaching], times)
+        for at in teaching[np.isnan(times)].tolist() if self._timed else ():
+            if stated[at] not in (None, ""):
+                problems.setdefault(int(events.rows[at]), _not_a_time(self._settings.time, stated[at]))
 
 
 def _not_a_time(place: str | None, value: object) -> Problem:

@@ -7,8 +7,8 @@ from datetime import timedelta
 import numpy as np
 
 from streamnb.errors import Cause, Problem
-from streamnb.kernels import Floats
-from streamnb.model.batch import Ages
+from streamnb.kernels import Floats, Ints, Structs, bare_kernel
+from streamnb.model.batch import AGE
 from streamnb.model.values import spell_id
 from streamnb.records import Records
 from streamnb.wire.events import Events, Reading
@@ -54,14 +54,21 @@ def times_to_weigh_by(reading: Reading, latest: float, future: float) -> tuple[F
     return times, float(so_far.max(initial=latest))
 
 
-def ages(events: Events, records: Records, future: float) -> Ages:
+def ages(events: Events, records: Records, future: float) -> Structs:
+    found = np.empty(len(events), AGE)
+    _fill_ages(events.rows, events.times, records.timestamps, records.offsets, future, found)
+    return found
+
+
+@bare_kernel(gil=True)
+def _fill_ages(rows: Ints, times: Floats, timestamps: Ints, offsets: Ints, future: float, found: Structs) -> None:
     """A label from the future would outrank every correction, so such a time counts as unknown."""
-    event_times = np.where(events.times <= future, events.times, 0.0)
-    if events.replaced is not None:
-        # An update's two halves are as old as the new row. If the row's time went back, it cannot order the changes.
-        old = np.flatnonzero(np.diff(events.rows) == 0)
-        changed_at = np.where(event_times[old] <= event_times[old + 1], event_times[old + 1], 0.0)
-        event_times[old] = event_times[old + 1] = changed_at
-    timestamps = records.timestamps[events.rows]
-    offsets = np.where(timestamps >= 0, records.offsets[events.rows], -1)  # several files share their line numbers
-    return Ages(event_times, np.where(timestamps <= future * 1000, timestamps.clip(0), 0), offsets)
+    for at in range(len(rows)):
+        age, timestamp = found[at], timestamps[rows[at]]
+        age.event_time = times[at] if times[at] <= future else 0.0
+        age.timestamp = timestamp if 0 <= timestamp <= future * 1000 else 0
+        age.offset = offsets[rows[at]] + 1 if timestamp >= 0 else 0  # several files share their line numbers
+        if at and rows[at] == rows[at - 1]:
+            # An update's two halves are as old as the new row. If the row's time went back, it orders nothing.
+            went_back = age.event_time < found[at - 1].event_time
+            age.event_time = found[at - 1].event_time = 0.0 if went_back else age.event_time

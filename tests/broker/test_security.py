@@ -168,7 +168,7 @@ def test_no_password_reaches_the_logs_or_a_snapshot(through):
     worker.stop()
 
     assert PASSWORD not in worker.log
-    assert [PASSWORD.encode() in file.read_bytes() for file in site.folder.glob("snapshots/*/*")] == [False]
+    assert [PASSWORD.encode() in file.read_bytes() for file in site.folder.glob("snapshots/*/*")] == [False, False]
 
 
 def test_the_documented_permissions_are_enough_and_losing_one_ends_the_worker(through):

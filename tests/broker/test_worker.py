@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from kafka import KafkaProducer
 
+from streamnb.demo.tickets import tickets
 from streamnb.engine import Engine
 from streamnb.errors import StreamNBError
 from streamnb.wire.registry import RegistryUnavailable
@@ -39,7 +40,7 @@ def test_the_worker_catches_up_before_it_predicts(deploy):
     worker = site.embed()
     predictions = site.answered(200)
 
-    truth = {event["id"]: event["label"] for event in map(json.loads, labelled(200, seed=1))}
+    truth = {event["id"]: event["label"] for event in tickets(200, seed=1)}
     assert {prediction["learned"] for prediction in predictions} == {2000}
     assert np.mean([prediction["label"] == truth[prediction["id"]] for prediction in predictions]) > 0.85
     site.finish()

@@ -1,11 +1,16 @@
 import base64
 import json
+import math
 import time
+from datetime import UTC, datetime
 
+import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from streamnb.errors import Cause
-from streamnb.wire.times import seconds
+from streamnb.wire.times import all_seconds, seconds
 from tests.wire.making import FIELDS, LESSONS, knowledge, make_engine, make_records, predict, taught
 
 DEBEZIUM = FIELDS + '[event]\nroot = "after"\n'
@@ -164,6 +169,23 @@ def test_a_time_in_any_usual_form(value):
 @pytest.mark.parametrize("digits", ["20240501", "202405010000", "20240501000000"])
 def test_the_digits_of_a_date_are_that_date_as_text_or_as_a_number(digits):
     assert seconds(digits) == seconds(int(digits)) == seconds("2024-05-01")
+
+
+ISO_TIMES = st.datetimes(timezones=st.none() | st.just(UTC)).map(datetime.isoformat)
+COUNTS = [st.integers(10**8 * unit, 10**10 * unit) for unit in (1, 10**3, 10**6, 10**9)]
+ODD_TIMES = st.sampled_from([None, "", "soon", True, 20240501, "20240501", "1714521600", "2024/05/01", 202405011400])
+
+
+@settings(max_examples=300)
+@given(st.one_of(st.lists(each, max_size=4) for kind in (ISO_TIMES, *COUNTS) for each in (kind, kind | ODD_TIMES)))
+def test_a_time_reads_in_a_list_as_it_does_alone(values):
+    def alone(value):
+        try:
+            return seconds(value)
+        except ValueError:
+            return math.nan
+
+    np.testing.assert_array_equal(all_seconds(values), list(map(alone, values)))
 
 
 def test_a_count_of_eight_digits_is_the_same_as_text():

@@ -11,17 +11,16 @@ from typing import NamedTuple
 import numpy as np
 
 from streamnb.kernels import Floats, Ints, Keys, Structs, formula, step
+from streamnb.model.batch import AGE
 from streamnb.model.counting.index import SLOTS_PER_ITEM, build_index
 
 NO_CLASS = -1
 
-# A label's age, most significant part first. A part is zero where it is unknown.
-AGE = [("event_time", np.float64), ("timestamp", np.int64), ("offset", np.int64)]
 KNOWN_ID = np.dtype(
     [
         ("identity", np.uint64),
         ("time", np.float64),  # in half-lives; it gives the weight that the event was counted with
-        *AGE,
+        *AGE.descr,
         ("label", np.int16),  # NO_CLASS once it is retracted
         ("assumed", np.int16),  # the class that a correction took it out of, with no record that it was there
     ]
