@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from tests.broker.cluster import Cluster
-from tests.broker.local import LocalKafka, missing_programs
+from tests.broker.local import VERSION, LocalKafka, missing_programs
 
 
 def docker_runs():
@@ -22,10 +22,15 @@ def docker_runs():
 @pytest.fixture(scope="session")
 def local_kafka(tmp_path_factory):
     """Makes a cluster of the test's own, which it may break or secure. That takes Java, with or without Docker."""
-    if missing := missing_programs():
-        reason = f"Kafka cannot be run: install {' and '.join(missing)} (Java 17 and Maven), or for most tests, Docker."
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
-    return lambda *arguments, **options: LocalKafka(tmp_path_factory.mktemp("kafka"), *arguments, **options)
+
+    def make(*arguments, version=VERSION, **options):
+        if missing := missing_programs(version):
+            needed = " and ".join(missing)
+            reason = f"Kafka cannot be run: install {needed} (Java 17 and Maven), or for most tests, Docker."
+            (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+        return LocalKafka(tmp_path_factory.mktemp("kafka"), *arguments, version=version, **options)
+
+    return make
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,6 @@
 """A real Apache Kafka cluster on loopback, from Maven Central's jars. It needs Java 17 and Maven, but no Docker.
 
-    python -m tests.broker.local [--port 9092] [--brokers 1]
+    python -m tests.broker.local [--port 9092] [--brokers 1] [--version 3.3.2]
 
 Tests and benchmarks use it as `with LocalKafka(folder) as kafka: ... kafka.brokers`.
 """
@@ -14,38 +14,44 @@ import socket
 import subprocess
 import tempfile
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 from tests.ports import free_ports
 
 VERSION = "4.4.0"
+OLD_VERSION = "3.3.2"  # of the first series that ran in production without ZooKeeper
 CLUSTER_ID = "bG9jYWwtc3RyZWFtbmItMA"
-LIBRARIES = [("org.apache.kafka", "kafka_2.13", VERSION), ("org.slf4j", "slf4j-simple", "1.7.36")]
 SMALL_JVM = ("-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1")
-JARS = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "streamnb" / f"kafka-{VERSION}"
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "streamnb"
 
 
-def missing_programs():
-    return [program for program in ["java", *([] if JARS.is_dir() else ["mvn"])] if not shutil.which(program)]
+def jars(version):
+    return CACHE / f"kafka-{version}"
 
 
-def fetch_jars():
+def missing_programs(version=VERSION):
+    return [program for program in ["java", *([] if jars(version).is_dir() else ["mvn"])] if not shutil.which(program)]
+
+
+def fetch_jars(version):
     """Download the broker once per machine, however many processes ask at the same time."""
-    JARS.parent.mkdir(parents=True, exist_ok=True)
-    with (JARS.parent / "download.lock").open("w") as lock:
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with (CACHE / "download.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if JARS.is_dir():
+        if jars(version).is_dir():
             return
-        with tempfile.TemporaryDirectory(dir=JARS.parent) as project:
+        with tempfile.TemporaryDirectory(dir=CACHE) as project:
+            libraries = [("org.apache.kafka", "kafka_2.13", version), ("org.slf4j", "slf4j-simple", "1.7.36")]
             coordinates = "<groupId>{}</groupId><artifactId>{}</artifactId><version>{}</version>".format
-            dependencies = "".join(f"<dependency>{coordinates(*library)}</dependency>" for library in LIBRARIES)
+            dependencies = "".join(f"<dependency>{coordinates(*library)}</dependency>" for library in libraries)
             Path(project, "pom.xml").write_text(
                 f"<project><modelVersion>4.0.0</modelVersion>{coordinates('streamnb', 'broker', 0)}"
                 f"<dependencies>{dependencies}</dependencies></project>"
             )
             maven = ["mvn", "--quiet", "--batch-mode", "dependency:copy-dependencies", "-DoutputDirectory=jars"]
             subprocess.run(maven, cwd=project, check=True)
-            Path(project, "jars").rename(JARS)
+            Path(project, "jars").rename(jars(version))
 
 
 class LocalKafka:
@@ -60,6 +66,7 @@ class LocalKafka:
         folder,
         brokers=1,
         *,
+        version=VERSION,
         controllers=None,
         port=None,
         listeners=None,
@@ -67,11 +74,11 @@ class LocalKafka:
         format_options=(),
         jvm=SMALL_JVM,
     ):
-        self.folder, self.controllers = Path(folder), range(controllers or brokers)
+        self.folder, self.version, self.controllers = Path(folder), version, range(controllers or brokers)
         self.protocols = {"PLAINTEXT": "PLAINTEXT", "CONTROLLER": "PLAINTEXT", **(listeners or {})}
         self.settings = settings or {}
         self.format_options = format_options
-        self.java = ["java", *jvm, "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", f"{JARS}/*"]
+        self.java = ["java", *jvm, "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", f"{jars(version)}/*"]
         ports = iter(free_ports(brokers * len(self.protocols)))
         self.ports = [{name: next(ports) for name in self.protocols} for _ in range(brokers)]
         for node in range(brokers if port else 0):
@@ -86,7 +93,7 @@ class LocalKafka:
         return f"127.0.0.1:{self.ports[node][listener]}"
 
     def __enter__(self):
-        fetch_jars()
+        fetch_jars(self.version)
         nodes = range(len(self.ports))
         try:
             for node in nodes:
@@ -119,6 +126,15 @@ class LocalKafka:
         process = self.processes.pop(node)
         process.kill()
         process.wait()
+
+    @contextmanager
+    def frozen(self, node=0):
+        """A broker falls silent and closes no connection, as when its machine or its network fails."""
+        self.processes[node].send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self.processes[node].send_signal(signal.SIGCONT)
 
     def wait_until_serving(self, node, timeout=180):
         """A broker opens its port only once it has joined the cluster."""
@@ -167,8 +183,9 @@ def main():
     parser = argparse.ArgumentParser(description="Run Apache Kafka on loopback until Ctrl-C. Its data is not kept.")
     parser.add_argument("--port", type=int, default=9092, help="the first broker's port")
     parser.add_argument("--brokers", type=int, default=1)
+    parser.add_argument("--version", default=VERSION, help=f"a release of Kafka, from {OLD_VERSION} on")
     options = parser.parse_args()
-    if missing := missing_programs():
+    if missing := missing_programs(options.version):
         parser.exit(1, f"Kafka needs Java 17 and Maven; install {' and '.join(missing)}.\n")
     try:
         socket.create_server(("127.0.0.1", options.port)).close()
@@ -176,8 +193,11 @@ def main():
         parser.exit(1, f"Port {options.port} cannot be used ({error.strerror}); choose another with --port.\n")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        with tempfile.TemporaryDirectory() as folder, LocalKafka(folder, options.brokers, port=options.port) as kafka:
-            print(f"Kafka {VERSION} is listening on {', '.join(kafka.brokers)}. Ctrl-C stops it.", flush=True)
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            LocalKafka(folder, options.brokers, version=options.version, port=options.port) as kafka,
+        ):
+            print(f"Kafka {kafka.version} is listening on {', '.join(kafka.brokers)}. Ctrl-C stops it.", flush=True)
             kafka.processes[0].wait()
     except KeyboardInterrupt:
         return
