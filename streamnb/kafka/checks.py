@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, Literal, NamedTuple
 
 from streamnb.errors import BadEvent, StreamNBError
-from streamnb.kafka import clients, topics
+from streamnb.kafka import apis, clients, topics
 from streamnb.kafka.follower import Follower, needs_whole_history
 from streamnb.kafka.internals.writer import Writer
 from streamnb.kafka.lifetime import Lifetime, Stopped
@@ -47,6 +47,7 @@ class Checks:
         self._restored: Restored | None = None
         self._topics: dict[str, topics.Topic] = {}
         self._created: list[str] = []
+        self._lacking: list[str] = []
         self._has_committed = False
 
     def __iter__(self) -> Iterator[Result]:
@@ -96,12 +97,14 @@ class Checks:
 
     def _brokers(self, kafka: KafkaSettings) -> str:
         with clients.admin(kafka) as admin:
-            count = len(admin.describe_cluster()["brokers"])
+            count = topics.count_brokers(admin)
+            self._lacking = [api for api in apis.OPTIONAL if not apis.offers(admin, api)]
             self._topics = topics.describe(admin, names := {*kafka.inputs, *self._feedback, *kafka.outputs})
             if self._create_topics and (missing := names - self._topics.keys()):
                 self._create(admin, kafka, sorted(missing), copies=min(count, 3))
                 self._topics = topics.describe(admin, names)
-        return f"{_count(count, 'broker')} at {', '.join(kafka.brokers)}"
+        without = f", without {', '.join(self._lacking)}" if self._lacking else ""
+        return f"{_count(count, 'broker')} at {', '.join(kafka.brokers)}{without}"
 
     def _create(self, admin: Any, kafka: KafkaSettings, names: list[str], copies: int) -> None:
         inputs = [
@@ -135,6 +138,8 @@ class Checks:
             raise Advice(problem, "Set retention.ms=-1 and retention.bytes=-1 to keep `run --rebuild` possible.")
         if not topic.settings and name in kafka.outputs:
             problem = "Its settings cannot be read, so it is assumed to take records of 1 MB."
+            if "DescribeConfigs" in self._lacking:
+                raise Advice(problem, "The brokers lack DescribeConfigs, so see that it does, and is not compacted.")
             raise Advice(problem, "Grant DescribeConfigs on the topic.")
         shape = f"{_count(topic.partitions, 'partition')}, replication factor {topic.copies}"
         return f"created with {shape}" if name in self._created else shape

@@ -9,10 +9,11 @@ from typing import Any
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
 
 from streamnb.errors import SettingsError
-from streamnb.kafka.internals.connections import broker_version, construct
+from streamnb.kafka import apis
+from streamnb.kafka.internals.connections import construct
 from streamnb.settings.kafka import KafkaSettings
 
-OLDEST_BROKER, MOCK_VERSION = (2, 5), (2, 3)
+MOCK_VERSION = (2, 3)
 DEFAULTS = {
     "client_id": "streamnb",
     "metrics_enabled": False,
@@ -55,8 +56,8 @@ def producer(kafka: KafkaSettings, **options: Any) -> Any:
 @contextmanager
 def admin(kafka: KafkaSettings) -> Iterator[Any]:
     with _connect(KafkaAdminClient, kafka) as client:
-        if broker_version(client) < OLDEST_BROKER and not is_mock(client):
-            raise errors.UnsupportedVersionError("they cannot refuse the commit of a replica that lost its partitions")
+        if not is_mock(client):
+            apis.require(client)
         yield client
 
 

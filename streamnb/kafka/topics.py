@@ -9,7 +9,9 @@ from kafka import TopicPartition, errors
 from kafka.admin import ConfigResource
 
 from streamnb.errors import StreamNBError
+from streamnb.kafka import apis
 from streamnb.kafka.clients import is_mock
+from streamnb.kafka.internals.connections import live_brokers
 from streamnb.kafka.refusals import MissingTopics
 
 DEFAULT_MAX_BYTES = 1_048_588  # Kafka's own max.message.bytes, assumed when we may not read the topic's
@@ -21,7 +23,7 @@ class Topic:
     partitions: int
     copies: int
     allowed: Collection[str] | None  # operations, such as "READ"; None if the broker does not say
-    settings: dict[str, str]  # empty if we may not read them
+    settings: dict[str, str]  # empty if we may not read them, or the server cannot tell
 
     @property
     def max_bytes(self) -> int:
@@ -72,7 +74,16 @@ def has_committed(admin: Any, group: str, topics: Collection[Topic]) -> bool:
     return any(committed.offset >= 0 for committed in offsets.values())
 
 
+def count_brokers(admin: Any) -> int:
+    """With those that are down, if the server lists them. The client cannot read DescribeCluster's first version."""
+    return len(admin.describe_cluster()["brokers"]) if apis.offers(admin, "DescribeCluster", 1) else live_brokers(admin)
+
+
 def describe_group(admin: Any, group: str) -> dict[str, Any]:
+    """A server without DescribeGroups shows no members."""
+    if not apis.offers(admin, "DescribeGroups"):
+        admin.list_group_offsets({group: []})  # this too fails if the group is denied, or has no coordinator
+        return {"members": []}
     found: dict[str, Any] = admin.describe_groups([group])[group]
     allowed = found.get("authorized_operations")
     if "GroupAuthorizationFailed" in str(found["error"]) or (allowed and not {"READ", "ALL"} & set(allowed)):
@@ -81,6 +92,12 @@ def describe_group(admin: Any, group: str) -> dict[str, Any]:
 
 
 def create(admin: Any, name: str, shape: dict[str, Any]) -> None:
+    if not apis.offers(admin, "CreateTopics"):
+        settings = ", ".join(f"{setting}={value}" for setting, value in shape["configs"].items())
+        raise StreamNBError(
+            f'The topic "{name}" could not be created: the brokers lack CreateTopics.',
+            f"Create it by other means, with {shape['num_partitions']} partitions and {settings}.",
+        )
     (made,) = admin.create_topics({name: shape}, raise_errors=False)["topics"]
     error = errors.for_code(made["error_code"])
     if error not in (errors.NoError, errors.TopicAlreadyExistsError):
@@ -92,7 +109,7 @@ def create(admin: Any, name: str, shape: dict[str, Any]) -> None:
 
 
 def _settings(admin: Any, name: str) -> dict[str, str]:
-    if is_mock(admin):
+    if is_mock(admin) or not apis.offers(admin, "DescribeConfigs"):
         return {}
     described = admin.describe_configs([ConfigResource("TOPIC", name)], config_filter="all")["topic"][name]
     return {setting: about["value"] for setting, about in described.items()}

@@ -35,14 +35,18 @@ def follow(script, folder):
     return (folder / "out").read_text()
 
 
-def test_the_kafka_walk_through_ends_in_the_prediction_that_it_shows(brokers, tmp_path):
+def walk_through(brokers, folder):
     program("kcat")
     settings, script = (blocks("On Kafka", kind).replace("localhost:9092", brokers[0]) for kind in ("toml", "sh"))
-    (tmp_path / "streamnb.toml").write_text(settings)
-    answer, shown = json.loads(follow(script, tmp_path).splitlines()[-1]), json.loads(blocks("On Kafka", "json"))
+    (folder / "streamnb.toml").write_text(settings)
+    answer, shown = json.loads(follow(script, folder).splitlines()[-1]), json.loads(blocks("On Kafka", "json"))
     assert list(answer) == list(shown)
     assert [answer[key] for key in ("id", "label", "learned")] == [shown[key] for key in ("id", "label", "learned")]
     assert round(answer["confidence"], 2) == round(shown["confidence"], 2)
+
+
+def test_the_kafka_walk_through_ends_in_the_prediction_that_it_shows(brokers, tmp_path):
+    walk_through(brokers, tmp_path)
 
 
 def test_a_spreadsheet_is_evaluated_in_two_commands(tmp_path):

@@ -7,6 +7,7 @@ from kafka import KafkaConsumer, TopicPartition, errors
 from kafka.net.compat import KafkaNetClient
 from kafka.net.manager import KafkaConnectionManager
 from kafka.net.selector import NetworkSelector
+from kafka.protocol.api_key import ApiKey
 from kafka.protocol.frame import KafkaBytes
 
 from streamnb.kafka.internals.frames import Frame, FrameReader
@@ -94,5 +95,11 @@ def _list_every_offset_or_none(fetcher: Any) -> None:
     fetcher._group_list_offset_requests = all_by_leader
 
 
-def broker_version(client: Any) -> tuple[int, ...]:
-    return tuple(client._manager.broker_version)
+def newest_version(client: Any, api: str) -> int:
+    """Of an API that the server offers, or else -1. The public `api_versions` fails on a key that it does not know."""
+    _, newest = client._manager.broker_version_data.api_versions.get(ApiKey[api].value, (-1, -1))
+    return int(newest)
+
+
+def live_brokers(admin: Any) -> int:
+    return len(admin._manager.cluster.brokers())

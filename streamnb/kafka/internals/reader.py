@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from kafka import OffsetAndMetadata, TopicPartition, errors
 
+from streamnb.kafka.internals.connections import newest_version
 from streamnb.kafka.refusals import MissingTopics
 from streamnb.kafka.unpacking import ENOUGH_BYTES, Fetched, unpack
 
@@ -31,6 +32,8 @@ class FetchReader:
         self._max_partition_bytes = self._fetcher.config["max_partition_fetch_bytes"]
         self._complete_at = self._answered_at = time.monotonic()
         self._due = 0.0
+        # After a change of leader, the client fetches from a position with an epoch only once it has validated it.
+        self._can_validate = newest_version(consumer, "OffsetForLeaderEpoch") >= 3
         self.ends: dict[TopicPartition, int] = {}  # each partition's last stable offset, once it has been fetched
         self._cluster.set_topics(list(topics))
         self._cluster.request_update().add_both(lambda _: news.set())
@@ -94,7 +97,8 @@ class FetchReader:
             return None
         aborted = [(aborted.first_offset, aborted.producer_id) for aborted in reply.aborted_transactions or ()]
         fetched = unpack(partition.topic, partition.partition, fetch.fetched_offset, reply.records, aborted)
-        self._states.assignment[partition].position = OffsetAndMetadata(fetched.next_offset, "", fetched.leader_epoch)
+        epoch = fetched.leader_epoch if self._can_validate else -1
+        self._states.assignment[partition].position = OffsetAndMetadata(fetched.next_offset, "", epoch)
         self._states.move_partition_to_end(partition)  # so that a full partition cannot crowd out the others
         enough = ENOUGH_OF_A_PARTITION * len(reply.records) // max(len(fetched.records), 1)
         self._fetcher.config["max_partition_fetch_bytes"] = min(enough, self._max_partition_bytes)
