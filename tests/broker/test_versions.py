@@ -4,6 +4,8 @@ import tomllib
 from contextlib import ExitStack
 
 import pytest
+from kafka import KafkaAdminClient
+from kafka.errors import KafkaError
 
 from streamnb.join import joiner
 from tests.broker.cluster import Cluster
@@ -11,6 +13,7 @@ from tests.broker.local import OLD_VERSION
 from tests.broker.proxy import Proxy
 from tests.broker.test_join import Joining
 from tests.broker.test_readme import walk_through
+from tests.waiting import eventually
 
 OPTIONAL = ["DescribeCluster", "DescribeConfigs", "DescribeGroups", "DescribeTransactions", "DeleteRecords"]
 OPTIONAL += ["OffsetForLeaderEpoch", "OffsetCommit", "ListGroups", "DescribeAcls"]
@@ -20,9 +23,15 @@ OLDEST |= {"TxnOffsetCommit": 3, "OffsetFetch": 7, "JoinGroup": 5, "SyncGroup": 
 OLDEST |= {"CreateTopics": 2, "DescribeLogDirs": None, "DescribeClientQuotas": None}
 
 
+def wait_until_unfenced(kafka):
+    """This release opens its port before that, and librdkafka's admin client never recovers from an empty cluster."""
+    eventually(lambda: KafkaAdminClient(bootstrap_servers=kafka.brokers).close() is None, ignoring=KafkaError)
+
+
 @pytest.fixture(scope="module")
 def old_kafka(local_kafka):
     with local_kafka(version=OLD_VERSION) as kafka:
+        wait_until_unfenced(kafka)
         yield kafka
 
 
@@ -116,6 +125,7 @@ def test_reading_goes_on_under_a_new_leader_epoch_without_offset_for_leader_epoc
     worker = site.embed().serving()
     old_kafka.stop()
     old_kafka.start(0)
+    wait_until_unfenced(old_kafka)
     site.teach(10)
     site.ask(4)
     worker.has_learned(20)
