@@ -1,52 +1,131 @@
-"""Has the brokers write the end of a replica's last transaction a second time, in case they lost it.
+"""Makes sure that a transaction's markers are written before the next transaction begins.
 
 Kafka 4 takes a partition with no leader for a deleted one, and calls a transaction complete without writing its marker
-there. A lone broker can do so as it stops or starts. The records then hang, with the group's offsets, until the same
-producer's next marker decides them, rightly or not. So a new producer first ends an empty transaction, over every
-partition, just as the last one ended. Where nothing hangs, its markers change nothing.
+there. The records, or the group's offsets, then hang until the same producer's next marker decides them, rightly or
+not. The producer is not told, and its metadata may be seconds old.
+
+So each transaction is confirmed with the coordinators, while the next turn is fetched and answered. If that fails, or
+nobody saw it succeed, a new producer waits for the leaders and ends an empty transaction just as the last one ended.
+Where nothing hangs, its markers change nothing.
 """
 
 import time
 from collections.abc import Collection
+from concurrent import futures
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
+import structlog
 from kafka import TopicPartition, errors
 
-from streamnb.kafka import topics
+from streamnb.kafka import apis, topics
+from streamnb.kafka.internals.coordinator import Answer, Coordinator, Leader
 from streamnb.kafka.internals.writer import Writer
 from streamnb.kafka.lifetime import Lifetime
 
-COMMITTED = ("PrepareCommit", "CompleteCommit")
+log = structlog.get_logger()
 
 
 class Markers:
-    def __init__(self, transactional_id: str, group: str, outputs: Collection[str]) -> None:
+    def __init__(self, transactional_id: str, group: str, outputs: Collection[str], life: Lifetime) -> None:
         self.committed: bool | None = None  # how the last transaction ended, if that is known
-        self._id, self._group, self._outputs = transactional_id, group, outputs
-        self._missed: set[TopicPartition] = set()  # those that had no leader when a commit was last repeated
+        self._id, self._group, self._outputs, self._life = transactional_id, group, outputs, life
+        self._can_describe = False  # a Kafka that cannot describe transactions is older than the fault
+        self._unconfirmed: set[TopicPartition] = set()  # the outputs where the last transaction may hang
+        self._is_inherited = True  # an earlier process ended it, so it may have written to any output
+        self._leaders: dict[TopicPartition, Leader] = {}  # from before this producer's first transaction
+        self._confirmation: futures.Future[None] | None = None
 
-    def recall(self, admin: Any) -> None:
-        """Ask before the new producer is initialised, which aborts an open transaction and wipes this record."""
-        try:
-            state = admin.describe_transactions([self._id])[self._id].state
-        except (errors.TransactionalIdNotFoundError, errors.IncompatibleBrokerVersion):
-            self.committed = None  # there was none, or the brokers are older than the fault
-            return
+    def recall(self, admin: Any, outputs: Collection[topics.Topic]) -> None:
+        """Ask how the last transaction ended, and fail for as long as its markers could not be written again.
+
+        This comes before the new producer is initialised, which aborts an open transaction and wipes the coordinator's
+        record of how the last one ended. That record is all that a replica has if it dies while it waits.
+        """
+        self._can_describe, self._confirmation = apis.offers(admin, "DescribeTransactions"), None
+        state = self._describe(admin)
         if state != "Empty":
-            self.committed = state in COMMITTED
-        topics.describe_group(admin, self._group)  # it fails while the group's offsets have no leader
-
-    def repeat(self, writer: Writer, life: Lifetime) -> None:
-        """An abort keeps away from the partitions that still wait for an earlier commit."""
-        if self.committed is not False:
-            self._missed = writer.leaderless(self._outputs)
+            self.committed = None if state is None else state in ("PrepareCommit", "CompleteCommit")
         if self.committed is None:
             return
-        writer.begin()
-        every = {TopicPartition(topic, number) for topic in self._outputs for number in range(writer.partitions(topic))}
-        life.wait(writer.enlist(every - self._missed, self._group), time.monotonic() + writer.timeout)
-        life.wait(writer.commit() if self.committed else writer.abort(), time.monotonic() + writer.timeout)
+        if state in ("PrepareCommit", "PrepareAbort"):  # a leader that has died may not have been found out yet
+            raise errors.ConcurrentTransactionsError("the last transaction's markers are still being written")
+        leaderless = {TopicPartition(topic.name, number) for topic in outputs for number in topic.leaderless}
+        if awaited := self._unconfirmed_among(leaderless):
+            raise errors.LeaderNotAvailableError(f"no leader for {_names(awaited)}, where a transaction may hang")
+        try:
+            topics.describe_group(admin, self._group)
+        except errors.CoordinatorNotAvailableError:
+            raise errors.LeaderNotAvailableError("the group's partition of __consumer_offsets has no leader") from None
 
-    def are_due(self, writer: Writer) -> bool:
-        """Whether an output has lost its leader since a commit was last repeated, or has one again."""
-        return bool(self.committed) and writer.leaderless(self._outputs) != self._missed
+    def repeat(self, writer: Writer) -> None:
+        """End an empty transaction as the last one ended, over the outputs and the group's offsets, and confirm it."""
+        if not self._can_describe:
+            return
+        coordinator, deadline = Coordinator(writer.producer), time.monotonic() + writer.timeout
+        self._leaders = self._await(coordinator.start(partial(coordinator.leaders, self._outputs)), deadline)
+        if self.committed is not None:
+            self._end_empty_transaction(writer, coordinator)
+        self._unconfirmed, self._is_inherited = set(), False
+
+    def note_write(self, partition: TopicPartition) -> None:
+        self._unconfirmed.add(partition)
+
+    def note_commit(self, writer: Writer, inputs: Collection[TopicPartition]) -> None:
+        """Start to confirm it. `inputs` are the partitions whose offsets it held."""
+        self.committed = True
+        if self._can_describe:
+            coordinator, written = Coordinator(writer.producer), set(self._unconfirmed)
+            confirm = partial(self._confirm, coordinator, written, next(iter(inputs), None))
+            self._confirmation = coordinator.start(confirm)
+
+    def may_be_lost(self, writer: Writer, *, wait: bool) -> bool:
+        """Whether the last commit's confirmation has failed. Without `wait`, one that is under way has not."""
+        if (confirmation := self._confirmation) is None or not (wait or confirmation.done()):
+            return False
+        try:
+            self._await(confirmation, time.monotonic() + writer.timeout)
+        except errors.KafkaError as error:
+            log.info("The last transaction's markers will be written again", cause=str(error))
+            return True
+        self._confirmation, self._unconfirmed = None, set()
+        return False
+
+    def _end_empty_transaction(self, writer: Writer, coordinator: Coordinator) -> None:
+        every = {TopicPartition(topic, number) for topic in self._outputs for number in range(writer.partitions(topic))}
+        unconfirmed = self._unconfirmed_among(every)
+        writer.begin()
+        enlisted = writer.enlist(unconfirmed | self._leaders.keys(), self._group)
+        self._life.wait(enlisted, time.monotonic() + writer.timeout)
+        deadline = time.monotonic() + writer.timeout
+        self._life.wait(writer.commit() if self.committed else writer.abort(), deadline)
+        self._await(coordinator.start(partial(self._confirm, coordinator, unconfirmed, None)), deadline)
+
+    async def _confirm(
+        self, coordinator: Coordinator, written: set[TopicPartition], consumed: TopicPartition | None
+    ) -> None:
+        """No marker was skipped if the transaction is complete, and its partitions have had their leaders throughout.
+
+        The offsets' leader epoch cannot be seen, but an offset that is no longer pending has had its marker.
+        """
+        now = await coordinator.leaders_once_complete({p.topic for p in written}, self._group, consumed)
+        if changed := {p for p in written if p not in now or now[p] != self._leaders.get(p)}:
+            raise errors.LeaderNotAvailableError(f"the leader of {_names(changed)} changed as a transaction ended")
+
+    def _describe(self, admin: Any) -> str | None:
+        if self._can_describe:
+            with suppress(errors.TransactionalIdNotFoundError):
+                return str(admin.describe_transactions([self._id])[self._id].state.value)
+        return None
+
+    def _unconfirmed_among(self, partitions: set[TopicPartition]) -> set[TopicPartition]:
+        return partitions if self._is_inherited else partitions & self._unconfirmed
+
+    def _await(self, answer: futures.Future[Answer], deadline: float) -> Answer:
+        self._life.wait(lambda seconds: futures.wait([answer], seconds).done, deadline)
+        return answer.result()
+
+
+def _names(partitions: Collection[TopicPartition]) -> str:
+    return ", ".join(map(topics.partition_name, sorted(partitions)))

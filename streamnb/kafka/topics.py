@@ -24,6 +24,7 @@ class Topic:
     copies: int
     allowed: Collection[str] | None  # operations, such as "READ"; None if the broker does not say
     settings: dict[str, str]  # empty if we may not read them, or the server cannot tell
+    leaderless: Collection[int] = ()  # the partitions that have no leader
 
     @property
     def max_bytes(self) -> int:
@@ -42,9 +43,9 @@ def describe(admin: Any, names: Collection[str]) -> dict[str, Topic]:
             topics[name] = Topic(name, 0, 0, (), {})
         elif error is errors.NoError:
             copies = min((len(partition["replica_nodes"]) for partition in partitions), default=0)
-            topics[name] = Topic(
-                name, len(partitions), copies, found.get("authorized_operations"), _settings(admin, name)
-            )
+            leaderless = [partition["partition_index"] for partition in partitions if partition["leader_id"] < 0]
+            allowed = found.get("authorized_operations")
+            topics[name] = Topic(name, len(partitions), copies, allowed, _settings(admin, name), leaderless)
         elif error is not errors.UnknownTopicOrPartitionError:
             raise error(name)
     return topics

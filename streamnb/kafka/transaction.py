@@ -39,7 +39,7 @@ class Transactions:
         self._limits: dict[str, int] = {}
         self._ceiling = MOST_BYTES  # lowered when a topic refuses what it seemed to allow
         self._largest, self._committed_at, self._opened_at = 0, 0.0, 0.0
-        self._portions, self._markers = Portions(group), Markers(self._id, kafka.group, outputs)
+        self._portions, self._markers = Portions(group), Markers(self._id, kafka.group, outputs, life)
         self._writer = life.patiently(self._open)
 
     def room(self, topic: str) -> int:
@@ -54,24 +54,23 @@ class Transactions:
         """The transaction begins only after the body, so however long that takes, it holds up no reader."""
         self._portions.trim(turn)
         yield turn
-        if self._is_in_doubt():
+        is_due = self._is_due(turn)
+        if self._markers.may_be_lost(self._writer, wait=is_due) or self._is_in_doubt():
             self._replace_writer()
             if not self._markers.committed:  # what hung is aborted now, even if it had passed for committed
                 self._group.rewind()
                 return
-        if not self._group.uncommitted and not turn.outputs:
+        if not is_due:
             return
-        began, is_quiet = time.monotonic(), not (turn.outputs or turn.rewound or turn.after_commit)
-        if is_quiet and began < self._committed_at + QUIET_COMMITS_EVERY:
-            return
+        began = time.monotonic()
         try:
             self._commit(turn, deadline=began + self._writer.timeout)
         except errors.KafkaError as error:
             self._portions.note_failure(turn, (time.monotonic() - began) / self._writer.timeout)
             self._undo(error)
             return
+        self._markers.note_commit(self._writer, self._group.uncommitted)
         self._group.note_commit()
-        self._markers.committed = True
         self._committed_at = time.monotonic()
         self._portions.note_commit(turn, (self._committed_at - began) / self._writer.timeout)
         self._life.vitals.commits += 1
@@ -81,10 +80,16 @@ class Transactions:
     def close(self) -> None:
         self._writer.abandon()
 
+    def _is_due(self, turn: Turn) -> bool:
+        if not self._group.uncommitted and not turn.outputs:
+            return False
+        is_quiet = not (turn.outputs or turn.rewound or turn.after_commit)
+        return not is_quiet or time.monotonic() >= self._committed_at + QUIET_COMMITS_EVERY
+
     def _is_in_doubt(self) -> bool:
         """After a lost connection, a request that was sent twice may still land, and markers may have been lost."""
         held = min(self._group.offsets_held_for, time.monotonic() - self._opened_at)
-        return self._writer.lost_a_connection or self._markers.are_due(self._writer) or held > HELD_TOO_LONG
+        return self._writer.lost_a_connection or held > HELD_TOO_LONG
 
     def _commit(self, turn: Turn, deadline: float) -> None:
         self._writer.begin()
@@ -104,9 +109,10 @@ class Transactions:
         for topic, partition, records in turn.outputs:
             if not (partitions := self.partitions(topic)):
                 raise errors.UnknownTopicOrPartitionError(topic)
+            self._markers.note_write(target := TopicPartition(topic, partition % partitions))
             for packed in pack(records, self._limits[topic]):
                 self._largest = max(self._largest, len(packed.buffer))
-                yield self._writer.send(TopicPartition(topic, partition % partitions), packed)
+                yield self._writer.send(target, packed)
 
     def _undo(self, error: Exception) -> None:
         self._life.vitals.aborts += 1
@@ -125,7 +131,7 @@ class Transactions:
     def _open(self) -> Writer:
         with clients.admin(self._kafka) as admin:
             described = topics.require(admin, write=self._outputs)
-            self._markers.recall(admin)
+            self._markers.recall(admin, described.values())
         self._limits = {name: min(topic.max_bytes, self._ceiling) for name, topic in described.items()}
         for name, limit in self._limits.items():
             if limit < LEAST_BYTES:
@@ -133,7 +139,7 @@ class Transactions:
         writer = Writer(clients.producer(self._kafka, transactional_id=self._id))
         try:
             writer.initialise(self._outputs)
-            self._markers.repeat(writer, self._life)
+            self._markers.repeat(writer)
         except BaseException:
             writer.abandon()
             raise

@@ -32,11 +32,6 @@ class Writer:
     def partitions(self, topic: str) -> int:
         return len(self.producer._metadata.partitions_for_topic(topic) or ())
 
-    def leaderless(self, topics: Iterable[str]) -> set[TopicPartition]:
-        metadata = self.producer._metadata
-        known, led = metadata.partitions_for_topic, metadata.available_partitions_for_topic
-        return {TopicPartition(topic, n) for topic in topics for n in (known(topic) or set()) - (led(topic) or set())}
-
     def initialise(self, topics: Iterable[str]) -> None:
         """Fences every earlier producer with this id, and has the broker settle its transaction."""
         self.producer.init_transactions()
