@@ -22,7 +22,7 @@ TARGET = 0.5  # points of accuracy
 LETTERS = str.maketrans("0123456789", "ghjkmnpqvw")
 METHOD = f"""\
 A new process learns the first 72% of sms with `memory = "{MEMORY}"`, and distinct tokens mixed in: all appended to
-those messages, or spread over 50 repeats of them under the same ids. Accuracy is on the rest of sms, left clean,
+those messages, or spread over 50 repeats of them under new ids. Accuracy is on the rest of sms, left clean,
 against a model that learned the same messages as often, with no flood. Resident memory is in MiB: once the kernels are
 loaded, then at its highest in each tenth of the flood."""
 
@@ -52,7 +52,7 @@ def flood(messages: list[Event], repeats: int, tokens: int) -> Iterator[Event]:
         share = range(number * tokens // count, (number + 1) * tokens // count)
         # Multiplying by an odd number scatters the tokens and keeps them distinct.
         junk = " ".join([f"{token * 0x9E3779B1 % 2**32:08x}" for token in share]).translate(LETTERS)
-        yield message | {"text": f"{message['text']} {junk}"}
+        yield message | {"id": number, "text": f"{message['text']} {junk}"}
 
 
 def _learn(stream: Stream, repeats: int, tokens: int) -> Flooded:
