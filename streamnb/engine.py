@@ -12,7 +12,7 @@ import numpy as np
 
 from streamnb.errors import Cause, Problem
 from streamnb.kernels import Bytes
-from streamnb.model.batch import WINNER, Ask, Batch, Outcome
+from streamnb.model.batch import OLD_HALF, WINNER, Ask, Batch, Outcome
 from streamnb.model.model import Model
 from streamnb.records import Answers, Column, Records
 from streamnb.settings.load import Settings
@@ -153,12 +153,12 @@ class Engine:
         future, times = start_of_the_future(self._settings.model.half_life), None
         if self._timed:
             latest = self._latest_times.get(chunk.topic, {}).get(chunk.partition, -math.inf)
-            times, latest = times_to_weigh_by(reading, latest, future)
+            times, latest = times_to_weigh_by(reading, chunk, latest, future)
             if learn and math.isfinite(latest):
                 self._latest_times.setdefault(chunk.topic, {})[chunk.partition] = latest
         events = reading.events
         label_ages = ages(events, chunk, future) if learn else None
-        return Batch(events.objects, events.labels, events.previous, events.own_ids, times, label_ages, events.replaced)
+        return Batch(events.objects, events.labels, events.previous, events.own_ids, times, label_ages, events.halves)
 
 
 def _answers(records: Records, predicted: Records | None, problems: dict[int, Problem], room: int) -> Answers:
@@ -188,5 +188,5 @@ def _by_record(events: Events, outcome: Outcome) -> dict[int, Problem]:
     return {
         int(events.rows[at]): problem
         for at, problem in outcome.problems.items()
-        if events.replaced is None or not events.replaced[at]
+        if events.halves is None or events.halves[at] != OLD_HALF
     }

@@ -57,13 +57,14 @@ def _from_store(wanted: str | None, config: Path | None) -> tuple[str, "Snapshot
     from streamnb.snapshots.catalog import Catalog
     from streamnb.snapshots.entries import current
     from streamnb.snapshots.history import no_snapshot
-    from streamnb.snapshots.recovery import visible
+    from streamnb.snapshots.recovery import in_order_of_preference, visible
 
     catalog, entries = visible(Catalog.of(settings), settings)
     if not entries:
         raise no_snapshot(catalog, settings)
 
-    for entry, snapshot in catalog.readable(catalog.find(wanted) if wanted else current(entries)):
+    candidates = in_order_of_preference(catalog, catalog.find(wanted) if wanted else current(entries), settings)
+    for entry, snapshot in catalog.readable(candidates):
         return entry.id, snapshot
     raise StreamNBError(
         f"Snapshot {wanted or entries[0].id} is damaged.", "Name another from `streamnb snapshots list`."

@@ -9,10 +9,10 @@ import structlog
 from kafka import errors
 
 from streamnb.errors import StreamNBError
-from streamnb.kafka import clients
+from streamnb.kafka import apis, clients, topics
 from streamnb.kafka.offsets import partitions_of, stable_ends
 from streamnb.settings.kafka import KafkaSettings
-from streamnb.snapshots.offsets import Committed, SavedOffsets, load_offsets, save_offsets
+from streamnb.snapshots.offsets import Committed, SavedOffsets, save_offsets
 from streamnb.snapshots.stores import Store
 from streamnb.vitals import Vitals
 
@@ -25,9 +25,9 @@ log = structlog.get_logger()
 class OffsetSaver:
     """Saves each `every` if the replica has committed since, when asked to, and at the end."""
 
-    def __init__(self, kafka: KafkaSettings, store: Store, every: float, vitals: Vitals) -> None:
+    def __init__(self, kafka: KafkaSettings, replica: str, store: Store, every: float, vitals: Vitals) -> None:
         self._kafka, self._store, self._every, self._vitals = kafka, store, min(max(every, SOONEST), 3600), vitals
-        self._asked = threading.Event()
+        self._replica, self._asked = replica, threading.Event()
         self._finished_at: float | None = None
         self._thread = threading.Thread(target=self._work, name="offsets", daemon=True)
         self._thread.start()
@@ -52,34 +52,30 @@ class OffsetSaver:
             commits, is_last = self._vitals.commits, self._finished_at is not None
             has_joined |= asked and not is_last
             if commits != saved_at_commit or (asked and has_joined):
+                saved_at_commit = -1
                 try:
                     with clients.admin(self._kafka) as admin:
-                        self._save(admin)
-                    saved_at_commit = commits
+                        if saved := self._ask(admin, is_final=is_last and self._is_alone(admin)):
+                            save_offsets(self._store, saved)
+                            saved_at_commit = commits
                 except (StreamNBError, errors.KafkaError) as error:  # the loop and the snapshots report such outages
                     log.debug("The group's offsets were not saved", cause=str(error))
 
-    def _save(self, admin: Any) -> None:
+    def _is_alone(self, admin: Any) -> bool:
+        members = topics.describe_group(admin, self._kafka.group)["members"]
+        return apis.offers(admin, "DescribeGroups") and all(m["group_instance_id"] == self._replica for m in members)
+
+    def _ask(self, admin: Any, *, is_final: bool) -> SavedOffsets | None:
+        """None while a partition has no offset: its owner may be about to resume from the earlier file."""
         # The ends come first, so that every answer before them is covered by the offsets.
         time.sleep(MARKERS_WITHIN)
         ends = stable_ends(admin, partitions_of(admin, self._kafka.outputs))
         time.sleep(MARKERS_WITHIN)
-        offsets = admin.list_group_offsets({self._kafka.group: None})[self._kafka.group]
-        saved = SavedOffsets(defaultdict(dict), defaultdict(dict))
+        group = self._kafka.group
+        offsets = admin.list_group_offsets({group: partitions_of(admin, self._kafka.inputs)})[group]
+        saved = SavedOffsets(defaultdict(dict), defaultdict(dict), is_final)
         for (topic, partition), end in ends.items():
             saved.output_ends[topic][partition] = end
         for (topic, partition), at in offsets.items():
-            if topic in self._kafka.inputs and at.offset >= 0:
-                saved.committed[topic][partition] = Committed(at.offset, at.metadata or "")
-        old = load_offsets(self._store)
-        if saved.committed and not (old and self._is_still_needed(old, saved)):
-            save_offsets(self._store, saved)
-
-    def _is_still_needed(self, old: SavedOffsets, new: SavedOffsets) -> bool:
-        """Whether a partition's offset has expired, and its owner has yet to resume from the old file."""
-        for topic in old.committed.keys() & self._kafka.inputs:
-            before, now = old.committed[topic], new.committed.get(topic, {})
-            is_same_topic = {at.metadata for at in now.values()} <= {at.metadata for at in before.values()}
-            if is_same_topic and before.keys() - now.keys():
-                return True
-        return False
+            saved.committed[topic][partition] = Committed(at.offset, at.metadata or "")
+        return saved if all(at.offset >= 0 for at in offsets.values()) else None

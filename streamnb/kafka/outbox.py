@@ -2,8 +2,10 @@
 
 import time
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 
 import numpy as np
 import orjson
@@ -18,10 +20,21 @@ from streamnb.wire.dead_letters import dead_letters
 
 
 class Outbox:
-    """Addresses answers to their topics, and counts them in the vitals once they are committed."""
+    """Addresses answers to their topics, and counts them in the vitals once they are committed.
 
-    def __init__(self, kafka: KafkaSettings, vitals: Vitals, turn: Turn, rooms: dict[str, int]) -> None:
+    A bad event below its partition's offset in `reported` has its dead letter already.
+    """
+
+    def __init__(
+        self,
+        kafka: KafkaSettings,
+        vitals: Vitals,
+        turn: Turn,
+        rooms: dict[str, int],
+        reported: Mapping[tuple[str, int], int] | None = None,
+    ) -> None:
         self._kafka, self._vitals, self._turn, self._rooms = kafka, vitals, turn, rooms
+        self._reported = reported or {}
 
     def predict(self, source: Records, predictions: Records, by_label: Counter[str | None]) -> None:
         if not len(predictions):
@@ -46,6 +59,9 @@ class Outbox:
         self.report(*refusals(records, problem, self._rooms[self._kafka.dead_letters]))
 
     def report(self, letters: Records, problems: list[Problem]) -> None:
+        if first_new := self._reported.get((letters.topic, letters.partition)):
+            is_new = letters.offsets >= first_new
+            letters, problems = letters.take(is_new), list(compress(problems, is_new))
         if len(letters):
             self._send(self._kafka.dead_letters, letters)
             self._turn.after_commit.append(partial(_note_dead_letters, self._vitals, letters, problems))

@@ -25,6 +25,7 @@ log = structlog.get_logger()
 class Resumer:
     def __init__(self, kafka: KafkaSettings, life: Lifetime, store: Store, *, accept_gap: bool) -> None:
         self._kafka, self._life, self._store, self._accept_gap = kafka, life, store, accept_gap
+        self.reported: dict[TopicPartition, int] = {}  # of resumed partitions: the offset after the last dead letter
 
     def has_run(self) -> bool:
         """Whether a group that has no committed offsets is an old one."""
@@ -60,28 +61,33 @@ class Resumer:
             lambda: self._life.call(lambda: load_offsets(self._store)),
             lambda error: isinstance(error, StoreUnavailable),
         )
+        for partition in partitions:
+            self.reported.pop(partition, None)
         with AnswerLog(self._kafka, self._life, keep_alive) as topics:
             offsets, floors = _from_saved(saved, partitions, topic_marks, topics)
             since = saved.output_ends if saved else {}
             unsure = [p for p in partitions if p not in offsets and topics.retained[p].stop > floors.get(p, 0)]
             to_predict = [p for p in unsure if p.topic in self._kafka.unlabelled]
             predicted = self._after_last_answers(topics, self._kafka.predictions, to_predict, floors, since)
-            refused = self._after_last_answers(topics, self._kafka.dead_letters, unsure, floors, since)
-            traced = {*offsets, *floors, *predicted}
-            for known in (floors, predicted, refused):
-                offsets |= {p: max(offset, offsets.get(p, 0)) for p, offset in known.items()}
+            offsets |= floors | {p: max(offset, floors.get(p, 0)) for p, offset in predicted.items()}
 
-            doubt = self._why_predictions_may_be_missing(topics, since.get(self._kafka.predictions, {}))
+            # With no saved offset and no prediction, a partition is new, unless the whole group was forgotten.
+            untraced = [p for p in partitions if p not in offsets and (not saved or p.topic in saved.committed)]
+            if not untraced or group_is_known() or not (saved or self._has_answered(topics)):
+                untraced = []
+            doubt = None if saved and saved.is_final else self._why_predictions_may_be_missing(topics, since)
             for partition in to_predict:
                 is_unclear = partition in floors and partition not in predicted
                 if doubt and is_unclear and (floors[partition] or not group_is_known()):  # else it was just added
                     self._unknown_offset(partition, doubt)
+            offsets |= {partition: self._first_unanswered(topics, partition, doubt) for partition in untraced}
 
-            # The rest have no saved offset and no prediction. They are new, unless the whole group was forgotten.
-            rest = [p for p in partitions if p.topic in self._kafka.unlabelled and p not in traced]
-            rest = [p for p in rest if not saved or p.topic in saved.committed]
-            if rest and not group_is_known() and (saved or self._has_answered(topics)):
-                offsets = {partition: self._first_unanswered(topics, partition, doubt) for partition in rest} | offsets
+            resumed = [partition for partition in unsure if partition in offsets]
+            self.reported |= self._after_last_answers(topics, self._kafka.dead_letters, resumed, floors, since)
+        # Deployments may share a dead-letter topic, so a dead letter does not show that earlier events were predicted.
+        for partition in resumed:
+            if partition.topic not in self._kafka.unlabelled:
+                offsets[partition] = max(offsets[partition], self.reported.get(partition, 0))
         if offsets:
             log.info("Resuming partitions that have no committed offset", partitions=len(offsets))
         return offsets
@@ -94,6 +100,8 @@ class Resumer:
     def _first_unanswered(self, topics: AnswerLog, partition: TopicPartition, doubt: str | None) -> int:
         """For a partition of which there is no trace."""
         retained, from_the_end = topics.retained[partition], self._kafka.start == "latest"
+        if partition.topic not in self._kafka.unlabelled:
+            return retained.start
         if retained and (doubt or from_the_end):
             self._unknown_offset(partition, doubt or "it has no prediction, and the group began at its end")
         return retained.stop if from_the_end else retained.start
@@ -128,11 +136,11 @@ class Resumer:
         self._unknown_offset(source, "its last answer is older than its event, as if the topic was created again")
         return False
 
-    def _why_predictions_may_be_missing(self, topics: AnswerLog, since: Mapping[int, int]) -> str | None:
+    def _why_predictions_may_be_missing(self, topics: AnswerLog, since: Mapping[str, Mapping[int, int]]) -> str | None:
         """Why a prediction past these offsets might not be found."""
         name = self._kafka.predictions
         for partition in topics.partitions(name):
-            retained, first = topics.retained[partition], since.get(partition.partition, 0)
+            retained, first = topics.retained[partition], since.get(name, {}).get(partition.partition, 0)
             if not retained.start <= first <= retained.stop:
                 return f"the predictions in {name} have expired"
             if name not in topics.readable and retained.stop > first:

@@ -49,7 +49,7 @@ class Shift(ExitStack):
             opened.callback(self._follower.close)
             self._engine = Engine(settings, restored.model, self._follower.progress.latest_times)
             lossless = () if accept_gap else kafka.unlabelled
-            resumer = Resumer(kafka, life, Catalog.of(settings).store, accept_gap=accept_gap)
+            resumer = self._resumer = Resumer(kafka, life, Catalog.of(settings).store, accept_gap=accept_gap)
             self._group = Group(kafka, life, replica, kafka.inputs, latest=latest, lossless=lossless, resumer=resumer)
             opened.callback(self._group.close)
             self._transactions = Transactions(kafka, life, replica, self._group, kafka.outputs)
@@ -97,7 +97,7 @@ class Shift(ExitStack):
 
     def _answer(self, turn: Turn) -> None:
         kafka, rooms = self._kafka, {topic: self._transactions.room(topic) for topic in self._kafka.outputs}
-        outbox = Outbox(kafka, self._life.vitals, turn, rooms)
+        outbox = Outbox(kafka, self._life.vitals, turn, rooms, self._resumer.reported)
         room = rooms[kafka.dead_letters]
         for fetched in turn.fetched:
             records = fetched.records

@@ -47,7 +47,7 @@ class Worker:
             has_run = first_contact(kafka, life, self._inspect_cluster)
             has_run = has_run or life.retry("the brokers", resumer.has_run, passes)
             with (
-                closing(OffsetSaver(kafka, store, every, life.vitals)) as saver,
+                closing(OffsetSaver(kafka, replica, store, every, life.vitals)) as saver,
                 closing(Keeper(self._settings, replica, life.vitals)) as keeper,
             ):
                 restored: Restored | None = self._restore(keeper, resumer, has_run=has_run)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamnb.errors import Problem
-from streamnb.kernels import Flags, Floats, Ints, Structs
+from streamnb.kernels import Floats, Ints, Structs
 
 REASONS = (None, "untrained", "low_confidence", "impossible")
 ANSWERED, UNTRAINED, LOW_CONFIDENCE, IMPOSSIBLE = range(len(REASONS))
@@ -15,6 +15,9 @@ ANSWERED, UNTRAINED, LOW_CONFIDENCE, IMPOSSIBLE = range(len(REASONS))
 # The columns of an outcome's facts and figures. From RANKS on they hold the likeliest classes and their probabilities.
 ROW, WINNER, REASON, LEARNED, ACTUAL, RANKS = range(6)
 CONFIDENCE, CHANCE_OF_ACTUAL = range(2)
+
+# An update of a row is two events: the retraction of its earlier state, and then its new one.
+NO_HALF, OLD_HALF, NEW_HALF = range(3)
 
 # What tells the newer of two labels for one event, most significant part first. A part is zero where it is unknown.
 AGE = np.dtype([("event_time", np.float64), ("timestamp", np.int64), ("offset", np.int64)])
@@ -37,7 +40,7 @@ class Batch(NamedTuple):
     ids: Sequence[Any] | None = None
     times: Floats | None = None  # seconds since 1970; read only with a half-life by time
     ages: Structs | None = None  # of type AGE; without them, a label is newer than all that came before it
-    replaced: Flags | None = None  # the retractions that are the earlier state of an updated row
+    halves: Ints | None = None  # for each event, which half of an update it is, if any
 
 
 class Because(NamedTuple):

@@ -6,10 +6,12 @@ retraction are all this one step. An event with no id is always new, and is not 
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
 from streamnb.kernels import Ints, Structs, step
+from streamnb.model.batch import NEW_HALF, OLD_HALF
 from streamnb.model.counting.door import note, turn_away
 from streamnb.model.counting.index import NOT_FOUND, enter, locate
 from streamnb.model.counting.known_ids import NO_CLASS, is_older
@@ -23,7 +25,7 @@ from streamnb.model.reading.hashing import blend
 from streamnb.model.reading.layout import BUCKETS
 from streamnb.model.weighted.sample import is_rich, offer
 
-BEFORE, AFTER = range(2)  # the rows of Parts.versions
+BEFORE, AFTER, OLD_ROW = range(3)  # the rows of Parts.versions
 
 
 @step
@@ -35,7 +37,7 @@ def learn_event(parts: Parts, lessons: Structs, row: int, codes: Ints, count: in
     key_sum = _sum_of_keys(parts.event.features[:count])
     position, slot = NOT_FOUND, np.uint64(0)
     if lesson.id:
-        position, slot, count, key_sum = _recognise(parts, lesson.id, count, key_sum)
+        position, slot, count, key_sum = _recognise(parts, lesson, codes[lesson.label, CLASS], count, key_sum)
     if position == NOT_FOUND:
         before.label = before.assumed = NO_CLASS
         before.time, before.event_time, before.timestamp, before.offset = math.inf, 0.0, 0, 0
@@ -43,17 +45,20 @@ def learn_event(parts: Parts, lessons: Structs, row: int, codes: Ints, count: in
         parts.versions[BEFORE] = parts.ids.events[position]
 
     parts.versions[AFTER] = parts.versions[BEFORE]
-    unrecorded_until = status.unrecorded_until if lesson.id else math.inf
     label, previous = codes[lesson.label, CLASS], codes[lesson.previous, CLASS]
     older = is_older(lesson, label, before, parts.totals.classes)
-    if position == NOT_FOUND and unrecorded_until > -math.inf:
+    if position == NOT_FOUND and (status.unrecorded_until > -math.inf or not lesson.id):
         after.assumed = previous
     elif older and before.assumed != NO_CLASS and (not lesson.previous or label == before.assumed):
         after.assumed = previous  # this is the label that a correction took back before it had come
     if not older:
         after.label, after.event_time = label, lesson.event_time
         after.timestamp, after.offset = lesson.timestamp, lesson.offset
-    after.time = min(before.time, time)
+    after.time, is_new = min(before.time, time), before.time == math.inf
+    old_row = parts.versions[OLD_ROW]
+    follows_old_row = lesson.half == NEW_HALF and position != NOT_FOUND and old_row.identity == after.identity
+    if is_new and follows_old_row and old_row.label == label:
+        after.time, is_new = min(old_row.time, time), False  # the update changed nothing that the model reads
 
     if (
         position != NOT_FOUND
@@ -66,20 +71,21 @@ def learn_event(parts: Parts, lessons: Structs, row: int, codes: Ints, count: in
         lesson.time = time
         return FAR_FUTURE, count
     else:
-        needed = _recount(parts, lesson.id, count, key_sum, unrecorded_until)
+        needed = _recount(parts, lesson.id, count, key_sum)
         if needed:
             return NO_ROOM, needed
         if not rules.half_life:
             weight_at(parts.totals, time)  # a correction moves the present, though its event keeps its own time
         clock.lessons += 1
-        clock.events += after.label != NO_CLASS and after.assumed == NO_CLASS and after.time != before.time
+        clock.events += after.label != NO_CLASS and after.assumed == NO_CLASS and is_new
         if after.label != before.label:
             codes[lesson.label, CHANGE] += 1
         if previous != NO_CLASS and (previous == before.label or previous == after.assumed):
             codes[lesson.previous, CHANGE] -= 1
 
     if lesson.id:
-        if lesson.replaced and not older:  # if the row's new state has these same values, it counts from its own time
+        if lesson.half == OLD_HALF and not older:  # an updated row counts from its own time
+            parts.versions[OLD_ROW] = parts.versions[BEFORE]
             after.time, after.assumed = math.inf, NO_CLASS
         if position == NOT_FOUND:
             position, status.count = status.count, status.count + 1
@@ -89,13 +95,15 @@ def learn_event(parts: Parts, lessons: Structs, row: int, codes: Ints, count: in
 
 
 @step
-def _recognise(parts: Parts, id: np.uint64, count: int, key_sum: np.uint64) -> tuple[int, np.uint64, int, np.uint64]:
+def _recognise(
+    parts: Parts, lesson: Any, label: int, count: int, key_sum: np.uint64
+) -> tuple[int, np.uint64, int, np.uint64]:
     """Look the event up. Return its position and slot, and the count and the sum of its features' keys.
 
     An event that was learned before a field was added to the settings is known without that field, and is cut down to
-    the fields that it was counted by.
+    the fields that it was counted by. Once it is retracted, a newer label counts it by them all.
     """
-    ids, features, views = parts.ids, parts.event.features, parts.layout.views
+    id, ids, features, views = lesson.id, parts.ids, parts.event.features, parts.layout.views
     latest = 0
     for change in ids.added_in:
         latest = max(latest, change)
@@ -109,7 +117,10 @@ def _recognise(parts: Parts, id: np.uint64, count: int, key_sum: np.uint64) -> t
             if ids.added_in[views[features[k].view_id].field] <= change:
                 earlier_sum += features[k].key
         earlier, _ = locate(ids.by_identity, ids.events, _identity(parts, id, earlier_sum, change))
-        if earlier != NOT_FOUND:
+        if earlier == NOT_FOUND:
+            continue
+        known = ids.events[earlier]
+        if known.label != NO_CLASS or is_older(lesson, label, known, parts.totals.classes):
             return earlier, slot, _drop_later_fields(parts, count, change), earlier_sum
     return position, slot, count, key_sum
 
@@ -124,12 +135,12 @@ def _sum_of_keys(features: Structs) -> np.uint64:
 
 @step
 def _identity(parts: Parts, id: np.uint64, key_sum: np.uint64, change: int) -> np.uint64:
-    """A hash of an id and the event's values. Numbers have no features yet, so they are added here."""
+    """A hash of an id, and the event's values after so many changes of settings. Numbers have no features yet."""
     for index in range(len(parts.layout.fields)):
         field, number = parts.layout.fields[index], parts.event.points[index]
         if field.kind == BUCKETS and not math.isnan(number) and parts.ids.added_in[index] <= change:
             key_sum += blend(parts.layout.views[field.view_id].seed, np.float64(number).view(np.uint64))
-    return blend(id, key_sum)
+    return blend(id, key_sum + np.uint64(change))
 
 
 @step
@@ -145,7 +156,7 @@ def _drop_later_fields(parts: Parts, count: int, change: int) -> int:
 
 
 @step
-def _recount(parts: Parts, id: np.uint64, count: int, key_sum: np.uint64, unrecorded_until: float) -> int:
+def _recount(parts: Parts, id: np.uint64, count: int, key_sum: np.uint64) -> int:
     """Bring the counts from one version of the event to the other. If there is no room, return the rows needed."""
     layout, vocabulary, totals, event, rules = parts.layout, parts.vocabulary, parts.totals, parts.event, parts.rules[0]
     before, after = parts.versions[BEFORE], parts.versions[AFTER]
@@ -167,7 +178,9 @@ def _recount(parts: Parts, id: np.uint64, count: int, key_sum: np.uint64, unreco
         if label == NO_CLASS or (unchanged and before.time == after.time):
             continue
         sign = -1 if is_assumed == (term // 2 == AFTER) else 1
-        weight = weight_at(totals, min(version.time, unrecorded_until) if is_assumed else version.time)
+        # A time after that of every unrecorded event is the correction's own, and says nothing of what is left.
+        is_undated = is_assumed and id and version.time > parts.ids.status[0].unrecorded_until
+        weight = weight_at(totals, parts.ids.status[0].unrecorded_usually if is_undated else version.time)
         # Some of a recorded event's features may have been evicted since, and are not owed.
         stop_at_zero = has_evicted and not is_assumed
         count_event(layout, vocabulary, totals, parts.slots[:listed], event.points, label, sign, weight, stop_at_zero)

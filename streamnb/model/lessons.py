@@ -17,7 +17,7 @@ LESSON = np.dtype(
         ("id", np.uint64),
         ("time", np.float64),  # in half-lives
         *AGE.descr,
-        ("replaced", np.int32),
+        ("half", np.int32),
         ("refused", np.int32),
     ]
 )
@@ -84,5 +84,5 @@ def _add_times(table: Structs, batch: Batch, half_life: float | timedelta | None
     if batch.ages is not None:
         for part in AGE.names or ():
             table[part] = batch.ages[part]
-    if batch.replaced is not None:
-        table["replaced"] = batch.replaced
+    if batch.halves is not None:
+        table["half"] = batch.halves

@@ -1,5 +1,6 @@
 """Brings the state in a snapshot of an earlier format version up to the current one."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -21,11 +22,16 @@ def from_version_1(saved: State) -> State:
         "model": meta["model"] | {"memory": min(meta["model"]["memory"], MAX_MEMORY)},
         "learned": learned,
         "clock": clock,
-        "unrecorded_until": clock["now"] if clock["lessons"] else None,
+        "unrecorded": [clock["now"], _time_of_the_mean_weight(clock)] if learned else None,
     }
     ids = {f"ids.{name}": np.empty(0, KNOWN_ID[name]) for name in KNOWN_ID.names or ()}
     ids["ids.added_in"] = np.zeros(len(meta["fields"]), np.int64)
     return State(meta | changed, arrays | ids | _merged_sample(meta["fields"], arrays))
+
+
+def _time_of_the_mean_weight(clock: dict[str, float]) -> float:
+    mean = clock["weight"] / clock["learned"]
+    return min(clock["origin"] + math.log2(mean), clock["now"]) if mean > 0 else clock["now"]
 
 
 def _merged_sample(fields: dict[str, Any], arrays: Arrays) -> Arrays:

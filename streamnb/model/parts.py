@@ -46,4 +46,4 @@ class Parts(NamedTuple):
     space: Workspace
     slots: Ints  # those of the event being learned
     strangers: Keys
-    versions: Structs  # what is known of the event being learned: before this copy of it, and after
+    versions: Structs  # what is known of the event being learned: before this copy, after it, and before an update

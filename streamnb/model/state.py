@@ -38,7 +38,7 @@ class State:
 def save(fields: Mapping[str, FieldSpec], spec: ModelSpec, labels: Labels, tables: Tables) -> State:
     totals, (members, points, keys) = tables.totals, tables.sample.counted()
     clock = dict(zip(totals.clock.dtype.names or (), totals.clock[0].item(), strict=True))
-    ids, unrecorded_until = tables.ids.contents(), float(tables.ids.status["unrecorded_until"][0])
+    ids, unrecorded = tables.ids.contents(), tables.ids.status[["unrecorded_until", "unrecorded_usually"]][0].item()
     meta = {
         "fields": {name: field.model_dump(mode="json") for name, field in fields.items()},
         "model": spec.model_dump(mode="json") | {"half_life": written_half_life(spec)},
@@ -46,7 +46,7 @@ def save(fields: Mapping[str, FieldSpec], spec: ModelSpec, labels: Labels, table
         "clock": clock,
         "spellings": [dict(spellings) for spellings in labels.spellings],
         "evicted": tables.evicted,
-        "unrecorded_until": unrecorded_until if unrecorded_until > -math.inf else None,
+        "unrecorded": list(unrecorded) if unrecorded[0] > -math.inf else None,
     }
     copied = {
         **{f"classes.{name}": totals.classes[name] for name in CLASS_SUMS},
@@ -140,8 +140,8 @@ def _load_ids(saved: State, field_now: NDArray[np.int64], tables: Tables) -> Non
     ids = tables.ids = tables.ids.holding(events, tables.most_ids)
     ids.added_in[:] = added_in.max() + 1
     ids.added_in[field_now[field_now >= 0]] = added_in[field_now >= 0]
-    if (until := saved.meta["unrecorded_until"]) is not None:
-        ids.note_unrecorded(np.array([until]))
+    if saved.meta["unrecorded"]:
+        ids.note_unrecorded_times(*saved.meta["unrecorded"])
     if (field_now < 0).any():  # an event is known by its values, and those of a dropped field are no longer read
         ids.note_unrecorded(events["time"][events["label"] != NO_CLASS])
 

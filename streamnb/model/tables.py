@@ -50,7 +50,7 @@ class Tables:
         self.door, self._door_size = new_door(0), int(spec.memory * DOOR_SHARE)
         self._strangers = np.empty(len(self.event.features), np.uint64)
         self.ids, self.most_ids = KnownIds.empty(len(reader.names)), int(spec.memory * IDS_SHARE) // BYTES_EACH
-        self._versions = np.zeros(2, KNOWN_ID)
+        self._versions = np.zeros(3, KNOWN_ID)
         self.evicted = 0
 
     def __setattr__(self, name: str, value: object) -> None:

@@ -69,9 +69,10 @@ class Catalog:
         self._delete(self._surplus(written.time), written)
 
     def prune_while_idle(self) -> None:
-        """Apply retention though nothing was written, as long as a good snapshot remains."""
+        """Apply retention though nothing was written, as long as a good snapshot of these settings remains."""
         now = datetime.now(UTC)
-        if self._surplus(now) and (good := next(self.readable(current(self.entries())), None)):
+        own = [entry for entry in current(self.entries()) if entry.fingerprint == self.fingerprint]
+        if self._surplus(now) and (good := next(self.readable(own), None)):
             self._delete(self._surplus(now), good[0])  # reading may have found damage, which changes the surplus
 
     def _surplus(self, now: datetime) -> list[Entry]:

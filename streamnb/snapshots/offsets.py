@@ -22,6 +22,7 @@ class SavedOffsets:
 
     committed: dict[str, dict[int, Committed]]
     output_ends: dict[str, dict[int, int]]
+    is_final: bool = False  # the last replica saved it as it stopped, so there is no such answer
 
 
 _ADAPTER = TypeAdapter(SavedOffsets)

@@ -78,7 +78,7 @@ def in_order_of_preference(catalog: Catalog, entries: list[Entry], settings: Set
     """In a rolling update, replicas with old and new settings both store, and the old ones count less.
 
     So these settings' own snapshots come first. If there is none from the last day, those come first that have the
-    most of its fields.
+    most of their fields, and of those the last to be written to.
     """
     newest = {entry.fingerprint: entry for entry in reversed(entries)}
     own = newest.get(fingerprint(settings))
@@ -88,7 +88,7 @@ def in_order_of_preference(catalog: Catalog, entries: list[Entry], settings: Set
         entry.fingerprint: -1 if _is_anothers(snapshot, settings) else len(settings.fields.keys() & _fields(snapshot))
         for entry, snapshot in catalog.readable(list(newest.values()))
     }
-    return sorted(entries, key=lambda entry: -shared.get(entry.fingerprint, 0))
+    return sorted(entries, key=lambda e: (shared.get(e.fingerprint, 0), newest[e.fingerprint].time), reverse=True)
 
 
 def require_own(entry: Entry, snapshot: Snapshot, settings: Settings) -> None:

@@ -18,14 +18,21 @@ def retained(entries: list[Entry], damaged: Collection[str], settings: SnapshotS
     kept.update(by_day.values())
 
     # However long an idle deployment has had a snapshot, its days count only from when a newer one replaced it.
-    replaced_at, newer = now, Counter[str]()
+    newer = Counter[str]()
     before_this_generation = next((entry for entry in sound if entry.generation < sound[0].generation), None)
     for entry in sound:
-        days_replaced = (now - replaced_at).days
+        replaced_at = min((other.time for other in sound if _replaces(other, entry)), default=now)
+        days_replaced = (now - max(replaced_at, entry.time)).days
         if newer[entry.fingerprint] < settings.keep and days_replaced < max(settings.keep_days, 1):
             kept.add(entry)
         if entry is before_this_generation and days_replaced < settings.keep_days:
             kept.add(entry)  # it is the only way to undo a mistaken rollback or rebuild
         newer[entry.fingerprint] += 1
-        replaced_at = min(replaced_at, entry.time)
     return kept
+
+
+def _replaces(other: Entry, entry: Entry) -> bool:
+    """Other settings may read other topics, so between fingerprints the offsets read say nothing."""
+    if other.generation == entry.generation and other.fingerprint != entry.fingerprint:
+        return other.time > entry.time
+    return other > entry

@@ -11,6 +11,7 @@ import numpy as np
 
 from streamnb.errors import BadEvent, Cause, Problem
 from streamnb.kernels import Flags, Floats, Ints
+from streamnb.model.batch import NEW_HALF, NO_HALF, OLD_HALF
 from streamnb.model.reading.paths import column, value_at, values_at
 from streamnb.model.values import fold, quoted, spell, spell_id
 from streamnb.records import Records
@@ -32,8 +33,8 @@ class Events:
     own_ids: list[Any]  # without the records' keys that stand in for an id, since many events may share a key
     labels: list[Any] | None  # None when no event has one
     previous: list[Any] | None
-    times: Floats  # as stated, else the record's, else NaN; never later than the record's
-    replaced: Flags | None = None  # which are the earlier state of an updated row
+    times: Floats  # as stated, or NaN
+    halves: Ints | None = None  # which half of an update each is, if any
 
     def __len__(self) -> int:
         return len(self.objects)
@@ -54,8 +55,8 @@ class Events:
 
         lists = map(some, (self.objects, self.ids, self.own_ids, self.labels, self.previous))
         objects, ids, own_ids, labels, previous = lists
-        replaced = None if self.replaced is None else self.replaced[places]
-        return type(self)(self.rows[places], objects, ids, own_ids, labels, previous, self.times[places], replaced)
+        halves = None if self.halves is None else self.halves[places]
+        return type(self)(self.rows[places], objects, ids, own_ids, labels, previous, self.times[places], halves)
 
     def without(self, rows: list[int]) -> Self:
         """The events of all other records."""
@@ -70,7 +71,7 @@ class Reading:
 
 
 class EventReader:
-    """With `timed`, a label whose time cannot be read is refused. Otherwise its record's timestamp serves.
+    """With `timed`, a label whose time cannot be read is refused. Otherwise it has none.
 
     `decays` says that the model has a half-life of either kind.
     """
@@ -98,9 +99,8 @@ class EventReader:
             return self._at(Place.of(place), records, decoded.objects, opened) if place else None
 
         own_ids = at(self._settings.id) or [None] * len(records)
-        written = records.timestamps / 1000
-        written[written < 0] = math.nan
-        events = Events(np.arange(len(records)), opened, self._ids(own_ids, records), own_ids, None, None, written)
+        no_times = np.full(len(records), math.nan)
+        events = Events(np.arange(len(records)), opened, self._ids(own_ids, records), own_ids, None, None, no_times)
         if labels:
             events.labels = self._labels(at(self._settings.label))
             events.previous = self._labels(at(self._settings.previous_label))
@@ -192,10 +192,11 @@ class EventReader:
         own_ids = events.own_ids
         events = events.take(np.sort(np.concatenate([events.rows, list(retracted)])))
         events.labels, events.previous = events.labels or [None] * len(events), events.previous or [None] * len(events)
-        events.replaced = np.append(np.diff(events.rows) == 0, False)
+        events.halves = np.full(len(events), NO_HALF)
         for count, (row, label) in enumerate(retracted.items()):
             place = row + count
             events.objects[place], events.labels[place], events.previous[place] = befores[row] or {}, None, label
+            events.halves[place : place + 2] = OLD_HALF, NEW_HALF
         events.own_ids = self._of_each(events, own_ids, settings.id)
         return events
 
@@ -204,7 +205,7 @@ class EventReader:
 
     def _of_each(self, events: Events, by_record: list[Any], place: str) -> list[Any]:
         """Each event's value at a place, given each record's. The earlier state of a row has its own."""
-        if events.replaced is None:
+        if events.halves is None:
             return by_record
         if Place.of(place).source:
             return list(map(by_record.__getitem__, events.rows.tolist()))
@@ -214,8 +215,7 @@ class EventReader:
         """Only an event that teaches needs a time."""
         teaching = np.flatnonzero(events.teaching)
         values = stated if len(teaching) == len(stated) else list(map(stated.__getitem__, teaching.tolist()))
-        times = all_seconds(values)
-        events.times[teaching] = np.fmin(events.times[teaching], times)
+        times = events.times[teaching] = all_seconds(values)
         for at in teaching[np.isnan(times)].tolist() if self._timed else ():
             if stated[at] not in (None, ""):
                 problems.setdefault(int(events.rows[at]), _not_a_time(self._settings.time, stated[at]))

@@ -32,18 +32,19 @@ def start_of_the_future(half_life: float | timedelta | None) -> float:
     return time.time() + min(max(harmless, SKEW), MOST_SKEW)
 
 
-def times_to_weigh_by(reading: Reading, latest: float, future: float) -> tuple[Floats, float]:
+def times_to_weigh_by(reading: Reading, records: Records, latest: float, future: float) -> tuple[Floats, float]:
     """Each event's time, and the latest sound time of a label so far. A label that gets no time is refused.
 
     A time from the future would age all that the model knows, so the latest sound time before it is used. Today's
     would not do: it differs between replicas, and in a file of last year's history it is as bad as the future.
     """
     events = reading.events
-    teaching = events.teaching
-    sound = np.where(teaching & (events.times <= future), events.times, math.nan)
+    teaching, timestamps = events.teaching, records.timestamps[events.rows]
+    given = np.fmin(events.times, np.where(timestamps >= 0, timestamps / 1000, math.nan))  # never after its record
+    sound = np.where(teaching & (given <= future), given, math.nan)
     so_far = np.fmax(np.fmax.accumulate(sound), latest)
-    times = np.where(events.times > future, so_far, sound)
-    for at in np.flatnonzero(teaching & np.isnan(events.times)).tolist():
+    times = np.where(given > future, so_far, sound)
+    for at in np.flatnonzero(teaching & np.isnan(given)).tolist():
         if events.previous and events.previous[at] is not None and spell_id(events.own_ids[at]):
             times[at] = so_far[at]  # the model knows the corrected event's own time
 
@@ -65,7 +66,8 @@ def _fill_ages(rows: Ints, times: Floats, timestamps: Ints, offsets: Ints, futur
     """A label from the future would outrank every correction, so such a time counts as unknown."""
     for at in range(len(rows)):
         age, timestamp = found[at], timestamps[rows[at]]
-        age.event_time = times[at] if times[at] <= future else 0.0
+        stated = timestamp / 1000 if 0 <= timestamp < times[at] * 1000 else times[at]  # never after its record
+        age.event_time = stated if stated <= future else 0.0
         age.timestamp = timestamp if 0 <= timestamp <= future * 1000 else 0
         age.offset = offsets[rows[at]] + 1 if timestamp >= 0 else 0  # several files share their line numbers
         if at and rows[at] == rows[at - 1]:

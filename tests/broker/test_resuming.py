@@ -9,6 +9,7 @@ import pytest
 from streamnb.kafka.refusals import Gap
 from tests.broker.deployment import BAD, labelled, spread, unlabelled
 from tests.broker.test_history import command
+from tests.waiting import eventually
 
 
 def run(site, **flags):
@@ -73,10 +74,12 @@ def test_two_replicas_resume_a_group_that_crashed_though_partitions_were_added(d
 def test_with_no_trace_of_its_last_answer_a_group_stops_until_the_gap_is_accepted(deploy, also_lost):
     site = deploy(partitions=1)
     site.teach(20)
-    run(site)
-    shutil.copytree(site.folder / "snapshots", site.folder / "earlier")
+    worker = site.embed().serving()
+    eventually(lambda: list(site.folder.glob("snapshots/*/offsets.json")))
+    shutil.copytree(site.folder / "snapshots", site.folder / "earlier")  # as a crash would leave it
     site.ask(5)
-    run(site)
+    site.settle()
+    worker.stop()
     site.cluster.forget_group(site.group)
     site.cluster.expire_all(site.predictions)
     lose_snapshots(site)
@@ -110,6 +113,37 @@ def test_answers_to_a_topic_that_was_deleted_say_nothing_of_the_one_made_again(d
     run(site)
 
     assert sorted(answer["source"]["offset"] for answer in site.answered(13)) == sorted([*range(5), *range(8)])
+
+
+def test_a_dead_letter_of_another_deployment_makes_none_pass_over_an_event(deploy):
+    other = deploy(partitions=1)
+    other.teach(20)
+    shared = {"kafka.labelled": [other.labels], "kafka.unlabelled": [other.events], "kafka.dead_letters": other.dead}
+    new, forgotten = deploy(partitions=1, settings=shared), deploy(partitions=1, settings=shared)
+    run(forgotten)
+    forgotten.cluster.forget_group(forgotten.group)
+    other.cluster.write(other.events, [*unlabelled(5), BAD, *unlabelled(2)])
+    run(other)
+
+    for site in (new, forgotten):
+        run(site)
+        assert len(site.answered(7, site.predictions)) == 7
+
+
+def test_after_a_clean_stop_the_saved_offsets_are_enough_whatever_became_of_the_predictions_topic(deploy):
+    site = deploy(partitions=1)
+    site.teach(20)
+    site.ask(5)
+    run(site)
+    site.cluster.forget_group(site.group)
+    site.cluster.write(site.predictions, [b"another application's"])
+    site.cluster.expire_all(site.predictions)
+    meanwhile = site.ask(3)
+
+    run(site)
+
+    site.answered(3)
+    assert sources(site) == meanwhile
 
 
 def test_a_new_deployment_is_not_misled_by_anothers_predictions_in_its_topic(deploy):

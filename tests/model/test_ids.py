@@ -146,6 +146,23 @@ def test_events_are_known_again_after_fields_are_added():
     assert counts(classifier) == {}
 
 
+def test_after_a_field_is_added_an_id_that_gains_a_value_for_it_is_another_event():
+    classifier = reopened(taught(TEXT, messages(5)), MIXED)
+    classifier.learn_many([{"id": "new", "text": "hi"}, {"id": "new", "text": "hi", "colour": "red"}], ["c0"] * 2)
+    assert classifier.learned == 7
+
+
+@pytest.mark.parametrize("half_life", [100, "100s"])
+def test_undated_corrections_of_unrecorded_events_take_back_an_average_events_weight(half_life):
+    events, classifier = messages(2000), Classifier(MIXED, half_life=half_life)
+    classifier.learn_many(events, times=range(NOON, NOON + 2000))
+    classifier = reopened(classifier, TEXT, half_life=half_life)
+    before = counts(classifier)["weight", "c0"]
+    for event in [event for event in events if event["label"] == "c0"][:100]:
+        classifier.learn(event, previous_label="c0", time=NOON + 2000)
+    assert counts(classifier)["weight", "c0"] == pytest.approx(0.9 * before, rel=0.03)
+
+
 def test_a_correction_still_applies_after_a_field_is_dropped():
     events = messages(100)
     classifier = reopened(taught(MIXED, events), TEXT)

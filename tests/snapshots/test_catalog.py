@@ -105,3 +105,16 @@ def test_other_files_are_neither_listed_nor_deleted(catalog):
     catalog.prune(place(catalog, 0, 1))
     assert ids(catalog) == ["0-1"]
     assert all(path.exists() for path in strangers)
+
+
+def test_a_snapshot_of_abandoned_settings_that_read_further_goes_and_the_live_one_stays(folder):
+    live, abandoned = settings_for(folder), settings_for(folder, event={"no_label": ["x"]})
+    store_at(live, 2)
+    store_at(abandoned, 40)
+    store_at(live, 4)
+    for path, day in zip(files_of(live), (2, 3, 1), strict=True):
+        path.rename(path.with_name(re.sub(r"\d{8}T", f"2020010{day}T", path.name)))
+
+    Catalog.of(live).prune_while_idle()
+
+    assert [entry.learned for entry in Catalog.of(live).entries()] == [4]

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from streamnb.engine import Engine
+from streamnb.model.model import Model
 from tests.wire.making import FIELDS, LESSONS, knowledge, make_engine, make_records, taught
 from tests.wire.test_events import DAY, DEBEZIUM, MAY, change, inserts
 
@@ -116,3 +117,28 @@ def test_a_row_follows_its_updates_whichever_way_its_time_goes(times):
 def test_an_update_of_the_id_retracts_the_row_under_its_old_one():
     engine = taught([*inserts(LESSONS), change(LESSONS[0], LESSONS[0] | {"id": "9"})], DEBEZIUM)
     assert knowledge(engine) == knowledge(taught())
+
+
+@pytest.mark.parametrize("half_life", ["half_life = 3", 'half_life = "1d"'])
+def test_an_update_of_a_column_that_the_model_does_not_read_leaves_the_row_as_old_as_it_was(half_life):
+    def after(last):
+        engine, stamps = make_engine(f"{DEBEZIUM}[model]\n{half_life}"), [(MAY + day * DAY) * 1000 for day in range(4)]
+        engine.learn(make_records([*inserts(LESSONS), last], timestamps=[*stamps, stamps[-1]]), mixed=False)
+        return weights(engine)
+
+    assert after(change(LESSONS[0], LESSONS[0] | {"views": 2})) == pytest.approx(after(None))
+
+
+def test_an_update_that_fills_in_a_new_field_is_counted_by_it():
+    wider = make_engine(FIELDS + 'country = "category"\n[event]\nroot = "after"')
+    wider.model = Model.restore(taught().model.state(), wider.model.fields, wider.model.spec)
+    filled = [row | {"country": row["label"]} for row in LESSONS]
+    wider.learn(make_records(list(map(change, LESSONS, filled))), mixed=False)
+    assert wider.model.learned == 4
+    assert wider.model.features == taught().model.features + 2
+
+
+def test_an_event_can_be_retracted_with_its_own_time_after_a_correction_that_had_none():
+    retraction = [{"id": "m", "text": "hi", "previous_label": "b", "at": MAY}]
+    last = make_records(retraction, timestamps=[(MAY + 3) * 1000])
+    assert classes(record("a", MAY + 1, at=MAY), record("b", MAY + 2), last) == {}

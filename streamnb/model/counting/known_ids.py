@@ -30,6 +30,7 @@ STATUS = np.dtype(
     [
         ("count", np.int64),
         ("unrecorded_until", np.float64),  # the latest time of a counted event that may be missing here, or -inf
+        ("unrecorded_usually", np.float64),  # the time that gives such events' mean weight
         ("repeats", np.int64),  # copies that changed nothing; not saved
     ]
 )
@@ -45,7 +46,7 @@ class KnownIds(NamedTuple):
 
     @classmethod
     def empty(cls, fields: int) -> "KnownIds":
-        status = np.array([(0, -math.inf, 0)], STATUS)
+        status = np.array([(0, -math.inf, -math.inf, 0)], STATUS)
         blank = cls(np.empty(0, KNOWN_ID), np.empty(0, np.uint64), np.zeros(fields, np.int64), status)
         return blank.holding(blank.events, FIRST_CAPACITY)
 
@@ -65,7 +66,13 @@ class KnownIds(NamedTuple):
 
     def note_unrecorded(self, times: Floats) -> None:
         """Events of these times are in the counts, and will not be recognised."""
-        self.status["unrecorded_until"] = times.max(initial=self.status["unrecorded_until"][0])
+        if len(times):
+            latest = times.max()
+            self.note_unrecorded_times(latest, latest + np.log2(np.exp2(times - latest).mean()))
+
+    def note_unrecorded_times(self, until: float, usually: float) -> None:
+        for name, time in (("unrecorded_until", until), ("unrecorded_usually", usually)):
+            self.status[name] = max(time, self.status[name][0])
 
 
 @formula
