@@ -27,9 +27,10 @@ class Labels:
 
     def encode(self, values: Sequence[Any], spellings: dict[str, int], problems: dict[int, Problem]) -> Ints:
         """Each value's index among a batch's spellings, which are added to. No label, or a refused one, is 0."""
-        if not PLAIN.issuperset(map(type, values)):  # 1 and true must not meet as dictionary keys
+        codes, refused = _distinct_texts(values), {}
+        if codes is None:
             values = [_spelled(value, row, problems) for row, value in enumerate(values)]
-        codes, refused = dict.fromkeys(values, 0), {}
+            codes = dict.fromkeys(values, 0)
         for value in codes:
             if spelling := (value or "").strip():
                 if problem := self.objection(spelling):
@@ -78,6 +79,15 @@ class Labels:
 def one_class_too_many(spelling: str) -> Problem:
     problem = f"The label {quoted(spelling)} would be one more than the limit of {MAX_CLASSES:,} classes."
     return Problem(Cause.PAST_LIMIT, problem, "Check that [event] label names the right field.")
+
+
+def _distinct_texts(values: Sequence[Any]) -> dict[Any, int] | None:
+    """None unless each value is text or None. Others must be spelled first, or 1 and true would be one key."""
+    try:
+        distinct = dict.fromkeys(values, 0)
+    except TypeError:
+        return None
+    return distinct if PLAIN.issuperset(map(type, distinct)) else None
 
 
 def _spelled(value: Any, row: int, problems: dict[int, Problem]) -> str | None:

@@ -13,7 +13,7 @@ from streamnb.kernels import Floats, Ints, Structs, bare_kernel, step
 from streamnb.model import textbook
 from streamnb.model.batch import ACTUAL, ANSWERED, LEARNED, LOW_CONFIDENCE, REASON, ROW, Ask
 from streamnb.model.binding import bind
-from streamnb.model.counting.known_ids import has_no_room
+from streamnb.model.counting.known_ids import must_grow
 from streamnb.model.counting.packing import cost
 from streamnb.model.decision import decide, rival_of
 from streamnb.model.learning import learn_event
@@ -113,4 +113,4 @@ def _predict(parts: Parts, features: Structs, explain: bool, facts: Ints, figure
 def _is_untidy(parts: Parts) -> bool:
     serial = max(parts.vocabulary.usage[0].visit, parts.space.memo[0].next_ticket)
     is_over_budget = cost(parts.vocabulary) > parts.rules[0].budget
-    return bool(is_over_budget or is_full(parts.sample) or has_no_room(parts.ids) or serial > LAST_SERIAL)
+    return bool(is_over_budget or is_full(parts.sample) or must_grow(parts.ids) or serial > LAST_SERIAL)

@@ -24,8 +24,7 @@ def from_version_1(saved: State) -> State:
         "clock": clock,
         "unrecorded": [clock["now"], _time_of_the_mean_weight(clock)] if learned else None,
     }
-    ids = {f"ids.{name}": np.empty(0, KNOWN_ID[name]) for name in KNOWN_ID.names or ()}
-    ids["ids.added_in"] = np.zeros(len(meta["fields"]), np.int64)
+    ids = {"ids.events": np.empty((0, KNOWN_ID.itemsize), np.uint8), "ids.added_in": np.zeros(len(meta["fields"]), int)}
     return State(meta | changed, arrays | ids | _merged_sample(meta["fields"], arrays))
 
 

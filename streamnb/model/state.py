@@ -38,7 +38,7 @@ class State:
 def save(fields: Mapping[str, FieldSpec], spec: ModelSpec, labels: Labels, tables: Tables) -> State:
     totals, (members, points, keys) = tables.totals, tables.sample.counted()
     clock = dict(zip(totals.clock.dtype.names or (), totals.clock[0].item(), strict=True))
-    ids, unrecorded = tables.ids.contents(), tables.ids.status[["unrecorded_until", "unrecorded_usually"]][0].item()
+    unrecorded = tables.ids.status[["unrecorded_until", "unrecorded_usually"]][0].item()
     meta = {
         "fields": {name: field.model_dump(mode="json") for name, field in fields.items()},
         "model": spec.model_dump(mode="json") | {"half_life": written_half_life(spec)},
@@ -52,13 +52,12 @@ def save(fields: Mapping[str, FieldSpec], spec: ModelSpec, labels: Labels, table
         **{f"classes.{name}": totals.classes[name] for name in CLASS_SUMS},
         **{"totals.present": totals.present, "totals.mass": totals.mass, "totals.moments": totals.moments},
         **{f"sample.{name}": members[name] for name in MEMBER.names or ()},
-        **{f"ids.{name}": ids[name] for name in KNOWN_ID.names or ()},
         **{"ids.added_in": tables.ids.added_in, "vocabulary.door": tables.door},
         **{f"fit.{name}": array for name, array in tables.fit._asdict().items()},
     }
     packed = {f"vocabulary.{name}": array for name, array in pack(tables.vocabulary)._asdict().items()}
-    sampled = {"sample.points": points, "sample.keys": keys}
-    return State(meta, packed | sampled | {name: array.copy() for name, array in copied.items()})
+    copies: Arrays = {"sample.points": points, "sample.keys": keys, "ids.events": tables.ids.oldest_first()}
+    return State(meta, packed | copies | {name: array.copy() for name, array in copied.items()})
 
 
 def settings(saved: State) -> tuple[dict[str, FieldSpec], ModelSpec]:
@@ -131,13 +130,11 @@ def _load_sample(arrays: Arrays, field_now: NDArray[np.int64], tables: Tables) -
 
 
 def _load_ids(saved: State, field_now: NDArray[np.int64], tables: Tables) -> None:
-    events, added_in = np.empty(len(saved.arrays["ids.label"]), KNOWN_ID), saved.arrays["ids.added_in"]
-    for name in KNOWN_ID.names or ():
-        events[name] = saved.arrays[f"ids.{name}"]
+    events, added_in = saved.arrays["ids.events"].reshape(-1).view(KNOWN_ID), saved.arrays["ids.added_in"]
     classes = np.append(events["label"], events["assumed"])
     _require(bool(((classes >= NO_CLASS) & (classes < len(tables.totals.classes))).all()), "ids")
 
-    ids = tables.ids = tables.ids.holding(events, tables.most_ids)
+    ids = tables.ids = tables.ids.holding(events)
     ids.added_in[:] = added_in.max() + 1
     ids.added_in[field_now[field_now >= 0]] = added_in[field_now >= 0]
     if saved.meta["unrecorded"]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from streamnb.kernels import Flags, Keys, Structs
 from streamnb.model.counting.door import new_door
-from streamnb.model.counting.known_ids import BYTES_EACH, KNOWN_ID, NO_CLASS, KnownIds, has_no_room
+from streamnb.model.counting.known_ids import KNOWN_ID, NO_CLASS, KnownIds, must_grow
 from streamnb.model.counting.packing import Packed, cost, pack, rescale, survivors, unpack, without_class
 from streamnb.model.counting.totals import Totals
 from streamnb.model.limits import MAX_CLASSES
@@ -49,7 +49,7 @@ class Tables:
         self.space = Workspace.empty(self.layout, self.event, 0)
         self.door, self._door_size = new_door(0), int(spec.memory * DOOR_SHARE)
         self._strangers = np.empty(len(self.event.features), np.uint64)
-        self.ids, self.most_ids = KnownIds.empty(len(reader.names)), int(spec.memory * IDS_SHARE) // BYTES_EACH
+        self.ids = KnownIds.empty(len(reader.names), int(spec.memory * IDS_SHARE))
         self._versions = np.zeros(3, KNOWN_ID)
         self.evicted = 0
 
@@ -99,8 +99,8 @@ class Tables:
         self._rebuild(rescale(self.vocabulary, factor, FADED))
 
     def tidy(self) -> None:
-        if has_no_room(self.ids):
-            self.ids = self.ids.holding(self.ids.contents(), self.most_ids)
+        if must_grow(self.ids):
+            self.ids = self.ids.holding(self.ids.contents())
         if is_full(self.sample):
             prune(self.sample, self.vocabulary, self.totals)
         if cost(self.vocabulary) > self.budget:

@@ -42,6 +42,8 @@ class Events:
     @property
     def teaching(self) -> Flags:
         """Which events are labelled, or correct a label."""
+        if self.labels and all(self.labels):  # as on a labelled topic, and much the quickest to tell
+            return np.ones(len(self), np.bool_)
         flags = np.zeros(len(self), np.bool_)
         for labels in filter(None, (self.labels, self.previous)):
             flags |= np.frombuffer(bytes(map(is_not, labels, repeat(None))), np.bool_)

@@ -126,11 +126,12 @@ def test_learned_is_the_sum_of_the_classes_whatever_is_retracted():
 def test_the_newest_ids_are_remembered_within_their_share_of_memory_and_the_others_are_taken_at_their_word():
     room = int((8 << 20) * IDS_SHARE) // BYTES_EACH
     events = [{"id": id, "amount": id % 7, "label": "a"} for id in range(3 * room)]
-    classifier = reopened(taught(AMOUNT, events, memory="8MiB"), AMOUNT, memory="8MiB")
+    classifier = reopened(taught(AMOUNT, events[:-5000], memory="8MiB"), AMOUNT, memory="8MiB")
+    classifier.learn_many(events[-5000:])
     ids = classifier._model._tables.ids
     assert ids.events.nbytes + ids.by_identity.nbytes <= (8 << 20) * IDS_SHARE + 8
 
-    classifier.learn_many(events[-room * 3 // 4 :])
+    classifier.learn_many(events[-room:])
     classifier.learn_many([events[0] | {"label": "b", "previous_label": "a"}] * 2)
     assert classifier.summary().classes == {"a": len(events) - 1, "b": 1}
 

@@ -80,8 +80,15 @@ def test_a_new_field_starts_empty_and_a_dropped_one_takes_its_counts_along():
     assert accuracy(copy, messages(300, seed=1)) > 0.85
 
 
+def test_ids_of_a_class_that_does_not_exist_are_refused():
+    state = taught(MIXED, messages(50))._model.state()
+    state.arrays["ids.events"][:] = 99
+    with pytest.raises(ValueError, match="do not fit together"):
+        Model.restore(state)
+
+
 @pytest.mark.parametrize(
-    "name", ["vocabulary.labels", "vocabulary.sizes", "vocabulary.views", "sample.end", "sample.label", "ids.label"]
+    "name", ["vocabulary.labels", "vocabulary.sizes", "vocabulary.views", "sample.end", "sample.label"]
 )
 def test_arrays_that_point_outside_are_refused_before_compiled_code_sees_them(name):
     state = taught(MIXED, messages(50))._model.state()

@@ -81,7 +81,7 @@ def admit(vocabulary: Vocabulary, views: Structs, event: EventFeatures, count: i
     usage.needed = 0
     if usage.rows + count > usage.most_rows or usage.names_end + count * NAME_BYTES > len(vocabulary.names):
         return -1
-    visit, listed, needed = next_visit(vocabulary), 0, 0
+    visit, listed, sizes = next_visit(vocabulary), 0, 0
     anticipate(rows, event.features[:count])
     for k in range(count):
         feature = event.features[k]
@@ -94,10 +94,10 @@ def admit(vocabulary: Vocabulary, views: Structs, event: EventFeatures, count: i
         prefetch(vocabulary.entries, np.uint64(row.start))
         slots[np.uint64(listed)] = slot
         listed += (row.visit != visit) | views[feature.view_id].repeats
-        needed += 4 * row.size + 16 if row.visit != visit else 0  # a correction may add up to four classes
+        sizes += row.size if row.visit != visit else 0
         row.visit = visit
-    usage.needed = needed
-    return listed if usage.entries_end + needed <= len(vocabulary.entries) else -1
+    usage.needed = 4 * sizes + 16 * listed  # a correction may add up to four classes, and each may move a block
+    return listed if usage.entries_end + usage.needed <= len(vocabulary.entries) else -1
 
 
 @tight_step
@@ -108,16 +108,18 @@ def add_counts(
     for k in range(len(slots)):
         row = vocabulary.rows[np.uint64(slots[k])]
         entry = vocabulary.entries[np.uint64(_entry(vocabulary, slots[k], label))]
-        count, total, change = entry.count, row.total, weight
+        count, total = entry.count, row.total
         if weight > 0 and count >= 0:  # nearly always, and then nothing can cancel
             entry.count, row.total = count + weight, total + weight
+            if total <= 0:
+                seen[row.view_id] += 1
+            mass[row.view_id] += weight
         else:
             change = max(weight, min(-count, 0.0)) if stop_at_zero else weight
             entry.count = settled(count, change)
             row.total = settled(total, max(entry.count, 0.0) - max(count, 0.0))
-        if (row.total > 0) != (total > 0):
-            seen[row.view_id] += 1 if row.total > 0 else -1
-        mass[row.view_id] += change
+            seen[row.view_id] += np.int64(row.total > 0) - (total > 0)
+            mass[row.view_id] += change
 
 
 @step
@@ -130,8 +132,9 @@ def _entry(vocabulary: Vocabulary, slot: int, label: int) -> int:
     """Where a row counts a class. A missing entry is inserted."""
     row, entries, usage = vocabulary.rows[np.uint64(slot)], vocabulary.entries, vocabulary.usage[0]
     start, size = np.int64(row.start), np.int64(row.size)
-    if label < size and entries[np.uint64(start + label)].label == label:  # a common feature has seen every class
-        return int(start + label)
+    guess = start + min(label, int(size) - 1)  # right if the feature has seen every class, or this one alone
+    if size and entries[np.uint64(guess)].label == label:
+        return int(guess)
     at, span = start, size
     while span > 1:
         at += span // 2 if entries[np.uint64(at + span // 2)].label <= label else 0

@@ -111,6 +111,9 @@ def offer(
         return
     identity = content if rich else blend(content, id if id else np.uint64(totals.clock[0].lessons))
     priority = weight * 2.0**64 / identity
+    is_wanted = priority > totals.classes[label].floor and count * LARGEST_SHARE <= len(sample.keys)
+    if change > 0 and not is_wanted:
+        return
     position, slot = locate(sample.by_identity, sample.members, identity)
     if position != NOT_FOUND:
         member = sample.members[position]
@@ -118,7 +121,7 @@ def offer(
             member.weight, member.priority = weight, priority
         member.own = settled(member.own, change)
         return
-    if priority <= totals.classes[label].floor or count * LARGEST_SHARE > len(sample.keys):
+    if not is_wanted:
         return
 
     position, start = sample.used[0], sample.used[1]
@@ -196,7 +199,7 @@ def training_set(sample: Sample, totals: Totals, size: int) -> TrainingSet:
     # In all, the sample should weigh about what it has seen, not what it stands for.
     weights *= np.mean(seen / weights) * totals.clock["scale"][0]
 
-    times = np.maximum(observations * min(size / observations.sum(), 1), 1).astype(np.int64)
+    times = np.maximum(observations * min(min(size, SIZE) / observations.sum(), 1), 1).astype(np.int64)
     listed, weights = np.repeat(chosen, times), np.repeat(weights / times, times)
     repeat = np.arange(len(listed)) - np.repeat(np.cumsum(times) - times, times)
     order = np.argsort((members["identity"][listed] + repeat.astype(np.uint64)) * GOLDEN)
