@@ -26,7 +26,17 @@ from streamnb.model.weighted.sample import MEMBER
 Arrays = dict[str, NDArray[Any]]
 
 FIELDS: TypeAdapter[dict[str, FieldSpec]] = TypeAdapter(Fields)
-CLASS_SUMS = ("events", "weight", "floor")
+
+# The snapshot's keys, and the field that each holds. A field may be renamed; its key may not.
+CLOCK_KEYS = {key: key for key in ("learned", "lessons", "events", "origin", "now", "scale", "weight", "staleness")}
+CLASS_KEYS = {"classes.events": "events", "classes.weight": "weight", "classes.floor": "floor"}
+MEMBER_KEYS = {
+    f"sample.{key}": key for key in ("identity", "content", "label", "priority", "weight", "own", "start", "end")
+}
+VOCABULARY_KEYS = {
+    f"vocabulary.{key}": key for key in ("keys", "views", "totals", "sizes", "labels", "counts", "names")
+}
+FIT_KEYS = {f"fit.{key}": key for key in ("weights", "nudged", "nudges", "knots", "grids", "tables", "influence")}
 
 
 @dataclass(frozen=True)
@@ -37,7 +47,7 @@ class State:
 
 def save(fields: Mapping[str, FieldSpec], spec: ModelSpec, labels: Labels, tables: Tables) -> State:
     totals, (members, points, keys) = tables.totals, tables.sample.counted()
-    clock = dict(zip(totals.clock.dtype.names or (), totals.clock[0].item(), strict=True))
+    clock = {key: totals.clock[name][0].item() for key, name in CLOCK_KEYS.items()}
     unrecorded = tables.ids.status[["unrecorded_until", "unrecorded_usually"]][0].item()
     meta = {
         "fields": {name: field.model_dump(mode="json") for name, field in fields.items()},
@@ -49,13 +59,14 @@ def save(fields: Mapping[str, FieldSpec], spec: ModelSpec, labels: Labels, table
         "unrecorded": list(unrecorded) if unrecorded[0] > -math.inf else None,
     }
     copied = {
-        **{f"classes.{name}": totals.classes[name] for name in CLASS_SUMS},
+        **{key: totals.classes[name] for key, name in CLASS_KEYS.items()},
         **{"totals.present": totals.present, "totals.mass": totals.mass, "totals.moments": totals.moments},
-        **{f"sample.{name}": members[name] for name in MEMBER.names or ()},
+        **{key: members[name] for key, name in MEMBER_KEYS.items()},
         **{"ids.added_in": tables.ids.added_in, "vocabulary.door": tables.door},
-        **{f"fit.{name}": array for name, array in tables.fit._asdict().items()},
+        **{key: getattr(tables.fit, name) for key, name in FIT_KEYS.items()},
     }
-    packed = {f"vocabulary.{name}": array for name, array in pack(tables.vocabulary)._asdict().items()}
+    words = pack(tables.vocabulary)
+    packed = {key: getattr(words, name) for key, name in VOCABULARY_KEYS.items()}
     copies: Arrays = {"sample.points": points, "sample.keys": keys, "ids.events": tables.ids.oldest_first()}
     return State(meta, packed | copies | {name: array.copy() for name, array in copied.items()})
 
@@ -86,15 +97,15 @@ def _load(saved: State, fields: Mapping[str, FieldSpec], labels: Labels, tables:
         labels.tally(number, first, 0)
         tables.add_class(fold(first), labels.threshold(first))
     totals, tables.evicted = tables.totals, saved.meta["evicted"]
-    for name, value in saved.meta["clock"].items():
-        totals.clock[name] = value
-    for name in CLASS_SUMS:
-        totals.classes[name] = arrays[f"classes.{name}"]
+    for key, name in CLOCK_KEYS.items():
+        totals.clock[name] = saved.meta["clock"][key]
+    for key, name in CLASS_KEYS.items():
+        totals.classes[name] = arrays[key]
     for name, now in (("present", field_now), ("mass", view_now), ("moments", field_now)):
         getattr(totals, name)[now[now >= 0]] = arrays[f"totals.{name}"][now >= 0]
 
-    packed = Packed._make(
-        _like(arrays[f"vocabulary.{name}"], model) for name, model in Packed.empty()._asdict().items()
+    packed = Packed(
+        **{name: _like(arrays[key], getattr(Packed.empty(), name)) for key, name in VOCABULARY_KEYS.items()}
     )
     _require(_is_whole(packed, len(totals.classes)), "vocabulary")
     tables.fill(_with_views(packed, view_now))
@@ -103,7 +114,7 @@ def _load(saved: State, fields: Mapping[str, FieldSpec], labels: Labels, tables:
     if len(arrays["vocabulary.door"]):
         tables.open_door(_like(arrays["vocabulary.door"], tables.door).copy())
     if names == list(old_fields):
-        tables.fit = Fit._make(_like(arrays[f"fit.{name}"], model) for name, model in tables.fit._asdict().items())
+        tables.fit = Fit(**{name: _like(arrays[key], getattr(tables.fit, name)) for key, name in FIT_KEYS.items()})
         _require(_fits(tables.fit, tables.layout, len(totals.classes)), "weights")
     else:
         totals.clock["staleness"] = 1
@@ -112,8 +123,8 @@ def _load(saved: State, fields: Mapping[str, FieldSpec], labels: Labels, tables:
 
 def _load_sample(arrays: Arrays, field_now: NDArray[np.int64], tables: Tables) -> None:
     members, keys = np.empty(len(arrays["sample.label"]), MEMBER), arrays["sample.keys"]
-    for name in MEMBER.names or ():
-        members[name] = arrays[f"sample.{name}"]
+    for key, name in MEMBER_KEYS.items():
+        members[name] = arrays[key]
     lengths = members["end"] - members["start"]
     sound = (
         (members["start"] >= 0)

@@ -1,3 +1,4 @@
+import json
 import os
 import pickle
 import stat
@@ -6,6 +7,7 @@ import sys
 
 import numpy as np
 import pytest
+from safetensors import safe_open
 
 from streamnb import Classifier
 from streamnb.model.batch import Batch
@@ -131,3 +133,14 @@ def test_an_event_from_before_ids_were_recorded_is_corrected_once_however_often_
     classifier = Classifier.load(golden.FOLDER / "golden-1.safetensors")
     classifier.learn_many([golden.EVENTS[0] | {"id": "m-0", "label": "spam", "previous_label": "ham"}] * 3)
     assert classifier.summary().classes == {"ham": 39, "spam": 21}
+
+
+def test_a_snapshot_has_the_keys_and_types_of_the_golden_file_of_its_version(tmp_path):
+    def layout(path):
+        with safe_open(path, "np") as file:
+            document, arrays = json.loads(file.metadata()["streamnb"]), file.get_tensors()
+        parts = document, document["model"], document["model"]["clock"], document["progress"], document["generation"]
+        return list(map(set, parts)), {name: (array.dtype, array.ndim) for name, array in arrays.items()}
+
+    format.write(tmp_path / "new", Snapshot(golden.taught_model().state(), golden.PROGRESS, golden.GENERATION))
+    assert layout(tmp_path / "new") == layout(golden.FOLDER / f"golden-{format.VERSION}.safetensors")
