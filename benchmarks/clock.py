@@ -13,7 +13,7 @@ from typing import NamedTuple, TypeVar
 
 from threadpoolctl import threadpool_limits
 
-from streamnb.kafka.allocator import keep_freed_buffers
+from streamnb.runtime.allocator import keep_freed_buffers
 
 Item = TypeVar("Item")
 FIRST_BATCH, LARGEST_BATCH = 320, 20_000

@@ -101,7 +101,7 @@ def events(count: int) -> Iterator[bytes]:
         yield orjson.dumps({"id": id_of(number), "text": " ".join(chance.choices(halves, k=2))})
 
 
-def verdicts(numbers: Iterable[int]) -> Iterator[bytes]:
+def feedback_records(numbers: Iterable[int]) -> Iterator[bytes]:
     return (orjson.dumps({"id": id_of(number), "label": "spam"}) for number in numbers)
 
 
@@ -152,7 +152,7 @@ def _measure(cluster: Cluster, folder: Path, count: int) -> Iterator[dict[str, s
         join.until(lambda: has_routed_every_event() and not join.metric("streamnb_lag"))
         yield row("Events that wait", count, join)
         spent = join.cpu
-        produce(cluster, "feedback", verdicts(random.Random(0).sample(range(count), labels)))
+        produce(cluster, "feedback", feedback_records(random.Random(0).sample(range(count), labels)))
         join.until(lambda: join.metric("streamnb_learned_total") == labels)
         yield row("Labels for a tenth of them", labels, join, spent)
     shutil.rmtree(cache)

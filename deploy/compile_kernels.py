@@ -10,12 +10,12 @@ import numpy as np
 from numba.core.dispatcher import Dispatcher
 
 import streamnb
-from streamnb.kafka.warm_up import warm_up
 from streamnb.model.batch import Batch
 from streamnb.model.model import Model
 from streamnb.records import Column
+from streamnb.service.warm_up import warm_up
 from streamnb.settings.load import Settings
-from streamnb.wire.headers import header
+from streamnb.wire.decode.headers import header
 
 FIELDS = {"text": "text", "size": {"kind": "category", "values": ["s", "l"]}, "total": "number", "weight": "number"}
 DAY = 86400.0

@@ -13,18 +13,18 @@ from typing import Any, NamedTuple, Self, overload
 import numpy as np
 
 from streamnb.errors import BadEvent, Cause, Problem, SettingsError
-from streamnb.kernels import Floats, Structs
+from streamnb.features.paths import column, values_at
+from streamnb.jit.decorators import Floats, Structs
 from streamnb.model.batch import AGE, CONFIDENCE, LEARNED, RANKS, REASON, REASONS, WINNER, Ask, Batch, Because, Outcome
 from streamnb.model.model import Model
-from streamnb.model.reading.paths import column, values_at
-from streamnb.model.spec import Custom, Fields, ModelSpec, Section
-from streamnb.model.summary import Summary
-from streamnb.model.values import is_missing, spell_id
+from streamnb.model.reports.summary import Summary
 from streamnb.settings.load import validate
+from streamnb.settings.model import Custom, Fields, ModelSpec, Section
 from streamnb.snapshots import format as snapshots
-from streamnb.wire.times import seconds
+from streamnb.values import is_missing, spell_id
+from streamnb.wire.decode.times import seconds
 
-Event = Mapping[str, Any]
+EventMapping = Mapping[str, Any]
 Time = datetime | np.datetime64 | float | str
 
 CHUNK = 1024  # events handled at a time, few enough to stay in the CPU's cache
@@ -109,7 +109,9 @@ class Classifier:
     def learned(self) -> int:
         return self._model.learned
 
-    def learn(self, event: Event, label: Any = None, *, previous_label: Any = None, time: Time | None = None) -> None:
+    def learn(
+        self, event: EventMapping, label: Any = None, *, previous_label: Any = None, time: Time | None = None
+    ) -> None:
         """Learn an event, or raise BadEvent and learn nothing. With `previous_label`, correct or retract one.
 
         With neither label given, the event's own "label" and "previous_label" are used. An event that comes again with
@@ -121,7 +123,11 @@ class Classifier:
             raise BadEvent(*problems[0])
 
     def learn_many(
-        self, events: Iterable[Event], labels: Iterable[Any] | None = None, *, times: Iterable[Time] | None = None
+        self,
+        events: Iterable[EventMapping],
+        labels: Iterable[Any] | None = None,
+        *,
+        times: Iterable[Time] | None = None,
     ) -> None:
         """Learn events, under the given labels or else their own. Raises BadEvents once the sound ones are learned."""
         problems, done = dict[int, Problem](), 0
@@ -132,13 +138,13 @@ class Classifier:
         if problems:
             raise BadEvents(problems, Predictions([]))
 
-    def predict(self, event: Event, *, top: int = 5, explain: int = 0) -> Prediction:
+    def predict(self, event: EventMapping, *, top: int = 5, explain: int = 0) -> Prediction:
         """Predict one event. `top` classes are listed, or all if it is 0, and the `explain` strongest features."""
         if type(event) is not dict:
             _checked([event])
         return self._model.predict(event, top, explain, _prediction)
 
-    def predict_many(self, events: Iterable[Event], *, top: int = 5, explain: int = 0) -> Predictions:
+    def predict_many(self, events: Iterable[EventMapping], *, top: int = 5, explain: int = 0) -> Predictions:
         outcomes, problems, done = [], dict[int, Problem](), 0
         for chunk, _, _ in _chunks(events, None, None):
             outcomes.append(self._model.process(Batch(_checked(chunk)), learn=False, top=top, explain=explain))
@@ -172,7 +178,7 @@ class Classifier:
         return classifier
 
     def _learn(
-        self, events: list[Event], labels: list[Any] | None, previous: list[Any] | None, times: list[Time] | None
+        self, events: list[EventMapping], labels: list[Any] | None, previous: list[Any] | None, times: list[Time] | None
     ) -> dict[int, Problem]:
         ids = column(_checked(events), "id")
         if labels is None:
@@ -212,7 +218,7 @@ def _predictions(outcome: Outcome, rows: slice) -> Iterator[Prediction]:
     return map(_prediction, repeat(outcome.labels), facts, figures, because)
 
 
-def _chunks(events: Iterable[Event], *others: Iterable[Any] | None) -> Iterator[tuple[Any, ...]]:
+def _chunks(events: Iterable[EventMapping], *others: Iterable[Any] | None) -> Iterator[tuple[Any, ...]]:
     """The events a chunk at a time, each with as many items of the other iterables."""
     iterables: list[Any] = [events, *others]
     if any(isinstance(items, str | Mapping) for items in iterables):
@@ -228,7 +234,7 @@ def _chunks(events: Iterable[Event], *others: Iterable[Any] | None) -> Iterator[
         yield chunks
 
 
-def _checked(events: list[Event]) -> list[Event]:
+def _checked(events: list[EventMapping]) -> list[EventMapping]:
     if countOf(map(type, events), dict) == len(events):
         return events
     for kind in set(map(type, events)):

@@ -11,18 +11,18 @@ from typing import NamedTuple
 import numpy as np
 
 from streamnb.errors import Cause, Problem
-from streamnb.kernels import Bytes
+from streamnb.jit.decorators import Bytes
 from streamnb.model.batch import OLD_HALF, WINNER, Ask, Batch, Outcome
 from streamnb.model.model import Model
 from streamnb.records import Answers, Column, Records
 from streamnb.settings.load import Settings
-from streamnb.wire.dead_letters import MAX_RECORD_BYTES, dead_letters
-from streamnb.wire.envelopes import holdings
-from streamnb.wire.events import EventReader, Events, Reading
-from streamnb.wire.label_times import ages, start_of_the_future, times_to_weigh_by
-from streamnb.wire.predictions import Draft, PredictionWriter
-from streamnb.wire.registry import Registry
-from streamnb.wire.values import Event
+from streamnb.wire.decode.envelopes import describe_keys
+from streamnb.wire.decode.events import EventReader, Events, Reading
+from streamnb.wire.decode.label_times import ages, start_of_the_future, times_to_weigh_by
+from streamnb.wire.decode.registry import Registry
+from streamnb.wire.decode.values import Event
+from streamnb.wire.encode.dead_letters import MAX_RECORD_BYTES, dead_letters
+from streamnb.wire.encode.predictions import Draft, PredictionWriter
 
 # Decoded events are worked through in chunks that stay in the CPU's cache.
 CHUNK_BYTES = 1 << 20
@@ -70,7 +70,7 @@ class Engine:
         self._reader = EventReader(settings.event, registry, list(settings.fields), timed=self._timed, decays=decays)
         self._writer = PredictionWriter()
 
-    def learn(self, records: Records, *, mixed: bool, room: int = MAX_RECORD_BYTES) -> Learned:
+    def learn(self, records: Records, *, mixed: bool, max_bytes: int = MAX_RECORD_BYTES) -> Learned:
         """Learn the labelled records. The others are passed over on a mixed topic, and else are dead letters."""
         taught, skipped, problems = 0, 0, {}
         for first, chunk, reading in self._read(records, labels=True):
@@ -79,9 +79,11 @@ class Engine:
             taught += outcome.taught + outcome.repeated
             skipped += reading.skipped
             problems.update({first + row: problem for row, problem in reading.problems.items()})
-        return Learned(taught, skipped, _answers(records, None, problems, room))
+        return Learned(taught, skipped, _answers(records, None, problems, max_bytes))
 
-    def answer(self, records: Records, *, labelled: bool, unlabelled: bool, room: int = MAX_RECORD_BYTES) -> Answered:
+    def answer(
+        self, records: Records, *, labelled: bool, unlabelled: bool, max_bytes: int = MAX_RECORD_BYTES
+    ) -> Answered:
         """Predict the unlabelled records and report the bad ones, learning nothing. The flags describe the topic."""
         rows, drafts, skipped, problems, labels = [], [], 0, {}, list[str]()
         for first, chunk, reading in self._read(records, labels=labelled):
@@ -94,13 +96,13 @@ class Engine:
             skipped, labels = skipped + reading.skipped, outcome.labels
             problems.update({first + row: problem for row, problem in reading.problems.items()})
         if not drafts:
-            return Answered(_answers(records, None, problems, room), Counter(), skipped)
+            return Answered(_answers(records, None, problems, max_bytes), Counter(), skipped)
 
         sources = records.take(np.concatenate(rows)) if sum(map(len, rows)) < len(records) else records
         predicted = replace(sources, values=self._writer.write(drafts, labels, records.topic, records.partition))
         counts = np.bincount(np.concatenate([draft.facts[:, WINNER] for draft in drafts]) + 1)
         by_label = Counter({labels[n - 1] if n else None: int(counts[n]) for n in np.flatnonzero(counts).tolist()})
-        return Answered(_answers(records, predicted, problems, room), by_label, skipped)
+        return Answered(_answers(records, predicted, problems, max_bytes), by_label, skipped)
 
     def replay(self, records: Records, *, evaluate: bool, objects: list[Event] | None = None) -> Iterator[Replayed]:
         """Learn and predict in one pass, in order. `objects` are the events of a file that is not JSON."""
@@ -136,7 +138,7 @@ class Engine:
         for at in np.flatnonzero(~np.isin(events.rows, reading.events.rows)).tolist():
             reading.problems[int(events.rows[at])] = Problem(
                 Cause.NO_LABEL,
-                f'The event has no label in "{self._settings.event.label}". {holdings(events.objects[at])}',
+                f'The event has no label in "{self._settings.event.label}". {describe_keys(events.objects[at])}',
                 "Check [event] label and root. If the topic mixes both kinds of event, list it as unlabelled too.",
             )
 
@@ -161,9 +163,9 @@ class Engine:
         return Batch(events.objects, events.labels, events.previous, events.own_ids, times, label_ages, events.halves)
 
 
-def _answers(records: Records, predicted: Records | None, problems: dict[int, Problem], room: int) -> Answers:
+def _answers(records: Records, predicted: Records | None, problems: dict[int, Problem], max_bytes: int) -> Answers:
     nothing = Records(records.topic, records.partition, NONE.starts, NONE.starts, NONE, NONE, NONE)
-    refused = dead_letters(records, problems, room) if problems else nothing
+    refused = dead_letters(records, problems, max_bytes) if problems else nothing
     return Answers(predicted or nothing, refused, [problems[row] for row in sorted(problems)])
 
 

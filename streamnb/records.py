@@ -7,9 +7,9 @@ from typing import Self
 import numpy as np
 
 from streamnb.errors import Problem
-from streamnb.kernels import Bytes, Flags, Ints
+from streamnb.jit.decorators import Bytes, Flags, Ints
 
-Rows = Ints | Flags | slice
+Selection = Ints | Flags | slice
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +43,7 @@ class Column:
     def __getitem__(self, row: int) -> bytes | None:
         return None if self.starts[row] < 0 else self.data[self.starts[row] : self.ends[row]].tobytes()
 
-    def take(self, rows: Rows) -> Self:
+    def take(self, rows: Selection) -> Self:
         return replace(self, starts=self.starts[rows], ends=self.ends[rows])
 
 
@@ -62,7 +62,7 @@ class Records:
     def __len__(self) -> int:
         return len(self.offsets)
 
-    def take(self, rows: Rows) -> Self:
+    def take(self, rows: Selection) -> Self:
         columns = self.keys.take(rows), self.values.take(rows), self.headers.take(rows)
         return type(self)(self.topic, self.partition, self.offsets[rows], self.timestamps[rows], *columns)
 

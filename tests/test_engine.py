@@ -4,7 +4,7 @@ import pytest
 
 from streamnb import engine as engine_module
 from streamnb.errors import Cause
-from streamnb.wire.values import MAX_EVENT_BYTES
+from streamnb.wire.decode.values import MAX_EVENT_BYTES
 from tests.wire.making import FIELDS, LESSONS, knowledge, make_engine, make_records, parsed, predict, taught
 
 ASKED = {"id": "q", "text": "a prize"}
@@ -46,8 +46,12 @@ def test_the_owner_of_a_mixed_topic_answers_the_rest_and_learns_nothing():
 def test_follower_and_owner_of_a_labelled_topic_refuse_the_same_events():
     records = make_records(MIXED)
     owner = make_engine().answer(records, labelled=True, unlabelled=False).answers
-    follower = make_engine().learn(records, mixed=False).answers
-    assert causes(owner) == causes(follower) == {102: "no_label", 104: "malformed", 105: "wrong_type", 106: "no_label"}
+    label_consumer = make_engine().learn(records, mixed=False).answers
+    assert (
+        causes(owner)
+        == causes(label_consumer)
+        == {102: "no_label", 104: "malformed", 105: "wrong_type", 106: "no_label"}
+    )
     assert len(owner.predictions) == 0
 
 

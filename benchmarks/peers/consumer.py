@@ -17,7 +17,7 @@ from confluent_kafka import Consumer, Producer
 
 from benchmarks.broker.job import Job
 from benchmarks.peers.peer import Peer, fastest
-from streamnb.kafka.allocator import keep_freed_buffers
+from streamnb.runtime.allocator import keep_freed_buffers
 
 FIRST_BATCH, LARGEST_BATCH = 200, 20_000
 LONGEST_TURN = 0.5  # CPU-seconds; batches grow until they take this long

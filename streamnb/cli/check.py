@@ -17,9 +17,9 @@ def check(
     settings = prepare(config)
 
     from streamnb.files.lines import printable
-    from streamnb.join.settings import join_settings
-    from streamnb.kafka.checks import Checks
     from streamnb.kafka.clients import client_options
+    from streamnb.settings.join_checks import join_settings
+    from streamnb.worker.checks import Checks
 
     if settings.kafka:
         client_options(settings.kafka)

@@ -12,7 +12,7 @@ from streamnb.cli.options import Config, prepare_process, table_options
 from streamnb.errors import SettingsError, StreamNBError
 
 if TYPE_CHECKING:
-    from streamnb.files.lines import Piece
+    from streamnb.files.lines import FileChunk
     from streamnb.settings.load import Settings
 
 SAMPLE_EVENTS = 1030  # a whole number of rounds
@@ -37,12 +37,12 @@ def demo(
     import structlog
     from rich.console import Console
 
+    from streamnb.demo.deployment import demo_deployment
     from streamnb.demo.late_labels import play_late_labels
-    from streamnb.demo.show import cards, play
-    from streamnb.demo.stage import staged
+    from streamnb.demo.rounds import demo_events, play
     from streamnb.demo.tickets import FIELDS
     from streamnb.files.lines import printable
-    from streamnb.kafka.warm_up import warm_up
+    from streamnb.service.warm_up import warm_up
     from streamnb.settings.load import Settings
 
     settings = _settings_for(events, config) if events else Settings.model_validate({"fields": FIELDS})
@@ -54,8 +54,8 @@ def demo(
     console.print(printable(f"Fields: {fields}."))
     console.print("Each event is predicted first, and its label is sent afterwards.\n")
     tally: Counter[str] = Counter()
-    with staged(settings, with_join=not events) as stage:
-        play(stage, cards(_pieces(events, settings), settings, tally), tally, console)
+    with demo_deployment(settings, with_join=not events) as stage:
+        play(stage, demo_events(_pieces(events, settings), settings, tally), tally, console)
         if not events:
             play_late_labels(stage, console)
     if not tally["scored"]:
@@ -75,12 +75,12 @@ def _settings_for(events: Path, config: Path | None) -> "Settings":
     """The user's settings, or else those that `streamnb init` would propose."""
     import tomllib
 
-    from streamnb.files.inference.places import find_places
-    from streamnb.files.inference.proposal import propose
-    from streamnb.files.inference.sample import take_sample
+    from streamnb.init.places import find_places
+    from streamnb.init.proposal import propose
+    from streamnb.init.sample import take_sample
     from streamnb.settings.events import RegistrySettings
     from streamnb.settings.load import DEFAULT_PATH, Settings, load_settings
-    from streamnb.wire.registry import Registry
+    from streamnb.wire.decode.registry import Registry
 
     if config or DEFAULT_PATH.exists():
         return load_settings(config)
@@ -90,18 +90,18 @@ def _settings_for(events: Path, config: Path | None) -> "Settings":
     return Settings.model_validate(tomllib.loads(propose(str(events), find_places(sample, None), {})))
 
 
-def _pieces(events: Path | None, settings: "Settings | None") -> Iterator["Piece"]:
+def _pieces(events: Path | None, settings: "Settings | None") -> Iterator["FileChunk"]:
     import numpy as np
     import orjson
 
     from streamnb.demo.tickets import tickets
-    from streamnb.files.formats import read_pieces
-    from streamnb.files.lines import Piece, open_source
+    from streamnb.files.formats import read_chunks
+    from streamnb.files.lines import FileChunk, open_source
     from streamnb.records import Column, Records
 
     if events:
         with open_source(events) as source:
-            yield from read_pieces(source, settings, table_options(None, None))
+            yield from read_chunks(source, settings, table_options(None, None))
     else:
         values, nulls = Column.of([*map(orjson.dumps, tickets(SAMPLE_EVENTS))]), Column.nulls(SAMPLE_EVENTS)
-        yield Piece(Records("tickets", 0, np.arange(SAMPLE_EVENTS), nulls.starts, nulls, values, nulls), None, {})
+        yield FileChunk(Records("tickets", 0, np.arange(SAMPLE_EVENTS), nulls.starts, nulls, values, nulls), None, {})

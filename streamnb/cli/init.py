@@ -10,7 +10,7 @@ from streamnb.cli.options import EVENTS_FILE, Config, Delimiter, prepare_process
 from streamnb.errors import SettingsError, StreamNBError
 
 if TYPE_CHECKING:
-    from streamnb.files.inference.places import Setting
+    from streamnb.init.places import Setting
     from streamnb.settings.kafka import KafkaSettings
 
 TOPIC_SAMPLE = 5000
@@ -40,23 +40,26 @@ def init(
     kafka = _kafka(table.get("kafka", {}), topic, brokers, config) if topic else None
     prepare_process()
 
-    from streamnb.files.formats import read_pieces
-    from streamnb.files.inference.places import HEADERS, Setting, find_places
-    from streamnb.files.inference.proposal import propose
-    from streamnb.files.inference.sample import take_sample
-    from streamnb.files.lines import Piece, open_source, printable
-    from streamnb.wire.registry import Registry
+    from streamnb.files.formats import read_chunks
+    from streamnb.files.lines import FileChunk, open_source, printable
+    from streamnb.init.places import HEADERS, Setting, find_places
+    from streamnb.init.proposal import propose
+    from streamnb.init.sample import take_sample
+    from streamnb.wire.decode.registry import Registry
 
     headers = [*HEADERS, *([label.removeprefix("@header.")] if label else [])]
     if kafka and topic:
         from streamnb.kafka.sampling import sample_topic
 
-        name, pieces = f"topic {topic}", [Piece(each, None, {}) for each in sample_topic(kafka, topic, TOPIC_SAMPLE)]
+        name, pieces = (
+            f"topic {topic}",
+            [FileChunk(each, None, {}) for each in sample_topic(kafka, topic, TOPIC_SAMPLE)],
+        )
         sample = take_sample(pieces, Registry(schemas), headers)
     elif file:
         with open_source(file) as source:
             name, options = source.name, table_options(delimiter, None)
-            sample = take_sample(read_pieces(source, None, options), Registry(schemas), [])
+            sample = take_sample(read_chunks(source, None, options), Registry(schemas), [])
     if not sample.values:
         why = f" {sample.first_problem}" if sample.first_problem else ""
         raise StreamNBError(printable(f"Found no events in {name}.{why}"), "Give init some labelled events.")
@@ -87,7 +90,7 @@ def _kafka(given: dict[str, object], topic: str, brokers: str | None, config: Pa
 
 
 def _kafka_section(kafka: "KafkaSettings") -> list["Setting"]:
-    from streamnb.files.inference.places import Setting
+    from streamnb.init.places import Setting
 
     return [
         Setting("brokers", list(kafka.brokers), "add your [kafka.client] again" if kafka.client else "as sampled"),

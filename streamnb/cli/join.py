@@ -16,19 +16,19 @@ def join(
     """Match labels that arrive late to their events, by id."""
     settings = prepare(config)
 
-    from streamnb.join.settings import join_settings
+    from streamnb.settings.join_checks import join_settings
 
     section = join_settings(settings)
     cache = (config.parent if config else Path()) / Path(section.cache).expanduser()
     settings = settings.model_copy(update={"join": section.model_copy(update={"cache": str(cache)})})
 
-    from streamnb.join.joiner import Joiner
-    from streamnb.kafka.lifetime import Lifetime
+    from streamnb.join.service import JoinService
+    from streamnb.kafka.lifecycle import Lifecycle
     from streamnb.monitoring.logs import configure_logging
     from streamnb.monitoring.server import serving
 
     configure_logging(settings.monitoring)
-    life = Lifetime()
-    life.stop_on_signals()
-    with serving(settings.monitoring, life.vitals):
-        Joiner(settings, life, accept_gap=accept_gap).run()
+    lifecycle = Lifecycle()
+    lifecycle.stop_on_signals()
+    with serving(settings.monitoring, lifecycle.stats):
+        JoinService(settings, lifecycle, accept_gap=accept_gap).run()

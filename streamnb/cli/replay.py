@@ -14,7 +14,7 @@ from streamnb.cli.options import EVENTS_FILE, Config, Decimal, Delimiter, prepar
 from streamnb.errors import SettingsError, StreamNBError
 
 if TYPE_CHECKING:
-    from streamnb.cli.unmet import Unmet
+    from streamnb.cli.unused_settings import UnusedSettings
     from streamnb.engine import Engine
     from streamnb.files.lines import Source
     from streamnb.files.tables import TableOptions
@@ -45,7 +45,7 @@ def replay(
         problem = "A half-life by time needs each event's time, and a file has no record timestamps."
         raise SettingsError(problem, "Set [event] time to the field that holds it.")
 
-    from streamnb.cli.unmet import Unmet
+    from streamnb.cli.unused_settings import UnusedSettings
     from streamnb.engine import Engine
     from streamnb.model.model import Model
 
@@ -60,10 +60,10 @@ def replay(
         model.watch_quality()
 
     tally: Counter[str] = Counter()
-    engine, unmet = Engine(settings, model), Unmet(settings)
+    engine, unused = Engine(settings, model), UnusedSettings(settings)
     for path in files:
-        tally.update(_replay_file(path, engine, settings, options, evaluate, unmet))
-    _say("\n".join([_summary(tally), *(unmet.warnings() if tally["learned"] else ())]))
+        tally.update(_replay_file(path, engine, settings, options, evaluate, unused))
+    _say("\n".join([_summary(tally), *(unused.warnings() if tally["learned"] else ())]))
     if evaluate:
         from rich.console import Console
 
@@ -83,18 +83,23 @@ def replay(
 
 
 def _replay_file(
-    path: Path, engine: "Engine", settings: "Settings", options: "TableOptions", evaluate: bool, unmet: "Unmet"
+    path: Path,
+    engine: "Engine",
+    settings: "Settings",
+    options: "TableOptions",
+    evaluate: bool,
+    unused: "UnusedSettings",
 ) -> Counter[str]:
-    from streamnb.files.formats import read_pieces
+    from streamnb.files.formats import read_chunks
     from streamnb.files.lines import open_source, printable
 
     tally: Counter[str] = Counter()
     with open_source(path) as source, _progress(source) as advance:
-        for records, objects, problems in read_pieces(source, settings, options):
+        for records, objects, problems in read_chunks(source, settings, options):
             for replayed in engine.replay(records, evaluate=evaluate, objects=objects):
                 _print(replayed.lines.data)
                 problems.update(replayed.problems)
-                unmet.see(replayed)
+                unused.see(replayed)
                 tally.update(learned=replayed.taught, predicted=replayed.predicted, skipped=replayed.skipped)
                 tally["already known"] += replayed.repeated
             if problems:
@@ -125,7 +130,7 @@ def _summary(tally: Counter[str]) -> str:
 
 
 def _moment(until: str | None) -> float | None:
-    from streamnb.wire.times import seconds
+    from streamnb.wire.decode.times import seconds
 
     if not until:
         return None

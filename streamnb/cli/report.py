@@ -10,7 +10,7 @@ from rich.text import Text
 from streamnb.files.lines import printable
 
 if TYPE_CHECKING:
-    from streamnb.model.quality import Quality
+    from streamnb.model.reports.quality import Quality
 
 MOST_CLASSES = 100
 MOST_IN_GRID = 6  # with more classes than this, a list of the commonest mistakes says more than a grid

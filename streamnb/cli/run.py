@@ -18,14 +18,14 @@ def run(
     """Learn, predict and snapshot until SIGTERM or SIGINT."""
     settings = prepare(config)
 
-    from streamnb.kafka.lifetime import Lifetime
-    from streamnb.kafka.worker import Worker
+    from streamnb.kafka.lifecycle import Lifecycle
     from streamnb.monitoring.logs import configure_logging
     from streamnb.monitoring.server import serving
+    from streamnb.worker.worker import Worker
 
     configure_logging(settings.monitoring)
-    life = Lifetime()
-    life.stop_on_signals()
-    worker = Worker(settings, life, rebuild=rebuild, accept_gap=accept_gap)
-    with serving(settings.monitoring, life.vitals, lambda: worker.model):
+    lifecycle = Lifecycle()
+    lifecycle.stop_on_signals()
+    worker = Worker(settings, lifecycle, rebuild=rebuild, accept_gap=accept_gap)
+    with serving(settings.monitoring, lifecycle.stats, lambda: worker.model):
         worker.run()

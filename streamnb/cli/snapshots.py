@@ -94,8 +94,8 @@ def rollback(
 
 def _refuse_gaps(settings: "Settings", plan: "Rollback") -> None:
     """Every running worker would follow the rollback, meet the gap, and stop."""
-    from streamnb.kafka.checks import require_history
-    from streamnb.kafka.refusals import Gap
+    from streamnb.kafka.errors import Gap
+    from streamnb.worker.checks import require_history
 
     if plan.drops_files:
         raise StreamNBError(

@@ -3,12 +3,12 @@
 import orjson
 from rich.console import Console
 
-from streamnb.demo.stage import Stage
+from streamnb.demo.deployment import DemoDeployment
 
 TICKET = {"id": "t-late", "text": "the printer arrived with a cracked lid", "channel": "email", "order_total": 140}
 
 
-def play_late_labels(stage: Stage, console: Console) -> None:
+def play_late_labels(stage: DemoDeployment, console: Console) -> None:
     console.print("\nA label may come late, by id alone, and change. `streamnb join` handles that:")
     console.print(f"  {TICKET['id']}: {TICKET['text']}")
     stage.ask([orjson.dumps(TICKET)])

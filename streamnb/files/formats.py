@@ -7,7 +7,7 @@ from pathlib import PurePath
 
 from streamnb.errors import StreamNBError
 from streamnb.files.json_lines import read_json_lines
-from streamnb.files.lines import Piece, Source
+from streamnb.files.lines import FileChunk, Source
 from streamnb.files.tables import TableOptions, read_table
 from streamnb.settings.load import Settings
 
@@ -25,7 +25,7 @@ UNREADABLE = [
 ]
 
 
-def read_pieces(source: Source, settings: Settings | None, options: TableOptions) -> Iterator[Piece]:
+def read_chunks(source: Source, settings: Settings | None, options: TableOptions) -> Iterator[FileChunk]:
     """The events of a file, in order. Without settings, a table gives all its columns, as they are written."""
     blocks, head = source.blocks(), b""
     while not head.strip() and len(head) < 1 << 20 and (block := next(blocks, None)):

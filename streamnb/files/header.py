@@ -5,19 +5,19 @@ from collections.abc import Iterator
 
 from streamnb.errors import StreamNBError
 from streamnb.files.numbers import marks
-from streamnb.files.rows import Rows
-from streamnb.model.values import fold
+from streamnb.files.rows import TableRows
 from streamnb.settings.load import Settings
-from streamnb.wire.envelopes import holdings
+from streamnb.values import fold
+from streamnb.wire.decode.envelopes import describe_keys
 
 HEADER_WITHIN = 50  # rows
 
 
-def find_header(file: str, batches: Iterator[Rows], settings: Settings | None) -> tuple[list[str], Rows]:
+def find_header(file: str, batches: Iterator[TableRows], settings: Settings | None) -> tuple[list[str], TableRows]:
     """The header, and the rows below it that were taken from `batches` on the way."""
-    top, at = Rows([], [], {}), None
+    top, at = TableRows([], [], {}), None
     for rows in batches:
-        top = Rows(top.cells + rows.cells, top.lines + rows.lines, top.problems | rows.problems)
+        top = TableRows(top.cells + rows.cells, top.lines + rows.lines, top.problems | rows.problems)
         candidates = top.cells[:HEADER_WITHIN]
         at = _declared_header(candidates, settings) if settings else _likely_header(candidates)
         if at is not None or len(top.cells) + len(top.problems) >= HEADER_WITHIN:
@@ -28,7 +28,7 @@ def find_header(file: str, batches: Iterator[Rows], settings: Settings | None) -
         problem = f"{file}:{top.lines[at]} holds values, and no row above it has a name for every column."
         raise StreamNBError(problem, "Add a first row that names the columns.")
     below = {line: problem for line, problem in top.problems.items() if line > top.lines[at]}
-    return top.cells[at], Rows(top.cells[at + 1 :], top.lines[at + 1 :], below)
+    return top.cells[at], TableRows(top.cells[at + 1 :], top.lines[at + 1 :], below)
 
 
 def match_columns(file: str, header: list[str], settings: Settings | None) -> dict[str, int]:
@@ -95,11 +95,11 @@ def _is_data(header: list[str], rows: list[list[str]]) -> bool:
     return any(sure) and sum(map(max, sure, likely)) > 0.6 * len(named)
 
 
-def _no_header(file: str, top: Rows) -> StreamNBError:
+def _no_header(file: str, top: TableRows) -> StreamNBError:
     if top.problems and (line := min(top.problems)) < min(top.lines, default=line + 1):
         return StreamNBError(f"{file}:{line}: {top.problems[line].problem}", top.problems[line].remedy)
     at = _likely_header(top.cells[:HEADER_WITHIN])
-    seen = "" if at is None else holdings(dict.fromkeys(top.cells[at])).replace("Its keys", " Its columns")
+    seen = "" if at is None else describe_keys(dict.fromkeys(top.cells[at])).replace("Its keys", " Its columns")
     return StreamNBError(
         f"{file} has no header that names a declared field.{seen}",
         "Name the columns in its first row as [fields] does. If they are not told apart, give --delimiter.",

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from streamnb.files.lines import NEWLINE, Piece, Source
+from streamnb.files.lines import NEWLINE, FileChunk, Source
 from streamnb.records import Column
 
 SPACE = ord(" ")
 
 
-def read_json_lines(source: Source, blocks: Iterable[bytes]) -> Iterator[Piece]:
+def read_json_lines(source: Source, blocks: Iterable[bytes]) -> Iterator[FileChunk]:
     first = 1
     for block in blocks:
         data = np.frombuffer(block, np.uint8)
@@ -20,5 +20,5 @@ def read_json_lines(source: Source, blocks: Iterable[bytes]) -> Iterator[Piece]:
         for row in np.flatnonzero(filled & (data[starts] <= SPACE)).tolist():
             filled[row] = not block[starts[row] : ends[row]].isspace()
         rows = np.flatnonzero(filled)
-        yield Piece(source.records(first + rows, Column(data, starts[rows], ends[rows])), None, {})
+        yield FileChunk(source.records(first + rows, Column(data, starts[rows], ends[rows])), None, {})
         first += len(ends)

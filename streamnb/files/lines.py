@@ -17,14 +17,14 @@ import numpy as np
 
 from streamnb.errors import Problem, StreamNBError
 from streamnb.records import Column, Records
-from streamnb.wire.values import MAX_EVENT_BYTES, Event
+from streamnb.wire.decode.values import MAX_EVENT_BYTES, Event
 
 BLOCK_BYTES = 256 << 10
 STANDARD_INPUT = Path("-")
 NEWLINE, RETURN = b"\n\r"
 
 
-class Piece(NamedTuple):
+class FileChunk(NamedTuple):
     """Consecutive events of a file. An offset is a line number."""
 
     records: Records

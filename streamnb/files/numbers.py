@@ -10,12 +10,12 @@ import msgspec
 
 from streamnb.errors import StreamNBError
 
-Mark = Literal[".", ","]
-Number = float | str | None  # what is no number stays as it is, for the model to refuse
+DecimalMark = Literal[".", ","]
+ParsedNumber = float | str | None  # what is no number stays as it is, for the model to refuse
 
 # What R, pandas, Excel, databases and people write for no number.
 MISSING = {"na", "n/a", "#n/a", "<na>", "nan", "null", "\\n", "none", "?", "-"}
-WRITTEN: dict[Mark, re.Pattern[str]] = {
+WRITTEN: dict[DecimalMark, re.Pattern[str]] = {
     ".": re.compile(r"[+-]?(?:[1-9]\d{0,2}(?:[,'’\s]\d{3})+|[1-9]\d?(?:,\d\d)+,\d{3}|\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?"),
     ",": re.compile(r"[+-]?(?:[1-9]\d{0,2}(?:[.'’\s]\d{3})+|\d*)(?:,\d+)?(?:[eE][+-]?\d+)?"),
 }
@@ -25,7 +25,7 @@ DEBIT = re.compile(r"\((.+)\)|(.+)-")  # how accounts write -12.5: (12.5) or 12.
 AS_ASCII = {ord("\N{MINUS SIGN}"): ord("-")} | {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}
 
 
-def marks(cell: str) -> list[Mark]:
+def marks(cell: str) -> list[DecimalMark]:
     """The decimal marks under which the cell is a number."""
     cell = _standard(cell)
     return [mark for mark, pattern in WRITTEN.items() if pattern.fullmatch(cell)] if NUMBER_START.match(cell) else []
@@ -34,13 +34,13 @@ def marks(cell: str) -> list[Mark]:
 class Numbers:
     """Reads a table's number columns. The cells themselves show which decimal mark each one uses."""
 
-    def __init__(self, name: str, delimiter: str, mark: Mark | None) -> None:
+    def __init__(self, name: str, delimiter: str, mark: DecimalMark | None) -> None:
         self._name, self._given = name, mark
         # Where semicolons separate cells, a point is as likely to group thousands.
-        self._presumed: Mark | None = None if delimiter == ";" else "."
-        self._marks: dict[str, Mark] = {}
+        self._presumed: DecimalMark | None = None if delimiter == ";" else "."
+        self._marks: dict[str, DecimalMark] = {}
 
-    def read(self, columns: dict[str, Sequence[str]], lines: list[int]) -> dict[str, Sequence[Number]]:
+    def read(self, columns: dict[str, Sequence[str]], lines: list[int]) -> dict[str, Sequence[ParsedNumber]]:
         """Every column is studied before any is read, so that one can settle another's doubt."""
         for column, cells in columns.items():
             self._study(column, cells)
@@ -55,7 +55,7 @@ class Numbers:
         if telling := list(islice((found[0] for found in readings if len(found) == 1), 100)):
             self._marks[column] = max(telling, key=telling.count)
 
-    def _read(self, column: str, cells: Sequence[str], lines: list[int]) -> Sequence[Number]:
+    def _read(self, column: str, cells: Sequence[str], lines: list[int]) -> Sequence[ParsedNumber]:
         shown = set(self._marks.values())
         mark = self._given or self._marks.get(column) or (shown.pop() if len(shown) == 1 else None)
         if (mark or self._presumed) == "." or "." not in "".join(cells):
@@ -75,7 +75,7 @@ class Numbers:
                 ) from None
         return list(map(numbers.__getitem__, cells))
 
-    def _number(self, cell: str, mark: Mark | None) -> Number:
+    def _number(self, cell: str, mark: DecimalMark | None) -> ParsedNumber:
         if not cell or cell.strip().lower() in MISSING:
             return None
         if (mark or self._presumed) == "." or "." not in cell:
@@ -96,7 +96,7 @@ class _Ambiguous(Exception):
     """The cell is one number if the mark is a point, and another if it is a comma."""
 
 
-def _pointed(cell: str, mark: Mark) -> str:
+def _pointed(cell: str, mark: DecimalMark) -> str:
     """The number as Python writes it."""
     return re.sub(rf"[^\deE+{mark}-]", "", _standard(cell)).replace(mark, ".")
 

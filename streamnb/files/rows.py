@@ -8,7 +8,7 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from streamnb.errors import Cause, Problem
-from streamnb.wire.values import MAX_EVENT_BYTES
+from streamnb.wire.decode.values import MAX_EVENT_BYTES
 
 DELIMITERS = [",", ";", "\t", "|"]
 MARK = "\N{BYTE ORDER MARK}"
@@ -17,7 +17,7 @@ SAMPLE_LINES = 100
 SAMPLE_LENGTH = 32 << 10
 
 
-class Rows(NamedTuple):
+class TableRows(NamedTuple):
     cells: list[list[str]]
     lines: list[int]  # where each row starts
     problems: dict[int, Problem]  # by line
@@ -44,7 +44,7 @@ def find_dialect(head: bytes, delimiter: str | None) -> dict[str, Any]:
     return dialect
 
 
-def read_rows(blocks: Iterable[bytes], dialect: dict[str, Any]) -> Iterator[Rows]:
+def read_rows(blocks: Iterable[bytes], dialect: dict[str, Any]) -> Iterator[TableRows]:
     """The rows of each block. A broken row is reported, and reading goes on from its second line."""
     csv.field_size_limit(MAX_EVENT_BYTES)
     tabs = dialect["delimiter"] == "\t"
@@ -56,7 +56,7 @@ def read_rows(blocks: Iterable[bytes], dialect: dict[str, Any]) -> Iterator[Rows
         text, is_utf8 = _decode(block)
         undecoded = not is_utf8 or (undecoded and bool(lines))
         lines += io.StringIO(text)
-        rows, done = Rows([], [], {}), 0  # the next row starts at lines[done]
+        rows, done = TableRows([], [], {}), 0  # the next row starts at lines[done]
         while done < len(lines):
             reader, skipped = csv.reader(map(lines.__getitem__, range(done, len(lines))), **dialect), done
             try:
@@ -92,7 +92,7 @@ def _widespread(sample: str) -> list[str]:
     return [delimiter for delimiter, count in counts.items() if count >= 0.8 * max(counts.values())]
 
 
-def _add_unquoted(rows: Rows, lines: list[str], first: int) -> None:
+def _add_unquoted(rows: TableRows, lines: list[str], first: int) -> None:
     """Many programs write TSV with no quoting, so a quote that makes no sense as one is plain text."""
     rows.cells.extend(line[:-1].split("\t") for line in lines)
     rows.lines.extend(range(first, first + len(lines)))
@@ -127,9 +127,9 @@ def _broken(lines: int, *, too_large: bool) -> Problem:
     return Problem(Cause.MALFORMED, f"A quoted cell does not end where it should.{extent}", remedy)
 
 
-def _without_unreadable(rows: Rows) -> Rows:
+def _without_unreadable(rows: TableRows) -> TableRows:
     """Rows that are too large, or not UTF-8, become problems."""
-    kept = Rows([], [], rows.problems)
+    kept = TableRows([], [], rows.problems)
     for cells, line in zip(rows.cells, rows.lines, strict=True):
         text = ",".join(cells)
         if len(text.encode(errors="surrogateescape")) > MAX_EVENT_BYTES:

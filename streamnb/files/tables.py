@@ -15,11 +15,11 @@ import structlog
 from streamnb import exact_json
 from streamnb.errors import Cause, Problem, StreamNBError
 from streamnb.files.header import find_header, match_columns
-from streamnb.files.lines import Piece, Source
-from streamnb.files.numbers import Mark, Numbers, marks
-from streamnb.files.rows import Rows, find_dialect, read_rows
+from streamnb.files.lines import FileChunk, Source
+from streamnb.files.numbers import DecimalMark, Numbers, marks
+from streamnb.files.rows import TableRows, find_dialect, read_rows
 from streamnb.settings.load import Settings
-from streamnb.wire.values import Event
+from streamnb.wire.decode.values import Event
 
 WHOLE_WITH_POINT = re.compile(r"\s*(-?(?:0|[1-9]\d*))\.0\s*")
 SERIAL_DATE = re.compile(r"[2-6]\d{4}([.,]\d+)?")  # days since 1900: from 1954 to 2091
@@ -30,12 +30,12 @@ class TableOptions(NamedTuple):
     """For a file that does not show these itself."""
 
     delimiter: str | None = None
-    decimal: Mark | None = None
+    decimal: DecimalMark | None = None
 
 
 def read_table(
     source: Source, blocks: Iterator[bytes], settings: Settings | None, options: TableOptions
-) -> Iterator[Piece]:
+) -> Iterator[FileChunk]:
     head = next(blocks)
     while head.count(b"\n") < 2 and (block := next(blocks, None)):  # a slow pipe's first line shows no dialect
         head += block
@@ -61,7 +61,7 @@ class _Table:
             message = f"{source.name} has no column for these fields, which will give no evidence"
             structlog.get_logger().warning(message, fields=absent)
 
-    def read(self, rows: Rows) -> Piece:
+    def read(self, rows: TableRows) -> FileChunk:
         """Works a column at a time, since Python that runs for each row would cost more than the parsing."""
         cells, lines, problems = self._regular(rows)
         by_place = list(zip(*cells, strict=False)) or [()] * self._width
@@ -75,9 +75,9 @@ class _Table:
                 columns[name] = list(map(_as_list, columns[name]))
         if self._time in columns:
             self._refuse_serial_dates(columns[self._time], lines)
-        return Piece(self._source.records(lines), _objects(columns, len(lines)), problems)
+        return FileChunk(self._source.records(lines), _objects(columns, len(lines)), problems)
 
-    def _regular(self, rows: Rows) -> Rows:
+    def _regular(self, rows: TableRows) -> TableRows:
         """The rows that are events: not empty, not a repeated header or a total, and of the header's width."""
         width, suspect = self._width, {"", self._header[0].lower(), *TOTALS}
         odd = [at for at, cells in enumerate(rows.cells) if len(cells) != width or cells[0].lower() in suspect]
@@ -89,7 +89,7 @@ class _Table:
                 kept[at] = False
             elif problem := self._irregularity(cells):
                 kept[at], rows.problems[rows.lines[at]] = False, problem
-        return Rows(list(compress(rows.cells, kept)), list(compress(rows.lines, kept)), rows.problems)
+        return TableRows(list(compress(rows.cells, kept)), list(compress(rows.lines, kept)), rows.problems)
 
     def _irregularity(self, cells: list[str]) -> Problem | None:
         if len(cells) < self._width or any(cells[self._width :]):

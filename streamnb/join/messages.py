@@ -9,7 +9,7 @@ Rank = tuple[int, int, str, int, int]  # stated time, record's time, topic, part
 FINAL: Rank = (1 << 62, 0, "", 0, 0)  # the worker has learned the event under a label of its own
 
 
-class Parts(Struct, array_like=True, frozen=True, gc=False):
+class RecordParts(Struct, array_like=True, frozen=True, gc=False):
     """A record, apart from where it is."""
 
     key: bytes | None
@@ -17,21 +17,21 @@ class Parts(Struct, array_like=True, frozen=True, gc=False):
     headers: bytes | None
 
 
-class Event(Struct, array_like=True, frozen=True, gc=False, tag=0):
+class PendingEvent(Struct, array_like=True, frozen=True, gc=False, tag=0):
     arrived: int  # when the join read it, which `keep` counts from
     rank: Rank
     time: int  # its record's, which `default_after` counts from
-    parts: Parts  # as it will be written out, but for its label
+    parts: RecordParts  # as it will be written out, but for its label
 
 
-class Verdict(Struct, array_like=True, frozen=True, gc=False, tag=1):
+class Feedback(Struct, array_like=True, frozen=True, gc=False, tag=1):
     arrived: int
     rank: Rank
     label: str | None  # None withdraws the label
-    original: Parts | None  # for its dead letter, for as long as it waits
+    original: RecordParts | None  # for its dead letter, for as long as it waits
 
 
-class Mark(Struct, array_like=True, frozen=True, gc=False, tag=2):
+class PartitionWatermark(Struct, array_like=True, frozen=True, gc=False, tag=2):
     """All that one input partition held at `time` comes before this mark."""
 
     time: int
@@ -40,29 +40,29 @@ class Mark(Struct, array_like=True, frozen=True, gc=False, tag=2):
     partitions: int  # how many the topic had
 
 
-class Entry(Struct, array_like=True, frozen=True, gc=False):
+class JoinState(Struct, array_like=True, frozen=True, gc=False):
     """All that is known of one id."""
 
-    event: Event | None = None
-    verdict: Verdict | None = None
+    event: PendingEvent | None = None
+    feedback: Feedback | None = None
     taught: str | None = None  # the label that the worker has the event under
 
     @property
     def arrived(self) -> int:
-        oldest = self.event or self.verdict
+        oldest = self.event or self.feedback
         assert oldest
         return oldest.arrived
 
     @property
     def unlabelled_since(self) -> int | None:
         """The event's time, for as long as it could still take the default label."""
-        if self.event is None or self.verdict or self.taught:
+        if self.event is None or self.feedback or self.taught:
             return None
         return min(self.event.time, self.event.arrived)  # or one from a fast clock could expire first
 
 
-Message = Event | Verdict | Mark | None  # None only asks the matcher to look at what is due
+Message = PendingEvent | Feedback | PartitionWatermark | None  # None only asks the matcher to look at what is due
 
 encode = msgpack.Encoder().encode
 decode_message = msgpack.Decoder(Message).decode
-decode_entry = msgpack.Decoder(Entry).decode
+decode_entry = msgpack.Decoder(JoinState).decode

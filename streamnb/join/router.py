@@ -12,25 +12,25 @@ import structlog
 from kafka import TopicPartition
 
 from streamnb.errors import Problem
+from streamnb.features.paths import column
 from streamnb.join import topics
-from streamnb.join.horizon import Goals
-from streamnb.join.intake import Intake, Taken
-from streamnb.join.labelling import with_header
+from streamnb.join.decode import JoinDecoder, Messages
+from streamnb.join.encode import with_header
 from streamnb.join.messages import encode
+from streamnb.join.watermark import PendingWatermarks
+from streamnb.kafka.batches.decode import Fetched, decode_fetch
+from streamnb.kafka.batches.encode import encode_batches, with_trace_headers_only
 from streamnb.kafka.group import Turn
-from streamnb.kafka.lifetime import Lifetime
+from streamnb.kafka.lifecycle import Lifecycle
 from streamnb.kafka.offsets import ends, partition_counts
-from streamnb.kafka.outbox import Outbox
-from streamnb.kafka.packing import pack, with_trace_headers_only
-from streamnb.kafka.unpacking import Fetched, unpack
-from streamnb.model.reading.paths import column
 from streamnb.records import Column, Records
+from streamnb.service.outbox import Outbox
 from streamnb.settings import join, kafka
 from streamnb.settings.events import RegistrySettings
 from streamnb.settings.load import Settings
-from streamnb.wire.dead_letters import dead_letters
-from streamnb.wire.registry import Registry, RegistryUnavailable
-from streamnb.wire.values import decode
+from streamnb.wire.decode.registry import Registry, RegistryUnavailable
+from streamnb.wire.decode.values import decode
+from streamnb.wire.encode.dead_letters import dead_letters
 
 MARKS_PER_WAIT, SOONEST_MARK, LATEST_MARK = 10, 0.25, 60.0  # the last two in seconds
 WARN_EVERY = 60.0
@@ -40,9 +40,9 @@ log = structlog.get_logger()
 
 
 class Router:
-    def __init__(self, settings: Settings, life: Lifetime, admin: Any) -> None:
+    def __init__(self, settings: Settings, lifecycle: Lifecycle, admin: Any) -> None:
         self._kafka, self._join = kafka.required(settings.kafka), join.required(settings.join)
-        self._life, self._admin, self._intake = life, admin, Intake(settings)
+        self._lifecycle, self._admin, self._decoder = lifecycle, admin, JoinDecoder(settings)
         self._by_id = topics.Names.of(self._kafka.group).by_id
         shortest = (self._join.default_after or self._join.keep).total_seconds()
         self._mark_every = min(max(shortest / MARKS_PER_WAIT, SOONEST_MARK), LATEST_MARK)
@@ -50,21 +50,23 @@ class Router:
         self.rewind()
 
     def rewind(self) -> None:
-        self._goals, self._look_at = Goals(), 0.0
+        self._goals, self._look_at = PendingWatermarks(), 0.0
 
-    def route(self, fetched: Fetched, turn: Turn, outbox: Outbox, room: int, letter_room: int) -> None:
+    def route(self, fetched: Fetched, turn: Turn, outbox: Outbox, max_bytes: int, max_letter_bytes: int) -> None:
         is_feedback = fetched.records.topic in self._join.feedback
         for first in range(0, len(fetched.records), CHUNK):
             records = fetched.records.take(slice(first, first + CHUNK))
-            read = partial(self._read, records, room)
-            taken = self._life.retry("the schema registry", read, lambda error: isinstance(error, RegistryUnavailable))
+            read = partial(self._read, records, max_bytes)
+            taken = self._lifecycle.retry(
+                "the schema registry", read, lambda error: isinstance(error, RegistryUnavailable)
+            )
             self._send(taken, turn)
             if is_feedback and taken.problems:
                 problems = [taken.problems[row] for row in sorted(taken.problems)]
-                outbox.report(dead_letters(records, taken.problems, letter_room), problems)
+                outbox.report(dead_letters(records, taken.problems, max_letter_bytes), problems)
             elif taken.problems:
                 self._pass_over(records, taken.problems)
-            self._life.vitals.skipped += taken.skipped
+            self._lifecycle.stats.skipped += taken.skipped
         for unreadable, problem in fetched.unreadable:
             if is_feedback:
                 outbox.refuse(unreadable, problem)
@@ -76,7 +78,7 @@ class Router:
         owned = [partition for partition in positions if partition.topic != self._by_id]
         if owned and time.monotonic() >= self._look_at:
             self._look_at = time.monotonic() + self._mark_every
-            self._goals.set(*self._life.patiently(partial(self._look, owned)))
+            self._goals.set(*self._lifecycle.retry_brokers(partial(self._look, owned)))
         if marks := [encode(mark) for mark in self._goals.reached(positions)]:
             for partition in range(self._join.partitions):
                 turn.send(self._by_id, internal_records([None] * len(marks), marks), partition)
@@ -86,12 +88,12 @@ class Router:
         counts = partition_counts(self._admin, {partition.topic for partition in owned})
         return before, ends(self._admin, owned), counts
 
-    def _read(self, records: Records, room: int) -> Taken:
+    def _read(self, records: Records, max_bytes: int) -> Messages:
         if records.topic in self._join.feedback:
-            return self._intake.verdicts(records, now(), room)
-        return self._intake.events(records, now(), room, mixed=records.topic in self._kafka.labelled)
+            return self._decoder.feedback_records(records, now(), max_bytes)
+        return self._decoder.events(records, now(), max_bytes, mixed=records.topic in self._kafka.labelled)
 
-    def _send(self, taken: Taken, turn: Turn) -> None:
+    def _send(self, taken: Messages, turn: Turn) -> None:
         routed = internal_records(taken.ids, taken.messages)
         homes = np.fromiter(map(zlib.crc32, taken.ids), np.int64, len(routed)) % self._join.partitions
         for partition in np.unique(homes).tolist():
@@ -99,7 +101,7 @@ class Router:
 
     def _pass_over(self, records: Records, problems: dict[int, Problem]) -> None:
         """The worker answers every unlabelled event once, with a prediction or a dead letter, so the join must not."""
-        self._life.vitals.skipped += len(problems)
+        self._lifecycle.stats.skipped += len(problems)
         if time.monotonic() >= self._warn_at:
             self._warn_at, row = time.monotonic() + WARN_EVERY, min(problems)
             source = f"{records.topic}[{records.partition}] at {records.offsets[row]}"
@@ -119,5 +121,5 @@ def warm_up() -> None:
     """Runs every kernel once, so that no partition waits on this replica while they compile or load."""
     records = replace(internal_records([b"1"], [b"-"]), headers=Column.of([with_header(None, "b3", b"1")]))
     column(decode(records, Registry(RegistrySettings())).objects, "id")
-    unpack("", 0, 0, b"")
-    next(pack(with_trace_headers_only(records), 1000))
+    decode_fetch("", 0, 0, b"")
+    next(encode_batches(with_trace_headers_only(records), 1000))

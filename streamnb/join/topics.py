@@ -10,8 +10,8 @@ from kafka import TopicPartition
 
 from streamnb.errors import SettingsError, StreamNBError
 from streamnb.kafka import topics
+from streamnb.kafka.errors import Gap
 from streamnb.kafka.offsets import ends
-from streamnb.kafka.refusals import Gap
 from streamnb.settings import join, kafka
 from streamnb.settings.load import Settings
 
@@ -51,8 +51,8 @@ def prepare(admin: Any, settings: Settings, *, accept_gap: bool) -> timedelta:
         )
     may_have_run = not has_run and names.changelog in found
     shared = {"max.message.bytes": str(output.max_bytes), "segment.ms": str(milliseconds(timedelta(days=1)))}
-    if copies := output.settings.get("min.insync.replicas"):
-        shared["min.insync.replicas"] = copies
+    if replication_factor := output.settings.get("min.insync.replicas"):
+        shared["min.insync.replicas"] = replication_factor
     policies = {
         names.changelog: {"cleanup.policy": "compact", "delete.retention.ms": str(milliseconds(TOMBSTONES_LAST))},
         names.by_id: {
@@ -63,7 +63,7 @@ def prepare(admin: Any, settings: Settings, *, accept_gap: bool) -> timedelta:
     }
     for name, policy in policies.items():
         if name not in found:
-            shape = {"num_partitions": ours.partitions, "replication_factor": output.copies}
+            shape = {"num_partitions": ours.partitions, "replication_factor": output.replication_factor}
             topics.create(admin, name, shape | {"configs": shared | policy})
             log.info("Created a topic", topic=name)
 

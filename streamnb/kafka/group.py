@@ -15,15 +15,15 @@ from kafka import ConsumerGroupMetadata, OffsetAndMetadata, TopicPartition, erro
 from kafka.admin import MemberToRemove
 
 from streamnb.kafka import clients
+from streamnb.kafka.batches.decode import Fetched
+from streamnb.kafka.errors import Gap, is_retriable
 from streamnb.kafka.internals.membership import Membership
-from streamnb.kafka.internals.reader import FetchReader, TopicShape
-from streamnb.kafka.lifetime import Lifetime
-from streamnb.kafka.refusals import Gap, passes
-from streamnb.kafka.resuming import Resumer
+from streamnb.kafka.internals.reader import FetchReader, TopicMetadata
+from streamnb.kafka.lifecycle import Lifecycle
 from streamnb.kafka.topics import partition_name
-from streamnb.kafka.unpacking import Fetched
 from streamnb.records import Records
 from streamnb.settings.kafka import KafkaSettings
+from streamnb.worker.resuming import Resumer
 
 HANGING_AFTER = 30  # seconds
 HANGING = (
@@ -59,7 +59,7 @@ class Group:
     def __init__(
         self,
         kafka: KafkaSettings,
-        life: Lifetime,
+        lifecycle: Lifecycle,
         replica: str,
         topics: Collection[str],
         *,
@@ -71,18 +71,18 @@ class Group:
         self.positions: dict[TopicPartition, int] = {}
         self._uncommitted: dict[TopicPartition, int] = {}
         self._reached: dict[TopicPartition, int] = {}  # by this replica's commits
-        self._shapes: dict[str, TopicShape] = {}
+        self._metadata: dict[str, TopicMetadata] = {}
         self._tails: dict[tuple[TopicPartition, int], int] = {}  # where to read instead of a lost committed offset
-        self._kafka, self._life, self._replica = kafka, life, replica
+        self._kafka, self._lifecycle, self._replica = kafka, lifecycle, replica
         self._held_since, self._resumer = math.inf, resumer
         self._latest, self._lossless, self._joined = set(latest), lossless, False
-        self._consumer = life.patiently(
+        self._consumer = lifecycle.retry_brokers(
             lambda: clients.consumer(kafka, group_id=kafka.group, group_instance_id=replica)
         )
         self._consumer.subscribe(list(topics))
         self._reader, self._membership = (
-            FetchReader(self._consumer, topics, life.news),
-            Membership(self._consumer, life.news),
+            FetchReader(self._consumer, topics, lifecycle.wake_up),
+            Membership(self._consumer, lifecycle.wake_up),
         )
 
     @property
@@ -108,15 +108,15 @@ class Group:
         try:
             turn = self._poll()
         except errors.KafkaError as error:
-            if not passes(error):
+            if not is_retriable(error):
                 raise
             self.rewind()
             if isinstance(error, errors.OffsetOutOfRangeError | errors.LogTruncationError):
                 self._check_tails(error)
             elif not isinstance(error, errors.UnstableOffsetCommitError):
-                self._life.hold_up("the group", error)
+                self._lifecycle.mark_unready("the group", error)
             elif self.offsets_held_for > HANGING_AFTER:
-                self._life.hold_up("the group's offsets", HANGING)
+                self._lifecycle.mark_unready("the group's offsets", HANGING)
             else:
                 self._held_since = min(self._held_since, time.monotonic())
             return Turn()
@@ -124,13 +124,13 @@ class Group:
             self._held_since = math.inf
         return turn
 
-    def pass_over(self, partition: TopicPartition, offset: int) -> None:
+    def pause(self, partition: TopicPartition, offset: int) -> None:
         """Stop fetching a partition, and count it as read up to `offset`."""
         self._consumer.pause(partition)
         if offset > self.positions[partition]:
             self._advance(partition, offset)
 
-    def go_back(self, partition: TopicPartition, offset: int) -> None:
+    def seek(self, partition: TopicPartition, offset: int) -> None:
         """Take back the part of this turn's reading that lies from `offset` on."""
         self._advance(partition, offset)
         self._consumer.seek(partition, offset)
@@ -149,25 +149,25 @@ class Group:
         self.member, self.positions, self._uncommitted = None, {}, {}
 
     def close(self) -> None:
-        self._life.let_go(lambda: self._consumer.close(timeout_ms=1000))
+        self._lifecycle.close_client(lambda: self._consumer.close(timeout_ms=1000))
 
     def _poll(self) -> Turn:
-        shapes = self._reader.shapes()
-        if shapes is None:
+        metadata = self._reader.metadata()
+        if metadata is None:
             return Turn()
-        for topic, known in self._shapes.items():
-            if shapes[topic].id != known.id:
+        for topic, known in self._metadata.items():
+            if metadata[topic].id != known.id:
                 log.warning("An input topic was created again, and is read from its start", topic=topic)
                 self._latest.discard(topic)
                 self.rewind()
-        self._shapes = shapes
+        self._metadata = metadata
         if not self._joined:
-            self._life.call(self._evict_former_self)
+            self._lifecycle.call(self._evict_former_self)
             self._joined = True
         member = self._membership.poll()
         if member is None or member != self.member:
             self.rewind()
-            if member is None or not self._take_up(member):
+            if member is None or not self._on_assign(member):
                 return Turn()
             undone = {p for p, at in self.positions.items() if at < self._reached.pop(p, 0)}
             return Turn(rewound=True, undone=undone)
@@ -182,7 +182,7 @@ class Group:
             if not clients.is_mock(admin):
                 admin.remove_group_members(self._kafka.group, [MemberToRemove(group_instance_id=self._replica)])
 
-    def _take_up(self, member: ConsumerGroupMetadata) -> bool:
+    def _on_assign(self, member: ConsumerGroupMetadata) -> bool:
         owned = sorted(self._consumer.assignment())
         offsets = self._committed(owned)
         resumed = self._resumed([partition for partition in owned if partition not in offsets])
@@ -193,7 +193,7 @@ class Group:
             offsets = self._committed(owned) | self._uncommitted
         self._uncommitted |= resumed
         offsets |= resumed
-        starts = self._life.call(lambda: self._consumer.beginning_offsets(owned)) if owned else {}
+        starts = self._lifecycle.call(lambda: self._consumer.beginning_offsets(owned)) if owned else {}
         for partition in owned:
             start = starts[partition]
             if (offset := offsets.get(partition, start)) < start:
@@ -204,29 +204,29 @@ class Group:
                 self._uncommitted[partition] = self.positions[partition]
             self._consumer.seek(partition, self.positions[partition])
         self.member = member
-        self._life.news.set()
+        self._lifecycle.wake_up.set()
         log.info("Reading partitions", offsets={partition_name(p): at for p, at in self.positions.items()})
         return True
 
     def _resumed(self, partitions: list[TopicPartition]) -> dict[TopicPartition, int]:
         if not (partitions and self._resumer):
             return {}
-        every = [TopicPartition(topic, n) for topic, shape in self._shapes.items() for n in range(shape.partitions)]
-        marks = {topic: self._mark(topic) for topic in self._shapes}
+        every = [TopicPartition(topic, n) for topic, shape in self._metadata.items() for n in range(shape.partitions)]
+        marks = {topic: self._mark(topic) for topic in self._metadata}
         return self._resumer.offsets(partitions, marks, lambda: bool(self._committed(every)), self._membership.poll)
 
     def _begin_at_the_end(self, topic: str, owned: list[TopicPartition]) -> bool:
         """A new group starts at the ends, but a new partition at its beginning. So that the two can be told apart,
         the owner of partition 0 commits every end at once, and the others wait for that."""
-        partitions = [TopicPartition(topic, number) for number in range(self._shapes[topic].partitions)]
+        partitions = [TopicPartition(topic, number) for number in range(self._metadata[topic].partitions)]
         if partitions[0] not in owned:
             return bool(self._committed(partitions[:1]))
         if not (self._committed(partitions[:1]) or self._committed(partitions)):
-            self._uncommitted |= self._life.call(lambda: self._consumer.end_offsets(partitions))
+            self._uncommitted |= self._lifecycle.call(lambda: self._consumer.end_offsets(partitions))
         return True
 
     def _committed(self, partitions: list[TopicPartition]) -> dict[TopicPartition, int]:
-        found = self._life.call(lambda: self._membership.committed(partitions)) if partitions else {}
+        found = self._lifecycle.call(lambda: self._membership.committed(partitions)) if partitions else {}
         stale = {
             p for p, at in found.items() if at.metadata.startswith("topic ") and at.metadata != self._mark(p.topic)
         }
@@ -236,9 +236,9 @@ class Group:
         """A log that has lost its tail may end before the committed offset, to which a rewind would only return."""
         diverged = getattr(error, "divergent_offsets", {})
         partitions = list(diverged or error.args[0])
-        ends = self._life.patiently(lambda: self._consumer.end_offsets(partitions))
+        ends = self._lifecycle.retry_brokers(lambda: self._consumer.end_offsets(partitions))
         ends |= {partition: at.offset for partition, at in diverged.items() if at}
-        for partition, offset in self._life.patiently(lambda: self._committed(partitions)).items():
+        for partition, offset in self._lifecycle.retry_brokers(lambda: self._committed(partitions)).items():
             if offset > ends[partition]:
                 where, end = partition_name(partition), ends[partition]
                 self._gap(partition, f"{where} has lost its offsets from {end} on, but {offset} is committed.")
@@ -254,4 +254,4 @@ class Group:
             self.positions[partition] = self._uncommitted[partition] = offset
 
     def _mark(self, topic: str) -> str:
-        return f"topic {id}" if (id := self._shapes[topic].id) else ""
+        return f"topic {id}" if (id := self._metadata[topic].id) else ""

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from kafka import TopicPartition, errors
 
 from streamnb.kafka.internals.reader import FetchReader
-from streamnb.kafka.lifetime import Lifetime
+from streamnb.kafka.lifecycle import Lifecycle
 from streamnb.records import Records
 
 PATIENCE = 30.0  # seconds with nothing read
 
 
-def read_ranges(reader: FetchReader, life: Lifetime, ranges: dict[TopicPartition, range]) -> Iterator[Records]:
+def read_ranges(reader: FetchReader, lifecycle: Lifecycle, ranges: dict[TopicPartition, range]) -> Iterator[Records]:
     """The committed records, in order within each partition. An open transaction in a range is waited for."""
     unread = {partition: offsets.stop for partition, offsets in ranges.items() if offsets}
     if unread:
@@ -33,5 +33,5 @@ def read_ranges(reader: FetchReader, life: Lifetime, ranges: dict[TopicPartition
         if time.monotonic() > deadline:
             raise errors.KafkaTimeoutError("no answer from the brokers in time")
         if unread:
-            life.rest()
-            life.carry_on()
+            lifecycle.wait_for_work()
+            lifecycle.check_stop()

@@ -3,17 +3,17 @@
 from kafka import TopicPartition
 
 from streamnb.kafka import clients, topics
+from streamnb.kafka.errors import translate_errors
 from streamnb.kafka.internals.reader import FetchReader
-from streamnb.kafka.lifetime import Lifetime
+from streamnb.kafka.lifecycle import Lifecycle
 from streamnb.kafka.ranges import read_ranges
-from streamnb.kafka.refusals import explaining
 from streamnb.records import Records
 from streamnb.settings.kafka import KafkaSettings
 
 
 def sample_topic(kafka: KafkaSettings, topic: str, count: int) -> list[Records]:
     """Up to `count` of the newest committed records, spread over the partitions."""
-    with explaining():
+    with translate_errors():
         with clients.admin(kafka) as admin:
             partitions = [
                 TopicPartition(topic, n) for n in range(topics.require(admin, read=[topic])[topic].partitions)
@@ -21,11 +21,11 @@ def sample_topic(kafka: KafkaSettings, topic: str, count: int) -> list[Records]:
         with clients.consumer(kafka) as consumer:
             consumer.assign(partitions)
             starts, ends = consumer.beginning_offsets(partitions), consumer.end_offsets(partitions)
-            life = Lifetime()
-            reader, span = FetchReader(consumer, [topic], life.news), -(-count // len(partitions))
+            lifecycle = Lifecycle()
+            reader, span = FetchReader(consumer, [topic], lifecycle.wake_up), -(-count // len(partitions))
             while True:  # markers, compaction and empty partitions leave a span with fewer records than offsets
                 firsts = {p: max(starts[p], ends[p] - span) for p in partitions}
-                sample = list(read_ranges(reader, life, {p: range(firsts[p], ends[p]) for p in partitions}))
+                sample = list(read_ranges(reader, lifecycle, {p: range(firsts[p], ends[p]) for p in partitions}))
                 if sum(map(len, sample)) >= count or firsts == starts:
                     return _newest(sample, count)
                 span *= 2

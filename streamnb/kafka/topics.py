@@ -11,8 +11,8 @@ from kafka.admin import ConfigResource
 from streamnb.errors import StreamNBError
 from streamnb.kafka import apis
 from streamnb.kafka.clients import is_mock
+from streamnb.kafka.errors import MissingTopics
 from streamnb.kafka.internals.connections import live_brokers
-from streamnb.kafka.refusals import MissingTopics
 
 DEFAULT_MAX_BYTES = 1_048_588  # Kafka's own max.message.bytes, assumed when we may not read the topic's
 
@@ -21,7 +21,7 @@ DEFAULT_MAX_BYTES = 1_048_588  # Kafka's own max.message.bytes, assumed when we 
 class Topic:
     name: str
     partitions: int
-    copies: int
+    replication_factor: int
     allowed: Collection[str] | None  # operations, such as "READ"; None if the broker does not say
     settings: dict[str, str]  # empty if we may not read them, or the server cannot tell
     leaderless: Collection[int] = ()  # the partitions that have no leader
@@ -46,10 +46,10 @@ def describe(admin: Any, names: Collection[str]) -> dict[str, Topic]:
         if error is errors.TopicAuthorizationFailedError:
             topics[name] = Topic(name, 0, 0, (), {})
         elif error is errors.NoError:
-            copies = min((len(partition["replica_nodes"]) for partition in partitions), default=0)
+            replication_factor = min((len(partition["replica_nodes"]) for partition in partitions), default=0)
             leaderless = [partition["partition_index"] for partition in partitions if partition["leader_id"] < 0]
             allowed = found.get("authorized_operations")
-            topics[name] = Topic(name, len(partitions), copies, allowed, _settings(admin, name), leaderless)
+            topics[name] = Topic(name, len(partitions), replication_factor, allowed, _settings(admin, name), leaderless)
         elif error is not errors.UnknownTopicOrPartitionError:
             raise error(name)
     return topics

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamnb.errors import Problem
-from streamnb.kernels import Floats, Ints, Structs
+from streamnb.jit.decorators import Floats, Ints, Structs
 
 REASONS = (None, "untrained", "low_confidence", "impossible")
 ANSWERED, UNTRAINED, LOW_CONFIDENCE, IMPOSSIBLE = range(len(REASONS))

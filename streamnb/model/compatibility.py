@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any
 
-from streamnb.model.spec import FieldSpec, ModelSpec
-from streamnb.model.values import fold
+from streamnb.settings.model import FieldSpec, ModelSpec
+from streamnb.values import fold
 
 
 class Mismatch(Exception):

@@ -2,8 +2,8 @@
 
 import math
 
-from streamnb.kernels import Floats, Ints, Structs, step
-from streamnb.model.arithmetic import exp, highest, highest_places, mark, total
+from streamnb.jit.decorators import Floats, Ints, Structs, step
+from streamnb.jit.simd import exp, highest, highest_places, mark, total
 from streamnb.model.batch import (
     ACTUAL,
     ANSWERED,

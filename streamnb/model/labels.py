@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from streamnb.errors import Cause, Problem
-from streamnb.kernels import Ints
-from streamnb.model.limits import MAX_CLASSES, MAX_LABEL_LENGTH
-from streamnb.model.spec import ModelSpec
-from streamnb.model.values import fold, is_missing, quoted, spell
+from streamnb.jit.decorators import Ints
+from streamnb.limits import MAX_CLASSES, MAX_LABEL_LENGTH
+from streamnb.settings.model import ModelSpec
+from streamnb.values import fold, is_missing, quoted, spell
 
 MOST_SPELLINGS = 16  # counted for one class
 PLAIN = frozenset({str, type(None)})

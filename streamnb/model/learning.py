@@ -10,19 +10,19 @@ from typing import Any
 
 import numpy as np
 
-from streamnb.kernels import Ints, Structs, step
+from streamnb.features.hashing import blend
+from streamnb.features.layout import BUCKETS
+from streamnb.features.tokenize import add_buckets
+from streamnb.jit.decorators import Ints, Structs, step
 from streamnb.model.batch import NEW_HALF, OLD_HALF
-from streamnb.model.counting.door import note, turn_away
-from streamnb.model.counting.index import NOT_FOUND, locate, prefetch_slot
-from streamnb.model.counting.known_ids import NO_CLASS, add, is_older
-from streamnb.model.counting.packing import KEPT_SHARE, cost
-from streamnb.model.counting.totals import LONGEST_STRETCH, count_event, weight_at
-from streamnb.model.counting.vocabulary import admit
-from streamnb.model.lessons import CHANGE, CLASS
+from streamnb.model.counts.admission import hold_back_new_words, note_sightings
+from streamnb.model.counts.compaction import KEPT_SHARE, cost
+from streamnb.model.counts.ids import NO_CLASS, add, is_older
+from streamnb.model.counts.index import NOT_FOUND, locate, prefetch_slot
+from streamnb.model.counts.totals import LONGEST_STRETCH, count_event, weight_at
+from streamnb.model.counts.vocabulary import admit
 from streamnb.model.parts import DONE, FAR_FUTURE, NO_ROOM, Parts
-from streamnb.model.reading.features import add_buckets
-from streamnb.model.reading.hashing import blend
-from streamnb.model.reading.layout import BUCKETS
+from streamnb.model.targets import CHANGE, CLASS
 from streamnb.model.weighted.sample import is_rich, offer
 
 BEFORE, AFTER, OLD_ROW = range(3)  # the rows of Parts.versions
@@ -41,7 +41,9 @@ def learn_event(parts: Parts, lessons: Structs, row: int, codes: Ints, count: in
 
     rich, strangers = is_rich(layout, count, event.points), 0
     if len(parts.door) and cost(vocabulary) > KEPT_SHARE * rules.budget:
-        count, strangers = turn_away(parts.door, vocabulary, layout.views, event.features[:count], parts.strangers)
+        count, strangers = hold_back_new_words(
+            parts.door, vocabulary, layout.views, event.features[:count], parts.strangers
+        )
     needed = count if rules.textbook else add_buckets(layout, event, count)
     listed = admit(vocabulary, layout.views, event, needed, parts.slots)
     if listed < 0:
@@ -65,7 +67,7 @@ def learn_event(parts: Parts, lessons: Structs, row: int, codes: Ints, count: in
         return FAR_FUTURE, count
     else:
         if strangers:
-            note(parts.door, parts.strangers[:strangers])
+            note_sightings(parts.door, parts.strangers[:strangers])
         _recount(parts, parts.slots[:listed], count, (lesson.id, key_sum, rich))
         if not rules.half_life:
             weight_at(parts.totals, time)  # a correction moves the present, though its event keeps its own time

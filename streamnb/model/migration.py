@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from streamnb.model.counting.known_ids import KNOWN_ID
-from streamnb.model.limits import MAX_MEMORY
-from streamnb.model.reading.layout import BUCKETS, in_order, lay_out
+from streamnb.features.layout import BUCKETS, in_order, lay_out
+from streamnb.limits import MAX_MEMORY
+from streamnb.model.counts.ids import KNOWN_ID
 from streamnb.model.state import FIELDS, Arrays, State
 from streamnb.model.weighted.sample import MEMBER, NUMBER_FEATURES, RICH
 

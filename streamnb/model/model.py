@@ -8,29 +8,29 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from streamnb.errors import BadEvent, Problem
-from streamnb.kernels import Floats, Ints
+from streamnb.features.from_dicts import DictReader
+from streamnb.jit.decorators import Floats, Ints
+from streamnb.limits import MAX_CLASSES
 from streamnb.model import parts, state
 from streamnb.model.batch import ACTUAL, RANKS, ROW, WINNER, Ask, Batch, Because, Outcome
 from streamnb.model.compatibility import check_settings
-from streamnb.model.counting.packing import cost
-from streamnb.model.explaining import explanation
+from streamnb.model.counts.compaction import cost
+from streamnb.model.kernel import UNLABELLED
 from streamnb.model.labels import Labels, one_class_too_many
-from streamnb.model.lessons import LESSON, Lessons, read_lessons
-from streamnb.model.limits import MAX_CLASSES
-from streamnb.model.loop import UNLABELLED
-from streamnb.model.quality import Quality, Scoreboard
-from streamnb.model.reading.reader import Reader
-from streamnb.model.spec import FieldSpec, ModelSpec
+from streamnb.model.reports.explain import explanation
+from streamnb.model.reports.quality import Quality, Scoreboard
+from streamnb.model.reports.summary import Summary, summarise
 from streamnb.model.state import State
-from streamnb.model.summary import Summary, summarise
 from streamnb.model.tables import VOCABULARY_SHARE, Tables
-from streamnb.model.values import fold
+from streamnb.model.targets import TARGET, Targets, read_targets
+from streamnb.settings.model import FieldSpec, ModelSpec
+from streamnb.values import fold
 
 PROBES = 32  # labelled events of a batch that are scored for live quality
 BUSY, PROBE_EVERY = 256, 8192  # large batches mean a backlog, and then only one in several is sampled
 NEGATIVE = "top and explain cannot be negative."
 
-Answer = TypeVar("Answer")
+Built = TypeVar("Built")
 
 
 class Model:
@@ -38,12 +38,12 @@ class Model:
 
     def __init__(self, fields: Mapping[str, FieldSpec], spec: ModelSpec, *, load_extractors: bool = True) -> None:
         self.fields, self.spec = dict(fields), spec
-        self._reader = Reader(fields, textbook=spec.method == "textbook")
+        self._reader = DictReader(fields, textbook=spec.method == "textbook")
         self._labels = Labels(spec)
         self._tables = Tables(self._reader, spec)
         self._scoreboard = Scoreboard()
         self._watching, self._unprobed = False, PROBE_EVERY
-        self._no_lessons = Lessons(self._labels, np.zeros(0, LESSON), [""])
+        self._no_lessons = Targets(self._labels, np.zeros(0, TARGET), [""])
         self._one_line = lru_cache(4)(_one_line)
         self._replaced_names: list[str] = []  # of the classes whose numbers this batch has given to others
         self._lock, self._busy = threading.RLock(), False
@@ -110,7 +110,7 @@ class Model:
                 self._scoreboard.add(outcome, keep_all=True)
             return outcome
 
-    def predict(self, event: Any, top: int, explain: int, build: Callable[..., Answer]) -> Answer:
+    def predict(self, event: Any, top: int, explain: int, build: Callable[..., Built]) -> Built:
         """What `process` would give for one event. `build` may read, but not keep, its facts and figures."""
         if top < 0 or explain < 0:
             raise ValueError(NEGATIVE)
@@ -147,7 +147,7 @@ class Model:
         problems: dict[int, Problem] = {}
         lessons = self._no_lessons
         if batch.labels is not None or batch.previous is not None:
-            lessons = read_lessons(batch, self._labels, self.spec.half_life, learn, problems)
+            lessons = read_targets(batch, self._labels, self.spec.half_life, learn, problems)
             if not learn and self._tables.vacant_class() is None:
                 _refuse_new_labels(lessons, problems)
         classes, repeats = len(self._labels.names) + len(lessons.spellings) - 1, self._tables.ids.status["repeats"]
@@ -168,7 +168,7 @@ class Model:
         )
 
     def _go_through(
-        self, events: list[Any], lessons: Lessons, facts: Ints, figures: Floats, problems: dict[int, Problem],
+        self, events: list[Any], lessons: Targets, facts: Ints, figures: Floats, problems: dict[int, Problem],
         learn: int, ask: int, explain: int,
     ) -> tuple[int, dict[int, list[Because]]]:  # fmt: skip
         """Run the compiled loop, and do what it stops for. Return how many events it predicted, and their causes."""
@@ -205,7 +205,7 @@ class Model:
             self._busy = False
         return predicted, because
 
-    def _add_classes(self, lessons: Lessons, row: int, problems: dict[int, Problem], predictions: Ints) -> None:
+    def _add_classes(self, lessons: Targets, row: int, problems: dict[int, Problem], predictions: Ints) -> None:
         """A class is made only for an event that is otherwise sound, so bad events cannot use up the limit."""
         while new_labels := lessons.new_labels(row):
             label, number = new_labels[0], self._tables.vacant_class(lessons.classes_of(row))
@@ -228,7 +228,7 @@ class Model:
         self._replaced_names.append(self._labels.names[number])
 
 
-def _refuse_new_labels(lessons: Lessons, problems: dict[int, Problem]) -> None:
+def _refuse_new_labels(lessons: Targets, problems: dict[int, Problem]) -> None:
     """Find what learning would refuse at the limit of classes."""
     for row in range(len(lessons.table)):
         if new_labels := lessons.new_labels(row):

@@ -4,17 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamnb.kernels import Ints, Keys, Structs
-from streamnb.model.counting.known_ids import KnownIds
-from streamnb.model.counting.totals import Totals
-from streamnb.model.counting.vocabulary import Vocabulary
-from streamnb.model.reading.alphabet import Alphabets
-from streamnb.model.reading.cells import Cells
-from streamnb.model.reading.features import EventFeatures
-from streamnb.model.reading.layout import Layout
+from streamnb.features.columns import Columns
+from streamnb.features.layout import Layout
+from streamnb.features.tokenize import EventFeatures
+from streamnb.features.unicode import Alphabets
+from streamnb.jit.decorators import Ints, Keys, Structs
+from streamnb.model.counts.ids import KnownIds
+from streamnb.model.counts.totals import Totals
+from streamnb.model.counts.vocabulary import Vocabulary
+from streamnb.model.scratch import Scratch
 from streamnb.model.weighted.fitting import Fit
 from streamnb.model.weighted.sample import Sample
-from streamnb.model.workspace import Workspace
 
 DONE, FAULTY, NEW_CLASS, NO_ROOM, FAR_FUTURE, STALE_FIT, UNTIDY, EXPLAINED = range(8)  # why a pass stops
 
@@ -41,9 +41,9 @@ class Parts(NamedTuple):
     fit: Fit
     door: Keys  # empty until the first eviction
     ids: KnownIds
-    cells: Cells
+    cells: Columns
     event: EventFeatures
-    space: Workspace
+    space: Scratch
     slots: Ints  # those of the event being learned
     strangers: Keys
     versions: Structs  # what is known of the event being learned: before this copy, after it, and before an update

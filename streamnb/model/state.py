@@ -10,18 +10,18 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import TypeAdapter
 
+from streamnb.features.layout import Layout, in_order, lay_out
+from streamnb.limits import MAX_INTERACTIONS
 from streamnb.model.compatibility import written_half_life
-from streamnb.model.counting.known_ids import KNOWN_ID, NO_CLASS
-from streamnb.model.counting.packing import Packed, pack
+from streamnb.model.counts.compaction import CompactVocabulary, compact
+from streamnb.model.counts.ids import KNOWN_ID, NO_CLASS
 from streamnb.model.labels import Labels
-from streamnb.model.limits import MOST_GRIDS
-from streamnb.model.reading.layout import Layout, in_order, lay_out
-from streamnb.model.spec import Fields, FieldSpec, ModelSpec
 from streamnb.model.tables import Tables
-from streamnb.model.values import fold
 from streamnb.model.weighted.fitting import Fit
-from streamnb.model.weighted.grids import CELLS
+from streamnb.model.weighted.interactions import CELLS
 from streamnb.model.weighted.sample import MEMBER
+from streamnb.settings.model import Fields, FieldSpec, ModelSpec
+from streamnb.values import fold
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -65,7 +65,7 @@ def save(fields: Mapping[str, FieldSpec], spec: ModelSpec, labels: Labels, table
         **{"ids.added_in": tables.ids.added_in, "vocabulary.door": tables.door},
         **{key: getattr(tables.fit, name) for key, name in FIT_KEYS.items()},
     }
-    words = pack(tables.vocabulary)
+    words = compact(tables.vocabulary)
     packed = {key: getattr(words, name) for key, name in VOCABULARY_KEYS.items()}
     copies: Arrays = {"sample.points": points, "sample.keys": keys, "ids.events": tables.ids.oldest_first()}
     return State(meta, packed | copies | {name: array.copy() for name, array in copied.items()})
@@ -104,8 +104,8 @@ def _load(saved: State, fields: Mapping[str, FieldSpec], labels: Labels, tables:
     for name, now in (("present", field_now), ("mass", view_now), ("moments", field_now)):
         getattr(totals, name)[now[now >= 0]] = arrays[f"totals.{name}"][now >= 0]
 
-    packed = Packed(
-        **{name: _like(arrays[key], getattr(Packed.empty(), name)) for key, name in VOCABULARY_KEYS.items()}
+    packed = CompactVocabulary(
+        **{name: _like(arrays[key], getattr(CompactVocabulary.empty(), name)) for key, name in VOCABULARY_KEYS.items()}
     )
     _require(_is_whole(packed, len(totals.classes)), "vocabulary")
     tables.fill(_with_views(packed, view_now))
@@ -154,7 +154,7 @@ def _load_ids(saved: State, field_now: NDArray[np.int64], tables: Tables) -> Non
         ids.note_unrecorded(events["time"][events["label"] != NO_CLASS])
 
 
-def _with_views(packed: Packed, view_now: NDArray[np.int64]) -> Packed:
+def _with_views(packed: CompactVocabulary, view_now: NDArray[np.int64]) -> CompactVocabulary:
     views = view_now[packed.views]
     if (keep := views >= 0).all():
         return packed._replace(views=views.astype(np.uint16))
@@ -163,7 +163,7 @@ def _with_views(packed: Packed, view_now: NDArray[np.int64]) -> Packed:
         np.repeat(keep, np.diff(np.flatnonzero(packed.names == 0), prepend=-1)),
     )
     by_row = packed.keys[keep], views[keep].astype(np.uint16), packed.totals[keep], packed.sizes[keep]
-    return Packed(*by_row, packed.labels[entries], packed.counts[entries], packed.names[names])
+    return CompactVocabulary(*by_row, packed.labels[entries], packed.counts[entries], packed.names[names])
 
 
 # Compiled code checks no bounds, so all that it will use as an index is checked here.
@@ -174,7 +174,7 @@ def _like(array: NDArray[Any], model: NDArray[Any]) -> NDArray[Any]:
     return np.require(array, requirements=["C", "W", "A"])
 
 
-def _is_whole(packed: Packed, classes: int) -> bool:
+def _is_whole(packed: CompactVocabulary, classes: int) -> bool:
     rows = {len(packed.keys), len(packed.views), len(packed.totals), len(packed.sizes), int((packed.names == 0).sum())}
     entries = {len(packed.labels), len(packed.counts), int(packed.sizes.sum())}
     return len(rows) == len(entries) == 1 and bool((packed.labels < classes).all() and packed.keys.all())
@@ -188,7 +188,7 @@ def _fits(fit: Fit, layout: Layout, classes: int) -> bool:
         and len(fit.nudges) == len(fit.nudged)
         and fit.tables.shape[:2] == (len(fit.grids), CELLS)
         and max(fit.nudges.shape[1], fit.tables.shape[2]) <= classes
-        and len(fit.grids) <= MOST_GRIDS
+        and len(fit.grids) <= MAX_INTERACTIONS
         and ((fields >= 0) & (fields < len(layout.fields))).all()
         and (shifts >= (fields[:, 0] != fields[:, 1])).all()
     )

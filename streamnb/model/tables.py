@@ -7,21 +7,21 @@ from functools import cached_property
 
 import numpy as np
 
-from streamnb.kernels import Flags, Keys, Structs
-from streamnb.model.counting.door import new_door
-from streamnb.model.counting.known_ids import KNOWN_ID, NO_CLASS, KnownIds, must_grow
-from streamnb.model.counting.packing import Packed, cost, pack, rescale, survivors, unpack, without_class
-from streamnb.model.counting.totals import Totals
-from streamnb.model.limits import MAX_CLASSES
-from streamnb.model.loop import runner
+from streamnb.features.from_dicts import DictReader
+from streamnb.features.hashing import seed
+from streamnb.features.tokenize import EventFeatures
+from streamnb.jit.decorators import Flags, Keys, Structs
+from streamnb.limits import MAX_CLASSES
+from streamnb.model.counts.admission import new_filter
+from streamnb.model.counts.compaction import CompactVocabulary, compact, cost, expand, rescale, survivors, without_class
+from streamnb.model.counts.ids import KNOWN_ID, NO_CLASS, KnownIds, must_grow
+from streamnb.model.counts.totals import Totals
+from streamnb.model.kernel import runner
 from streamnb.model.parts import RULES, Parts
-from streamnb.model.reading.features import EventFeatures
-from streamnb.model.reading.hashing import seed
-from streamnb.model.reading.reader import Reader
-from streamnb.model.spec import ModelSpec
+from streamnb.model.scratch import LAST_SERIAL, Scratch
 from streamnb.model.weighted.fitting import Fit, is_stale, refit
 from streamnb.model.weighted.sample import Sample, is_full, prune
-from streamnb.model.workspace import LAST_SERIAL, Workspace
+from streamnb.settings.model import ModelSpec
 
 # Of `memory`. The rest is for the copies that growing, evicting and saving the vocabulary need for a moment.
 VOCABULARY_SHARE, DOOR_SHARE, IDS_SHARE = 0.36, 1 / 8, 1 / 8
@@ -32,7 +32,7 @@ FADED = 1e-12  # a count that has decayed below this is forgotten
 
 
 class Tables:
-    def __init__(self, reader: Reader, spec: ModelSpec) -> None:
+    def __init__(self, reader: DictReader, spec: ModelSpec) -> None:
         self.layout, self.event, self._reader = reader.layout, reader.event, reader
         self.textbook, self.budget = spec.method == "textbook", int(spec.memory * VOCABULARY_SHARE)
         in_events = spec.half_life if isinstance(spec.half_life, float) else 0
@@ -40,14 +40,14 @@ class Tables:
         rules = self.textbook, *deciding, in_events, self.budget
         self._rules, self._slots = np.array([rules], RULES), np.empty(len(self.event.features), np.int64)
 
-        self.vocabulary = unpack(Packed.empty(), self.budget)
+        self.vocabulary = expand(CompactVocabulary.empty(), self.budget)
         self.totals = Totals.empty(self.layout)
         self.sample = Sample.empty(
             len(reader.names), int(np.clip(spec.memory * SAMPLE_SHARE, LEAST_SAMPLE, LARGEST_SAMPLE))
         )
         self.fit = Fit.starting(self.layout)
-        self.space = Workspace.empty(self.layout, self.event, 0)
-        self.door, self._door_size = new_door(0), int(spec.memory * DOOR_SHARE)
+        self.space = Scratch.empty(self.layout, self.event, 0)
+        self.door, self._door_size = new_filter(0), int(spec.memory * DOOR_SHARE)
         self._strangers = np.empty(len(self.event.features), np.uint64)
         self.ids = KnownIds.empty(len(reader.names), int(spec.memory * IDS_SHARE))
         self._versions = np.zeros(3, KNOWN_ID)
@@ -84,7 +84,7 @@ class Tables:
         for column in (ids["label"], ids["assumed"]):
             column[column == number] = NO_CLASS
         self.fit.nudges[:, number : number + 1] = self.fit.tables[:, :, number : number + 1] = 0
-        self.fill(without_class(pack(self.vocabulary), number))
+        self.fill(without_class(compact(self.vocabulary), number))
 
     def grow(self, features: int) -> None:
         self._rebuild(None, features, int(self.vocabulary.usage["needed"][0]))
@@ -113,7 +113,7 @@ class Tables:
 
     def open_door(self, door: Keys) -> None:
         """Use this filter, or a new one if `memory` calls for another size."""
-        self.door = door if len(door) == self._door_size // 8 else new_door(self._door_size)
+        self.door = door if len(door) == self._door_size // 8 else new_filter(self._door_size)
 
     def refit_if_stale(self) -> None:
         if not self.textbook and is_stale(self.totals):
@@ -140,7 +140,7 @@ class Tables:
 
         def refit_aside() -> None:
             event = EventFeatures.empty(len(self.layout.fields))
-            space = Workspace.empty(self.layout, event, len(totals.classes))
+            space = Scratch.empty(self.layout, event, len(totals.classes))
             fit = refit(self.layout, vocabulary, totals, space, event, sample, old)
             with lock:
                 if self.fit is old:  # else a prediction could not wait, and has had a later one made
@@ -148,8 +148,8 @@ class Tables:
 
         return refit_aside
 
-    def fill(self, packed: Packed, features: int = 0, entries: int = 0) -> None:
-        self.vocabulary = unpack(packed, self.budget, features, entries)
+    def fill(self, packed: CompactVocabulary, features: int = 0, entries: int = 0) -> None:
+        self.vocabulary = expand(packed, self.budget, features, entries)
         self.totals.seen[:] = np.bincount(packed.views[packed.totals > 0], minlength=len(self.totals.seen))
         self.space.memo["first_ticket"] = self.space.memo["next_ticket"] = 1
         self.space.forget()
@@ -161,8 +161,10 @@ class Tables:
         self.space.forget()
 
     def _rebuild(self, keep: Flags | None, features: int = 0, entries: int = 0) -> None:
-        packed = pack(self.vocabulary, keep)
-        self.vocabulary = unpack(Packed.empty(), self.budget)  # lets go of the old arrays before the new are made
+        packed = compact(self.vocabulary, keep)
+        self.vocabulary = expand(
+            CompactVocabulary.empty(), self.budget
+        )  # lets go of the old arrays before the new are made
         self.fill(packed, features, entries)
 
 

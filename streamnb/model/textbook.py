@@ -4,20 +4,12 @@ import math
 
 import numpy as np
 
-from streamnb.kernels import Floats, Structs, step
-from streamnb.model.counting.moments import COUNT, MEAN, VARIANCE, describe_classes
-from streamnb.model.counting.totals import Totals
-from streamnb.model.counting.vocabulary import Vocabulary, find, next_visit
-from streamnb.model.reading.layout import (
-    BERNOULLI,
-    CATEGORICAL,
-    COMPLEMENT,
-    GAUSSIAN,
-    INTERVALS,
-    MULTINOMIAL,
-    Layout,
-)
-from streamnb.model.workspace import OF_THE_PRIOR, SEEN, Workspace, credit
+from streamnb.features.layout import BERNOULLI, CATEGORICAL, COMPLEMENT, GAUSSIAN, INTERVALS, MULTINOMIAL, Layout
+from streamnb.jit.decorators import Floats, Structs, step
+from streamnb.model.counts.moments import COUNT, MEAN, VARIANCE, describe_classes
+from streamnb.model.counts.totals import Totals
+from streamnb.model.counts.vocabulary import Vocabulary, find, next_visit
+from streamnb.model.scratch import OF_THE_PRIOR, SEEN, Scratch, credit
 
 VARIANCE_SMOOTHING = 1e-9  # of the largest variance, as in scikit-learn
 LEAST_SMOOTHING = 1e-10  # the Bernoulli and complement forms divide by what maximum likelihood would make zero
@@ -25,7 +17,7 @@ LEAST_SMOOTHING = 1e-10  # the Bernoulli and complement forms divide by what max
 
 @step
 def prepare(
-    layout: Layout, vocabulary: Vocabulary, totals: Totals, smoothing: float, uniform: bool, space: Workspace
+    layout: Layout, vocabulary: Vocabulary, totals: Totals, smoothing: float, uniform: bool, space: Scratch
 ) -> None:
     """Work out what all predictions share until the next event is learned."""
     scale, widest, all_complement = totals.clock[0].scale, 0.0, True
@@ -61,7 +53,7 @@ def score(
     smoothing: float,
     features: Structs,
     points: Floats,
-    space: Workspace,
+    space: Scratch,
 ) -> None:
     scores, visit = space.scores, next_visit(vocabulary)
     for c in range(len(scores)):
@@ -91,7 +83,7 @@ def score(
 
 @step
 def _add_feature(
-    layout: Layout, vocabulary: Vocabulary, totals: Totals, smoothing: float, index: int, slot: int, space: Workspace
+    layout: Layout, vocabulary: Vocabulary, totals: Totals, smoothing: float, index: int, slot: int, space: Scratch
 ) -> None:
     row, field, likelihood = vocabulary.rows[slot], layout.fields[index], layout.views[index].likelihood
     scale, counts, all_mass = totals.clock[0].scale, space.by_number[index, SEEN], 0.0

@@ -3,20 +3,20 @@
 import time
 from datetime import timedelta
 
-from streamnb.vitals import Vitals
+from streamnb.stats import Stats
 
 
-def why_unhealthy(vitals: Vitals, stuck_after: timedelta) -> str | None:
+def why_unhealthy(stats: Stats, stuck_after: timedelta) -> str | None:
     """Only a stuck loop counts. A restart would not mend a broker or a store."""
-    silence = time.monotonic() - vitals.beat
+    silence = time.monotonic() - stats.beat
     return f"the loop has not turned for {silence:.0f} s" if silence > stuck_after.total_seconds() else None
 
 
-def why_unready(vitals: Vitals, stuck_after: timedelta) -> str | None:
-    waiting_for = vitals.waiting_for
-    return why_unhealthy(vitals, stuck_after) or (f"waiting for {waiting_for}" if waiting_for else None)
+def why_unready(stats: Stats, stuck_after: timedelta) -> str | None:
+    waiting_for = stats.waiting_for
+    return why_unhealthy(stats, stuck_after) or (f"waiting for {waiting_for}" if waiting_for else None)
 
 
-def latency_percentiles(vitals: Vitals) -> dict[int, float]:
-    latencies = sorted(vitals.latencies)
+def latency_percentiles(stats: Stats) -> dict[int, float]:
+    latencies = sorted(stats.latencies)
     return {rank: latencies[(len(latencies) * rank - 1) // 100] for rank in (50, 90, 99) if latencies}

@@ -10,7 +10,7 @@ from prometheus_client.registry import Collector
 
 from streamnb.errors import Cause
 from streamnb.monitoring.health import latency_percentiles, why_unready
-from streamnb.vitals import Vitals
+from streamnb.stats import Stats
 
 if TYPE_CHECKING:
     from streamnb.model.model import Model
@@ -19,8 +19,8 @@ CurrentModel = Callable[[], "Model | None"]  # a function, because a rollback re
 
 
 class Metrics(Collector):
-    def __init__(self, vitals: Vitals, model: CurrentModel, stuck_after: timedelta) -> None:
-        self._vitals = vitals
+    def __init__(self, stats: Stats, model: CurrentModel, stuck_after: timedelta) -> None:
+        self._stats = stats
         self._model = model
         self._stuck_after = stuck_after
 
@@ -31,32 +31,32 @@ class Metrics(Collector):
             yield from _of_the_model(model)
 
     def _of_the_loop(self) -> Iterator[Metric]:
-        vitals = self._vitals
-        yield _gauge("ready", "1 while caught up and serving.", why_unready(vitals, self._stuck_after) is None)
-        yield _gauge("loop_age_seconds", "Time since the loop last turned.", time.monotonic() - vitals.beat)
-        yield _counter("learned", "Labelled events that this process has learned.", vitals.learned)
-        yield _counter("skipped", "Tombstones and deletes passed over.", vitals.skipped)
+        stats = self._stats
+        yield _gauge("ready", "1 while caught up and serving.", why_unready(stats, self._stuck_after) is None)
+        yield _gauge("loop_age_seconds", "Time since the loop last turned.", time.monotonic() - stats.beat)
+        yield _counter("learned", "Labelled events that this process has learned.", stats.learned)
+        yield _counter("skipped", "Tombstones and deletes passed over.", stats.skipped)
 
-        predictions = dict(vitals.predictions)  # copied in one step, for the loop is writing to it
+        predictions = dict(stats.predictions)  # copied in one step, for the loop is writing to it
         yield _counter("abstentions", "Committed predictions with no label.", predictions.pop(None, 0))
         yield _counter("predictions", "Committed predictions, by label.", predictions, by="label")
         # A series that begins at zero lets increase() see the first dead letter of its kind.
-        causes = {cause.value: 0 for cause in Cause} | dict(vitals.dead_letters)
+        causes = {cause.value: 0 for cause in Cause} | dict(stats.dead_letters)
         yield _counter("dead_letters", "Committed dead letters, by cause.", causes, by="cause")
-        outcomes = {"committed": vitals.commits, "aborted": vitals.aborts}
+        outcomes = {"committed": stats.commits, "aborted": stats.aborts}
         yield _counter("transactions", "Transactions, by outcome.", outcomes, by="outcome")
 
-        lags = {"labelled": vitals.labelled_lag, "unlabelled": vitals.unlabelled_lag}
+        lags = {"labelled": stats.labelled_lag, "unlabelled": stats.unlabelled_lag}
         yield _gauge("lag", "Offsets behind the end of the topics.", lags, by="side")
         about = "From a turn's oldest record to its commit, over recent turns."
-        yield _gauge("latency_seconds", about, latency_percentiles(vitals), by="percentile")
+        yield _gauge("latency_seconds", about, latency_percentiles(stats), by="percentile")
 
     def _of_snapshots(self) -> Iterator[Metric]:
-        vitals = self._vitals
-        age = time.time() - (vitals.snapshot_time or vitals.started)
+        stats = self._stats
+        age = time.time() - (stats.snapshot_time or stats.started)
         yield _gauge("snapshot_age_seconds", "Time since the stored state was last current.", age)
-        yield _gauge("snapshot_failing", "1 while the latest attempt has failed.", vitals.snapshot_error is not None)
-        yield _counter("snapshot_failures", "Failed attempts to reach the store.", vitals.snapshot_failures)
+        yield _gauge("snapshot_failing", "1 while the latest attempt has failed.", stats.snapshot_error is not None)
+        yield _counter("snapshot_failures", "Failed attempts to reach the store.", stats.snapshot_failures)
 
 
 def _of_the_model(model: "Model") -> Iterator[Metric]:

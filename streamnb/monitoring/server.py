@@ -22,7 +22,7 @@ from streamnb.monitoring.health import why_unhealthy, why_unready
 from streamnb.monitoring.metrics import CurrentModel, Metrics
 from streamnb.monitoring.status import Status
 from streamnb.settings.monitoring import MonitoringSettings
-from streamnb.vitals import Vitals
+from streamnb.stats import Stats
 
 PAGE = {
     "/": ("index.html", "text/html"),
@@ -47,12 +47,12 @@ log = structlog.get_logger()
 
 
 @contextmanager
-def serving(settings: MonitoringSettings, vitals: Vitals, model: CurrentModel = lambda: None) -> Iterator[str | None]:
+def serving(settings: MonitoringSettings, stats: Stats, model: CurrentModel = lambda: None) -> Iterator[str | None]:
     """Serve from a background thread. Yields the server's URL, or None if `listen` is "off"."""
     if settings.address is None:
         yield None
         return
-    with _bind(settings.address, _Site(settings, vitals, model)) as server:
+    with _bind(settings.address, _Site(settings, stats, model)) as server:
         threading.Thread(target=server.serve_forever, args=(0.25,), name="monitoring", daemon=True).start()
         log.info("Serving metrics and the status page", url=server.url)
         try:
@@ -68,18 +68,18 @@ class _Reply(NamedTuple):
 
 
 class _Site:
-    def __init__(self, settings: MonitoringSettings, vitals: Vitals, model: CurrentModel) -> None:
-        self.status = Status(vitals, model, settings.stuck_after)
+    def __init__(self, settings: MonitoringSettings, stats: Stats, model: CurrentModel) -> None:
+        self.status = Status(stats, model, settings.stuck_after)
         self._settings = settings
-        self._vitals = vitals
+        self._stats = stats
         self._registry = CollectorRegistry()
-        self._registry.register(Metrics(vitals, model, settings.stuck_after))
+        self._registry.register(Metrics(stats, model, settings.stuck_after))
         ProcessCollector(registry=self._registry)
 
     def get(self, path: str, *, local: bool) -> _Reply:
         if path in ("/healthz", "/readyz"):
             check = why_unhealthy if path == "/healthz" else why_unready
-            problem = check(self._vitals, self._settings.stuck_after)
+            problem = check(self._stats, self._settings.stuck_after)
             return _Reply(HTTPStatus.SERVICE_UNAVAILABLE if problem else HTTPStatus.OK, f"{problem or 'ok'}\n".encode())
         if path == "/metrics":
             return _Reply(HTTPStatus.OK, generate_latest(self._registry), "text/plain; version=0.0.4")

@@ -8,10 +8,10 @@ from itertools import pairwise
 from time import monotonic, time
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from streamnb.model.quality import UNSEEN, Quality
+from streamnb.model.reports.quality import UNSEEN, Quality
 from streamnb.monitoring.health import latency_percentiles, why_unready
 from streamnb.monitoring.metrics import CurrentModel
-from streamnb.vitals import Vitals
+from streamnb.stats import Stats
 
 if TYPE_CHECKING:
     from streamnb.model.model import Model
@@ -34,8 +34,8 @@ class _Sample(NamedTuple):
 
 
 class Status:
-    def __init__(self, vitals: Vitals, model: CurrentModel, stuck_after: timedelta) -> None:
-        self._vitals = vitals
+    def __init__(self, stats: Stats, model: CurrentModel, stuck_after: timedelta) -> None:
+        self._stats = stats
         self._model = model
         self._stuck_after = stuck_after
         self._samples: deque[_Sample] = deque(maxlen=SAMPLES)
@@ -45,24 +45,24 @@ class Status:
 
     def sample(self) -> None:
         """Call this often. It keeps the history that the charts draw."""
-        vitals, now = self._vitals, monotonic()
+        stats, now = self._stats, monotonic()
         if not self._samples or now - self._samples[-1].time >= SAMPLE_EVERY:
-            predicted = vitals.predictions.total()
-            self._samples.append(_Sample(now, predicted, vitals.learned, vitals.labelled_lag, vitals.unlabelled_lag))
+            predicted = stats.predictions.total()
+            self._samples.append(_Sample(now, predicted, stats.learned, stats.labelled_lag, stats.unlabelled_lag))
 
     def report(self) -> Json:
-        vitals, model, now = self._vitals, self._model(), time()
+        stats, model, now = self._stats, self._model(), time()
         return {
-            "problem": why_unready(vitals, self._stuck_after),
-            "uptime": now - vitals.started,
-            "predicted": vitals.predictions.total(),
-            "lag": {"labelled": vitals.labelled_lag, "unlabelled": vitals.unlabelled_lag},
-            "latency": latency_percentiles(vitals).get(99),
+            "problem": why_unready(stats, self._stuck_after),
+            "uptime": now - stats.started,
+            "predicted": stats.predictions.total(),
+            "lag": {"labelled": stats.labelled_lag, "unlabelled": stats.unlabelled_lag},
+            "latency": latency_percentiles(stats).get(99),
             "history": self._history(),
-            "snapshot": {"age": vitals.snapshot_time and now - vitals.snapshot_time, "error": vitals.snapshot_error},
+            "snapshot": {"age": stats.snapshot_time and now - stats.snapshot_time, "error": stats.snapshot_error},
             "dead_letters": {
-                "causes": dict(vitals.dead_letters),
-                "recent": [{**each._asdict(), "age": now - each.time} for each in list(vitals.recent_dead_letters)],
+                "causes": dict(stats.dead_letters),
+                "recent": [{**each._asdict(), "age": now - each.time} for each in list(stats.recent_dead_letters)],
             },
             "model": None if model is None else {**self._summarised(model), "learned": model.learned},
             "quality": None if model is None else _quality(model.quality()),

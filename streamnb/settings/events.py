@@ -7,8 +7,8 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, FilePath, SecretStr, model_validator
 
-from streamnb.model.spec import Duration, Section
-from streamnb.model.values import spell
+from streamnb.settings.model import Duration, Section
+from streamnb.values import spell
 
 
 class Place(NamedTuple):

@@ -6,14 +6,14 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from streamnb.errors import SettingsError
-from streamnb.model.limits import MAX_LABEL_LENGTH
-from streamnb.model.spec import Duration, Section, Value
-from streamnb.settings.kafka import Topic, Topics
+from streamnb.limits import MAX_LABEL_LENGTH
+from streamnb.settings.kafka import TopicName, TopicNames
+from streamnb.settings.model import Duration, Section, Value
 
 
 class JoinSettings(Section):
-    feedback: Annotated[Topics, Field(min_length=1)]
-    output: Topic
+    feedback: Annotated[TopicNames, Field(min_length=1)]
+    output: TopicName
     keep: Duration = timedelta(days=120)
     default_label: Annotated[Value, Field(max_length=MAX_LABEL_LENGTH)] | None = None
     default_after: Duration | None = None

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from streamnb.errors import SettingsError
-from streamnb.model.spec import Section
+from streamnb.settings.model import Section
 
 # Client settings that streamnb must choose itself, and why.
 RESERVED = {
@@ -51,18 +51,20 @@ def _name(name: str) -> str:
     return name
 
 
-Topic = Annotated[str, Field(max_length=249), AfterValidator(_name)]
-Topics = Annotated[tuple[Topic, ...], BeforeValidator(_listed), AfterValidator(lambda all: tuple(dict.fromkeys(all)))]
+TopicName = Annotated[str, Field(max_length=249), AfterValidator(_name)]
+TopicNames = Annotated[
+    tuple[TopicName, ...], BeforeValidator(_listed), AfterValidator(lambda all: tuple(dict.fromkeys(all)))
+]
 Broker = Annotated[str, Field(min_length=1), AfterValidator(_address)]
 
 
 class KafkaSettings(Section):
     brokers: Annotated[tuple[Broker, ...], BeforeValidator(_listed), Field(min_length=1)]
     group: Annotated[str, Field(min_length=1, max_length=200)]
-    labelled: Topics = ()
-    unlabelled: Topics = ()
-    predictions: Topic
-    dead_letters: Topic = ""  # filled in from `predictions`
+    labelled: TopicNames = ()
+    unlabelled: TopicNames = ()
+    predictions: TopicName
+    dead_letters: TopicName = ""  # filled in from `predictions`
     start: Literal["earliest", "latest"] = "earliest"
     replica: Annotated[str, Field(max_length=200), AfterValidator(_name)] | None = None  # default: the host's name
     client: dict[str, str | bool | int | float] = Field(default={}, repr=False)  # may hold passwords

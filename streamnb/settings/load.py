@@ -14,10 +14,10 @@ from pydantic import BaseModel, ValidationError, field_validator, model_validato
 from pydantic_core import ErrorDetails
 
 from streamnb.errors import SettingsError
-from streamnb.model.spec import Fields, FieldSpec, ModelSpec, Section
 from streamnb.settings.events import EventSettings, OutputSettings, RegistrySettings
 from streamnb.settings.join import JoinSettings
 from streamnb.settings.kafka import KafkaSettings
+from streamnb.settings.model import Fields, FieldSpec, ModelSpec, Section
 from streamnb.settings.monitoring import MonitoringSettings
 from streamnb.settings.snapshots import SnapshotSettings
 

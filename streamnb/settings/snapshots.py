@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, SecretStr, field_validator, model_validator
 
-from streamnb.model.spec import Duration, Section
+from streamnb.settings.model import Duration, Section
 
 
 class SnapshotSettings(Section):

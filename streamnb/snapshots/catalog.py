@@ -13,8 +13,8 @@ from streamnb.settings.snapshots import SnapshotSettings
 from streamnb.snapshots.entries import Entry, current
 from streamnb.snapshots.fingerprint import fingerprint
 from streamnb.snapshots.format import Damaged, Snapshot
-from streamnb.snapshots.location import open_store
 from streamnb.snapshots.retention import retained
+from streamnb.snapshots.stores.location import open_store
 
 log = structlog.get_logger()
 
@@ -49,9 +49,9 @@ class Catalog:
                 try:
                     yield entry, self.store.read(entry.name)
                 except Damaged as damage:
-                    self.condemn(entry, damage)
+                    self.mark_corrupt(entry, damage)
 
-    def condemn(self, entry: Entry, damage: Damaged) -> None:
+    def mark_corrupt(self, entry: Entry, damage: Damaged) -> None:
         self._damaged.add(entry.name)
         log.warning("Passing over a damaged snapshot", problem=damage.problem)
 

@@ -7,7 +7,7 @@ from streamnb.model.compatibility import counting_settings
 from streamnb.settings.load import Settings
 
 
-def recipe(settings: Settings) -> str:
+def sources_fingerprint(settings: Settings) -> str:
     """Names what is counted from where. Model.restore knows which [model] settings matter, so they are left to it."""
     fields = {name: [spec.kind, spec.model_dump(exclude_defaults=True)] for name, spec in settings.fields.items()}
     topics = sorted(settings.kafka.labelled) if settings.kafka else []
@@ -16,7 +16,7 @@ def recipe(settings: Settings) -> str:
 
 def fingerprint(settings: Settings) -> str:
     """Replicas with the same fingerprint reach the same counts, and so can stand in for each other."""
-    return _digest([recipe(settings), counting_settings(settings.model)])[:8]
+    return _digest([sources_fingerprint(settings), counting_settings(settings.model)])[:8]
 
 
 def _digest(parts: list[object]) -> str:

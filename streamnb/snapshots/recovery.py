@@ -12,10 +12,10 @@ from streamnb.model.model import Model
 from streamnb.settings.load import Settings
 from streamnb.snapshots.catalog import Catalog
 from streamnb.snapshots.entries import Entry, current
-from streamnb.snapshots.fingerprint import fingerprint, recipe
+from streamnb.snapshots.fingerprint import fingerprint, sources_fingerprint
 from streamnb.snapshots.format import Damaged, Snapshot
 from streamnb.snapshots.progress import Generation, Progress
-from streamnb.snapshots.stores import Vanished
+from streamnb.snapshots.stores.folder import Vanished
 
 STALE = timedelta(days=1)
 
@@ -112,12 +112,12 @@ def _fields(snapshot: Snapshot) -> list[str]:
 def _recover(catalog: Catalog, settings: Settings, rebuild: bool, accept_gap: bool) -> Restored:
     home, entries = visible(catalog, settings)
     if not entries:
-        generation = Generation(rebuilt_for=recipe(settings) if rebuild else None)
+        generation = Generation(rebuilt_for=sources_fingerprint(settings) if rebuild else None)
         return Restored(Model(settings.fields, settings.model), generation=generation)
 
     for entry, snapshot in home.readable(in_order_of_preference(home, current(entries), settings)):
         generation = snapshot.generation
-        if rebuild and generation.rebuilt_for != recipe(settings):
+        if rebuild and generation.rebuilt_for != sources_fingerprint(settings):
             return _rebuild(generation, settings, accept_gap)
         try:
             if not accept_gap:
@@ -128,7 +128,7 @@ def _recover(catalog: Catalog, settings: Settings, rebuild: bool, accept_gap: bo
                 return _rebuild(generation, settings, accept_gap)
             raise
         except Damaged as damage:
-            home.condemn(entry, damage)
+            home.mark_corrupt(entry, damage)
             continue
         if rebuild:
             log.info("Already rebuilt for these settings. To recount again: streamnb snapshots rollback --to start")
@@ -152,6 +152,10 @@ def _rebuild(replaced: Generation, settings: Settings, accept_gap: bool) -> Rest
             "Run `streamnb replay --save` again with the new settings, or add --accept-gap to go on without them.",
         )
     generation = replace(
-        replaced, number=replaced.number + 1, opened_by="rebuild", replayed=False, rebuilt_for=recipe(settings)
+        replaced,
+        number=replaced.number + 1,
+        opened_by="rebuild",
+        replayed=False,
+        rebuilt_for=sources_fingerprint(settings),
     )
     return Restored(Model(settings.fields, settings.model), generation=generation)

@@ -13,12 +13,12 @@ import numpy as np
 import psutil
 
 from streamnb.demo.tickets import FIELDS, TROUBLES, tickets
-from streamnb.kafka.lifetime import Lifetime
-from streamnb.kafka.worker import Worker
+from streamnb.kafka.lifecycle import Lifecycle
 from streamnb.model.batch import Batch
 from streamnb.model.model import Model
 from streamnb.settings.load import load_settings
 from streamnb.snapshots.catalog import Catalog
+from streamnb.worker.worker import Worker
 from tests.waiting import eventually
 
 ROOT = Path(__file__).parents[2]
@@ -89,8 +89,8 @@ class Embedded:
     """A worker on a thread of the test's own process, which starts faster and shows its vitals."""
 
     def __init__(self, deployment, **flags):
-        self.life, self.error = Lifetime(), None
-        self.vitals, self.worker = self.life.vitals, Worker(deployment.settings, self.life, **flags)
+        self.lifecycle, self.error = Lifecycle(), None
+        self.stats, self.worker = self.lifecycle.stats, Worker(deployment.settings, self.lifecycle, **flags)
         self.thread = threading.Thread(target=self._run, daemon=True)
         self.thread.start()
 
@@ -100,7 +100,7 @@ class Embedded:
 
     @property
     def log(self):
-        return repr(self.error or self.vitals)
+        return repr(self.error or self.stats)
 
     def until(self, condition):
         eventually(lambda: self.error or condition(), PATIENCE, lambda: self.log)
@@ -109,7 +109,7 @@ class Embedded:
         return self
 
     def serving(self):
-        return self.until(lambda: self.vitals.waiting_for is None)
+        return self.until(lambda: self.stats.waiting_for is None)
 
     def has_learned(self, count):
         return self.until(lambda: self.worker.model and self.worker.model.learned == count)
@@ -125,7 +125,7 @@ class Embedded:
             raise self.error
 
     def close(self):
-        self.life.stop()
+        self.lifecycle.stop()
         self.thread.join(15)
         assert not self.running
 

@@ -56,9 +56,9 @@ def wrap(owner, name, before=lambda *arguments: None, after=lambda result, *argu
 def add_steps(faults):
     from streamnb.kafka.group import Group
     from streamnb.kafka.internals.writer import Writer
-    from streamnb.kafka.shift import Shift
     from streamnb.snapshots import format
     from streamnb.snapshots.catalog import Catalog
+    from streamnb.worker.loop import WorkerLoop
 
     def after_send(done, writer, *_):
         if faults.armed and faults.armed[1] == "sent":  # one batch is in the log, and the others are not
@@ -72,9 +72,9 @@ def add_steps(faults):
             faults.reach("commit-sent")
 
     outputs = []
-    wrap(Shift, "_learn", after=lambda *_: faults.reach("learned"))
+    wrap(WorkerLoop, "_learn", after=lambda *_: faults.reach("learned"))
     wrap(Group, "poll", after=lambda turn, _: turn.fetched and faults.reach("polled"))
-    wrap(Shift, "_answer", after=lambda _, shift, turn: turn.outputs and faults.reach("answered"))
+    wrap(WorkerLoop, "_answer", after=lambda _, shift, turn: turn.outputs and faults.reach("answered"))
     wrap(Writer, "begin", before=lambda _: outputs.clear())
     wrap(Writer, "send", before=lambda *_: outputs.append(1), after=after_send)
     wrap(Writer, "commit", before=lambda _: outputs and faults.reach("offsets-sent"), after=after_commit_sent)
@@ -105,7 +105,7 @@ def turn_transactions_off():
     from streamnb.kafka import clients
     from streamnb.kafka.group import Group
     from streamnb.kafka.internals.writer import Writer
-    from streamnb.kafka.markers import Markers
+    from streamnb.kafka.transactions.markers import Markers
 
     latest, make_producer = {}, clients.producer
 

@@ -147,7 +147,7 @@ class LocalKafka:
         raise RuntimeError(f"Broker {node} did not start:\n{(self.folder / f'{node}.log').read_text()[-3000:]}")
 
     def _format(self, node):
-        copies, controls = len(self.ports), node in self.controllers
+        replication_factor, controls = len(self.ports), node in self.controllers
         listeners = [name for name in self.protocols if controls or name != "CONTROLLER"]
         settings = {
             "process.roles": "broker,controller" if controls else "broker",
@@ -161,13 +161,13 @@ class LocalKafka:
             "log.index.size.max.bytes": 1 << 20,
             "auto.create.topics.enable": "false",
             "group.initial.rebalance.delay.ms": 0,
-            "default.replication.factor": copies,
-            "min.insync.replicas": min(copies, 2),
-            "offsets.topic.num.partitions": copies,
-            "offsets.topic.replication.factor": copies,
-            "transaction.state.log.num.partitions": copies,
-            "transaction.state.log.replication.factor": copies,
-            "transaction.state.log.min.isr": min(copies, 2),
+            "default.replication.factor": replication_factor,
+            "min.insync.replicas": min(replication_factor, 2),
+            "offsets.topic.num.partitions": replication_factor,
+            "offsets.topic.replication.factor": replication_factor,
+            "transaction.state.log.num.partitions": replication_factor,
+            "transaction.state.log.replication.factor": replication_factor,
+            "transaction.state.log.min.isr": min(replication_factor, 2),
             **self.settings,
         }
         self.folder.mkdir(parents=True, exist_ok=True)

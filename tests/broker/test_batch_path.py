@@ -9,12 +9,12 @@ from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 
 from streamnb.errors import Cause, StreamNBError
 from streamnb.kafka import clients
+from streamnb.kafka.batches.decode import decode_fetch
+from streamnb.kafka.batches.encode import encode_batches
 from streamnb.kafka.internals.reader import FetchReader
 from streamnb.kafka.internals.writer import Writer
-from streamnb.kafka.lifetime import Lifetime
-from streamnb.kafka.packing import pack
+from streamnb.kafka.lifecycle import Lifecycle
 from streamnb.kafka.sampling import sample_topic
-from streamnb.kafka.unpacking import unpack
 from streamnb.settings.kafka import KafkaSettings
 from tests.kafka.batches import batch, rows
 from tests.waiting import eventually
@@ -40,15 +40,15 @@ def varied(count, seed=0):
 
 
 def fetched_whole(cluster, topic, start=0, **client):
-    partition, life, found, position = TopicPartition(topic, 0), Lifetime(), [], start
+    partition, lifecycle, found, position = TopicPartition(topic, 0), Lifecycle(), [], start
     with clients.consumer(settings_for(cluster, **client)) as consumer:
-        reader = FetchReader(consumer, [topic], life.news)
+        reader = FetchReader(consumer, [topic], lifecycle.wake_up)
         consumer.assign([partition])
         consumer.seek(partition, start)
         deadline = time.monotonic() + 60
         while position < reader.ends.get(partition, float("inf")):
             assert time.monotonic() < deadline
-            life.rest()
+            lifecycle.wait_for_work()
             for fetched in reader.take():
                 found.append(fetched)
                 position = fetched.next_offset
@@ -152,16 +152,16 @@ def test_a_batch_that_decompresses_past_the_limit_is_set_aside(cluster):
 def test_written_batches_are_read_back_by_the_public_api(cluster, codec):
     topic = cluster.create(settings={"max.message.bytes": "5000"})
     written = [(n, r["timestamp"], r["key"], r["value"], r["headers"]) for n, r in enumerate(varied(200))]
-    records = unpack("t", 0, 0, batch(0, written)).records
+    records = decode_fetch("t", 0, 0, batch(0, written)).records
     client = {} if codec == "none" else {"compression_type": codec}
     writer = Writer(clients.producer(settings_for(cluster, **client), transactional_id=topic))
-    life, deadline = Lifetime(), time.monotonic() + 60
+    lifecycle, deadline = Lifecycle(), time.monotonic() + 60
 
-    life.patiently(lambda: writer.initialise([topic]))
+    lifecycle.retry_brokers(lambda: writer.initialise([topic]))
     writer.begin()
-    sends = [writer.send(TopicPartition(topic, 0), packed) for packed in pack(records, 5000)]
+    sends = [writer.send(TopicPartition(topic, 0), packed) for packed in encode_batches(records, 5000)]
     for done in [writer.commit(), *sends]:
-        life.wait(done, deadline)
+        lifecycle.wait(done, deadline)
     writer.abandon()
 
     assert len(sends) > 5

@@ -40,7 +40,7 @@ def test_checking_does_not_disturb_a_running_worker(deploy, check):
     site.ask(5)
     site.finish()
 
-    assert (status, worker.vitals.aborts) == (0, 0)
+    assert (status, worker.stats.aborts) == (0, 0)
     assert "1 replica running" in lines[f"group {site.group}"]
     assert lines[f"topic {site.labels}"].startswith("warn")
 

@@ -7,7 +7,7 @@ from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
 
 from streamnb.cli import main
 from streamnb.errors import SettingsError
-from streamnb.kafka.refusals import Gap
+from streamnb.kafka.errors import Gap
 from streamnb.snapshots import format
 from tests.broker.deployment import labelled
 
@@ -35,7 +35,7 @@ def test_a_restart_goes_on_from_the_snapshot_though_the_labels_in_it_have_expire
 
     worker = site.embed().has_learned(25)
 
-    assert worker.vitals.learned == 5
+    assert worker.stats.learned == 5
 
 
 def test_labels_that_expired_past_the_snapshot_stop_the_worker_until_the_gap_is_accepted(site):
@@ -139,7 +139,7 @@ def test_changed_settings_are_refused_until_a_rebuild_which_is_harmless_when_lef
     for relearned in (20, 0):
         worker = site.embed(rebuild=True).serving().has_learned(20)
         worker.stop()
-        assert worker.vitals.learned == relearned
+        assert worker.stats.learned == relearned
 
 
 def test_a_rebuild_that_would_lose_history_is_refused_and_leaves_no_trace(site):

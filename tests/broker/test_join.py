@@ -8,16 +8,16 @@ from contextlib import closing
 import pytest
 
 from streamnb.errors import SettingsError
-from streamnb.join import joiner, matcher
-from streamnb.join.joiner import Joiner
-from streamnb.join.ledger import Rules
-from streamnb.join.messages import Entry
-from streamnb.join.store import Store
+from streamnb.join import matcher, service
+from streamnb.join.messages import JoinState
+from streamnb.join.rules import JoinRules
+from streamnb.join.service import JoinService
+from streamnb.join.state.cache import StateCache
 from streamnb.join.topics import Names
-from streamnb.kafka.checks import Checks
+from streamnb.kafka.errors import Gap
 from streamnb.kafka.internals.writer import Writer
-from streamnb.kafka.lifetime import Lifetime
-from streamnb.kafka.refusals import Gap
+from streamnb.kafka.lifecycle import Lifecycle
+from streamnb.worker.checks import Checks
 from tests.broker.deployment import BAD, Embedded, spread
 from tests.join.messages import event as stored_event
 from tests.waiting import eventually
@@ -27,8 +27,8 @@ DEFAULT = {"join.default_label": "ham", "join.default_after": "1s"}
 
 class EmbeddedJoin(Embedded):
     def __init__(self, deployment, **flags):
-        self.life, self.error = Lifetime(), None
-        self.vitals, self.worker = self.life.vitals, Joiner(deployment.settings, self.life, **flags)
+        self.lifecycle, self.error = Lifecycle(), None
+        self.stats, self.worker = self.lifecycle.stats, JoinService(deployment.settings, self.lifecycle, **flags)
         self.thread = threading.Thread(target=self._run, daemon=True)
         self.thread.start()
 
@@ -87,7 +87,7 @@ def test_late_early_repeated_and_changed_labels_are_each_taught_once(joining):
 
     expected = taught(["late", "changed"], (None, "ham")) + taught(["early"], (None, "spam"))
     assert join.lessons(4) == expected + taught(["changed"], ("ham", "spam"))
-    running.until(lambda: running.vitals.learned == 4 and running.vitals.waiting_for is None)
+    running.until(lambda: running.stats.learned == 4 and running.stats.waiting_for is None)
     assert join.cluster.setting(join.names.changelog, "cleanup.policy") == "compact"
 
 
@@ -151,7 +151,7 @@ def test_bad_and_unmatched_labels_are_reported_once_and_bad_events_are_left_to_t
     deployment.answered(2, deployment.dead)
     running.until(lambda: len({m.key() for m in cluster.read(join.names.changelog) if m.value() is None}) == 2)
     running.stop()
-    assert running.vitals.skipped == 2
+    assert running.stats.skipped == 2
 
     shutil.rmtree(join.cache)
     join.embed()
@@ -200,10 +200,10 @@ def test_a_partition_that_moves_away_and_back_has_what_happened_meanwhile(joinin
     second = join.embed().serving()
     join.judge("b", *ids)
     join.lessons(40)
-    second.until(lambda: second.vitals.learned).stop()
+    second.until(lambda: second.stats.learned).stop()
     join.judge("c", *ids)
     assert join.lessons(60) == taught(ids, (None, "a"), ("a", "b"), ("b", "c"))
-    assert first.vitals.learned < 60
+    assert first.stats.learned < 60
 
 
 def test_the_changelog_mends_a_cache_that_is_stale_or_gone(joining, tmp_path):
@@ -233,8 +233,8 @@ def test_a_cache_is_rebuilt_once_it_may_have_missed_a_deletion(joining, days, la
     running.stop()
 
     [folder], now = join.cache.glob("*/*/0"), time.time()
-    entry = Entry(stored_event(round(now * 1000), '{"id": "deleted"}'))  # of which the changelog has no trace
-    with closing(Store(folder, Rules(keep=1))) as store:
+    entry = JoinState(stored_event(round(now * 1000), '{"id": "deleted"}'))  # of which the changelog has no trace
+    with closing(StateCache(folder, JoinRules(keep=1))) as store:
         store.apply({b"deleted": entry}, {b"deleted": None}, store.checkpoint._replace(time=now - days * 86_400))
 
     join.embed()
@@ -252,7 +252,7 @@ def test_an_idle_join_keeps_every_cache_fresh(joining):
 
 
 def test_matched_messages_are_trimmed_from_the_by_id_topic(joining, monkeypatch):
-    monkeypatch.setattr(joiner, "TRIM_EVERY", 0)
+    monkeypatch.setattr(service, "TRIM_EVERY", 0)
     join = joining()
     join.embed()
     join.send("a", "b")

@@ -26,10 +26,10 @@ def muddled(events, chance):
     for number, event in enumerate(events):
         unlabelled = {name: value for name, value in event.items() if name != "label"}
         timed.append((number, "events", {"value": json.dumps(unlabelled).encode()}))
-        verdicts = [(event["label"], start + 1)] * (2 if chance.random() < 0.1 else 1)
+        feedback_records = [(event["label"], start + 1)] * (2 if chance.random() < 0.1 else 1)
         if chance.random() < 0.05:
-            verdicts.append((chance.choice([label for label in labels if label != event["label"]]), start))
-        for label, made in verdicts:
+            feedback_records.append((chance.choice([label for label in labels if label != event["label"]]), start))
+        for label, made in feedback_records:
             value = json.dumps({"id": event["id"], "label": label}).encode()
             record = {"value": value, "timestamp": made, "partition": chance.randrange(3)}
             delay = chance.uniform(-0.1, 0.6 if label == event["label"] else 0.2)

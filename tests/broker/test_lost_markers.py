@@ -14,7 +14,7 @@ from kafka.errors import KafkaError
 
 from streamnb.kafka.internals.connections import live_brokers
 from streamnb.kafka.internals.writer import Writer
-from streamnb.kafka.markers import Markers
+from streamnb.kafka.transactions.markers import Markers
 from tests.broker.cluster import Cluster
 from tests.broker.deployment import BAD
 from tests.broker.faults import BROKER_SETTINGS
@@ -233,6 +233,6 @@ def test_answers_go_on_while_only_an_output_that_is_not_written_to_has_no_leader
     with silently_away(kafka):
         for count in 1, 2, 3:
             site.ask(1)
-            worker.until(lambda count=count: worker.vitals.predictions.total() == count)
+            worker.until(lambda count=count: worker.stats.predictions.total() == count)
 
     site.finish()

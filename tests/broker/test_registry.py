@@ -26,7 +26,7 @@ def test_a_schema_that_was_once_unknown_costs_no_later_label(deploy, registry):
     site.cluster.write(site.labels, [label] * 3)
     site.settle()
 
-    assert (worker.vitals.learned, len(site.answers(site.dead))) == (3, 1)
+    assert (worker.stats.learned, len(site.answers(site.dead))) == (3, 1)
 
 
 def test_no_key_or_value_holds_up_its_neighbours(deploy, registry):
@@ -42,8 +42,8 @@ def test_no_key_or_value_holds_up_its_neighbours(deploy, registry):
     site.cluster.write(site.events, [b"\0\xff\xff\xff\xffa", b"\1" * 20, huge, *unlabelled(1)])
 
     worker = site.embed()
-    worker.until(lambda: worker.vitals.predictions.total() == 3 or worker.vitals.waiting_for == "the schema registry")
+    worker.until(lambda: worker.stats.predictions.total() == 3 or worker.stats.waiting_for == "the schema registry")
 
-    assert worker.vitals.waiting_for != "the schema registry"
+    assert worker.stats.waiting_for != "the schema registry"
     assert [answer["id"] for answer in site.answered(3, site.predictions)[:2]] == [key.hex() for key in keys]
     assert [letter["cause"] for letter in site.answered(3, site.dead)] == ["malformed", "malformed", "past_limit"]

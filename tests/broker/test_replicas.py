@@ -1,6 +1,6 @@
 """The fault suite's short form, second half: replicas that come, go, freeze and doubt."""
 
-from streamnb.kafka import identity
+from streamnb.runtime import identity
 from tests.broker.faults import SETTINGS, Storm
 from tests.waiting import eventually
 
@@ -27,7 +27,7 @@ def test_a_stopped_replica_leaves_the_group_at_once(deploy):
     first.stop()
     site.ask(10)
 
-    second.until(lambda: second.vitals.predictions.total() == 10)
+    second.until(lambda: second.stats.predictions.total() == 10)
 
 
 def test_of_two_machines_with_one_name_one_ends_and_says_why(deploy, monkeypatch, tmp_path):

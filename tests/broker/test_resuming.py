@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from streamnb.kafka.refusals import Gap
+from streamnb.kafka.errors import Gap
 from tests.broker.deployment import BAD, labelled, spread, unlabelled
 from tests.broker.test_history import command
 from tests.waiting import eventually

@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from streamnb.errors import StreamNBError
-from streamnb.kafka.checks import Checks
+from streamnb.worker.checks import Checks
 from tests.broker.cluster import Cluster
 from tests.waiting import eventually
 

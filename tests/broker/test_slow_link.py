@@ -41,14 +41,14 @@ def test_turns_shrink_until_they_fit_and_grow_again_when_the_link_is_quick(deplo
     site = deploy(settings=SETTINGS)
     site.teach(10)
     site.ask(3000)
-    vitals = site.embed().vitals
+    stats = site.embed().stats
     site.answered(3000)
-    assert vitals.aborts
+    assert stats.aborts
 
-    link.records_a_second, commits = 1e9, vitals.commits
+    link.records_a_second, commits = 1e9, stats.commits
     site.ask(20_000)
     site.finish()
-    assert vitals.commits - commits < 20  # turns that fitted the slow link would take 27 or more
+    assert stats.commits - commits < 20  # turns that fitted the slow link would take 27 or more
 
 
 def test_a_join_gives_no_default_to_an_event_whose_label_did_not_fit_in_the_turn(deploy, link):
@@ -57,7 +57,7 @@ def test_a_join_gives_no_default_to_an_event_whose_label_did_not_fit_in_the_turn
     join.judge("spam", *reversed(ids))
     running = join.embed()
     assert join.lessons(1000) == taught(ids, (None, "spam"))
-    assert running.vitals.aborts
+    assert running.stats.aborts
 
 
 def test_fetches_shrink_until_they_arrive_in_time(cluster, monkeypatch):

@@ -17,7 +17,7 @@ from streamnb.kafka import clients
 from streamnb.kafka.group import Group
 from streamnb.kafka.internals.membership import Membership
 from streamnb.kafka.internals.writer import Writer
-from streamnb.kafka.lifetime import Lifetime
+from streamnb.kafka.lifecycle import Lifecycle
 from tests.waiting import eventually
 
 
@@ -65,7 +65,7 @@ def test_a_send_that_expired_fails_its_transaction(site, once):
     site.ask(10)
 
     site.finish()
-    assert site.worker.vitals.aborts == 1
+    assert site.worker.stats.aborts == 1
 
 
 def test_offsets_that_were_refused_do_not_leak_into_the_next_transaction(site, once):
@@ -77,7 +77,7 @@ def test_offsets_that_were_refused_do_not_leak_into_the_next_transaction(site, o
     site.ask(10)
 
     site.finish()
-    assert site.worker.vitals.aborts == 1
+    assert site.worker.stats.aborts == 1
 
 
 def test_a_member_evicted_during_its_turn_is_fenced(site, once):
@@ -95,7 +95,7 @@ def test_a_member_evicted_during_its_turn_is_fenced(site, once):
     once(Engine, "answer", evicted_meanwhile)
     site.ask(10)
 
-    site.worker.until(lambda: site.worker.vitals.aborts)
+    site.worker.until(lambda: site.worker.stats.aborts)
     site.finish()
 
 
@@ -115,7 +115,7 @@ def test_a_partition_that_left_and_came_back_goes_on_from_what_was_committed(sit
     site.ask(5)
 
     site.finish()
-    assert site.worker.vitals.predictions.total() == 5
+    assert site.worker.stats.predictions.total() == 5
 
 
 def test_committed_offsets_are_never_an_old_answer(deploy, once):
@@ -194,8 +194,8 @@ def test_a_member_that_waits_for_a_siblings_start_has_nothing_to_commit(deploy):
     site = deploy()
     kafka, (own, shared) = site.settings.kafka, sorted([site.events, site.labels])
     with (
-        closing(Group(kafka, Lifetime(), "a", [shared])) as sibling,
-        closing(Group(kafka, Lifetime(), "b", [own, shared], latest=[own, shared])) as waiting,
+        closing(Group(kafka, Lifecycle(), "a", [shared])) as sibling,
+        closing(Group(kafka, Lifecycle(), "b", [own, shared], latest=[own, shared])) as waiting,
     ):
         eventually(lambda: sibling.poll() and sibling.member)
         eventually(lambda: sibling.poll() and waiting.poll() and len(sibling.positions) == 1)
@@ -229,7 +229,7 @@ def test_only_a_transaction_that_has_begun_outlasts_a_lost_connection(site, once
     site.ask(1)
 
     site.finish()
-    assert site.worker.vitals.aborts == aborts
+    assert site.worker.stats.aborts == aborts
 
 
 def hold_offsets(site, transactional_id):
@@ -242,7 +242,7 @@ def hold_offsets(site, transactional_id):
 
 
 def test_offsets_held_under_the_replicas_own_id_are_freed_though_no_connection_was_lost(deploy, monkeypatch):
-    monkeypatch.setattr("streamnb.kafka.transaction.HELD_TOO_LONG", 0.5)
+    monkeypatch.setattr("streamnb.kafka.transactions.transactions.HELD_TOO_LONG", 0.5)
     site = deploy(settings={"kafka.replica": "r"})
     site.teach(10)
     site.ask(5)

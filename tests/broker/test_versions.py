@@ -7,7 +7,7 @@ import pytest
 from kafka import KafkaAdminClient
 from kafka.errors import KafkaError
 
-from streamnb.join import joiner
+from streamnb.join import service
 from tests.broker.cluster import Cluster
 from tests.broker.local import OLD_VERSION
 from tests.broker.proxy import Proxy
@@ -70,12 +70,12 @@ def use_every_command(streamnb, monkeypatch):
         site.answered(4)
         succeed("check")
         site.finish()
-        assert worker.vitals.aborts == 0
+        assert worker.stats.aborts == 0
 
         succeed("snapshots", "rollback", "--skip", f"{site.labels}:0:10-14")
         site.embed().serving().has_learned(25).stop()
 
-        monkeypatch.setattr(joiner, "TRIM_EVERY", 0)
+        monkeypatch.setattr(service, "TRIM_EVERY", 0)
         join = Joining(site, {"join.output": (output := site.cluster.create()), "kafka.labelled": [output]})
         running = join.embed()
         join.send("a")

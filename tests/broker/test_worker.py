@@ -14,7 +14,7 @@ from kafka import KafkaProducer
 from streamnb.demo.tickets import tickets
 from streamnb.engine import Engine
 from streamnb.errors import StreamNBError
-from streamnb.wire.registry import RegistryUnavailable
+from streamnb.wire.decode.registry import RegistryUnavailable
 from tests.broker.deployment import BAD, labelled, unlabelled
 from tests.waiting import eventually
 
@@ -44,9 +44,9 @@ def test_the_worker_catches_up_before_it_predicts(deploy):
     assert {prediction["learned"] for prediction in predictions} == {2000}
     assert np.mean([prediction["label"] == truth[prediction["id"]] for prediction in predictions]) > 0.85
     site.finish()
-    vitals = worker.vitals
-    assert (vitals.learned, vitals.predictions.total(), vitals.unlabelled_lag, vitals.aborts) == (2000, 200, 0, 0)
-    assert vitals.latencies
+    stats = worker.stats
+    assert (stats.learned, stats.predictions.total(), stats.unlabelled_lag, stats.aborts) == (2000, 200, 0, 0)
+    assert stats.latencies
 
 
 def test_a_prediction_keeps_the_key_the_partition_and_the_trace(deploy):
@@ -75,8 +75,8 @@ def test_bad_events_become_dead_letters_and_their_neighbours_go_through(deploy):
     assert (letters[site.labels, 5], letters[site.labels, 7]) == ("malformed", "no_label")
     assert (site.events, 4) in letters
     assert len(site.answered(4, site.predictions)) == 4
-    assert (worker.vitals.learned, worker.vitals.dead_letters.total()) == (10, len(letters))
-    assert worker.vitals.skipped + len(letters) == 6
+    assert (worker.stats.learned, worker.stats.dead_letters.total()) == (10, len(letters))
+    assert worker.stats.skipped + len(letters) == 6
 
 
 def test_a_topic_in_both_lists_is_split_by_whether_an_event_has_a_label(deploy):
@@ -85,7 +85,7 @@ def test_a_topic_in_both_lists_is_split_by_whether_an_event_has_a_label(deploy):
     site.cluster.write(site.events, [*labelled(30), BAD, *unlabelled(20)])
 
     worker = site.embed().has_learned(30)
-    worker.until(lambda: worker.vitals.predictions.total() == 20)
+    worker.until(lambda: worker.stats.predictions.total() == 20)
 
     assert len(site.answered(20, site.predictions)) == 20
     assert len(site.answered(1, site.dead)) == 1
@@ -106,7 +106,9 @@ def test_a_bad_label_behind_the_snapshot_is_still_reported(deploy, owner_reads, 
     site = deploy(partitions=1)
     site.cluster.write(site.labels, [*labelled(50), BAD])
     with monkeypatch.context() as patch:
-        patch.setattr("streamnb.kafka.follower.Follower.caught_up", False)  # it stops before it ever joins the group
+        patch.setattr(
+            "streamnb.worker.label_consumer.Follower.caught_up", False
+        )  # it stops before it ever joins the group
         site.embed().has_learned(50).stop()
     site.cluster.write(site.labels, [BAD, *labelled(5)])
 
@@ -132,7 +134,7 @@ def test_records_at_the_size_limit_get_answers_that_fit(deploy):
 
     letters = {letter["source"]["offset"]: letter for letter in site.answers(site.dead)}
     assert (letters[1]["cause"], letters[2]["truncated"]) == ("past_limit", True)
-    assert (worker.vitals.aborts, worker.vitals.predictions.total()) == (0, 1003 - len(letters))
+    assert (worker.stats.aborts, worker.stats.predictions.total()) == (0, 1003 - len(letters))
 
 
 def test_a_size_limit_that_is_lowered_under_a_running_worker_is_found_out(deploy):
@@ -143,7 +145,7 @@ def test_a_size_limit_that_is_lowered_under_a_running_worker_is_found_out(deploy
     site.cluster.write(site.events, unlabelled(500), site.cluster.producer(linger_ms=500))
 
     site.finish()
-    assert worker.vitals.aborts
+    assert worker.stats.aborts
 
 
 def test_each_record_of_a_batch_that_decompresses_too_far_gets_a_dead_letter(deploy):
@@ -170,9 +172,9 @@ def test_a_turns_buffers_are_freed_without_the_garbage_collector(deploy):
 
     def held_after(turns):
         for _ in range(turns):
-            count = worker.vitals.predictions.total()
+            count = worker.stats.predictions.total()
             site.cluster.write(site.events, [event], producer)
-            worker.until(lambda count=count: worker.vitals.predictions.total() > count)
+            worker.until(lambda count=count: worker.stats.predictions.total() > count)
         return tracemalloc.get_traced_memory()[0]
 
     producer = site.cluster.producer()
@@ -211,7 +213,7 @@ def test_a_worker_may_only_learn_or_only_predict(deploy, missing):
     site.settle()
 
     expected = (0, 10) if missing == "labelled" else (10, 0)
-    worker.until(lambda: (worker.vitals.learned, worker.vitals.predictions.total()) == expected)
+    worker.until(lambda: (worker.stats.learned, worker.stats.predictions.total()) == expected)
 
 
 def test_a_registry_outage_pauses_the_worker_and_makes_no_dead_letter(deploy, monkeypatch):
@@ -227,7 +229,7 @@ def test_a_registry_outage_pauses_the_worker_and_makes_no_dead_letter(deploy, mo
 
     monkeypatch.setattr(Engine, "learn", learn_once_it_is_back)
     site.teach(10)
-    worker.until(lambda: worker.vitals.waiting_for == "the schema registry")
+    worker.until(lambda: worker.stats.waiting_for == "the schema registry")
     back.set()
 
     worker.serving()
@@ -249,7 +251,7 @@ def test_a_stop_between_two_partitions_of_a_fetch_stores_just_what_was_learned(d
     with monkeypatch.context() as patch:
         patch.setattr(Engine, "learn", learn_only_once)
         worker = site.embed()
-        worker.until(lambda: worker.vitals.waiting_for == "the schema registry").stop()
+        worker.until(lambda: worker.stats.waiting_for == "the schema registry").stop()
 
     assert 0 < site.snapshots()[0][0].learned == taught[0].taught < 10
     site.embed()

@@ -8,13 +8,13 @@ from pathlib import Path
 
 import pytest
 
-from streamnb.files.inference import sample
-from streamnb.files.inference.columns import columns_of
-from streamnb.files.inference.fields import choose_fields
-from streamnb.files.inference.places import HEADERS, find_places
-from streamnb.files.lines import Piece
+from streamnb.files.lines import FileChunk
+from streamnb.init import sample
+from streamnb.init.columns import columns_of
+from streamnb.init.fields import choose_fields
+from streamnb.init.places import HEADERS, find_places
 from streamnb.settings.events import RegistrySettings
-from streamnb.wire.registry import Registry
+from streamnb.wire.decode.registry import Registry
 from tests.cli.running import write_events
 from tests.wire.making import make_records
 
@@ -103,7 +103,7 @@ def test_the_label_and_id_are_found_in_headers():
         [("label", event.pop("verdict").encode()), ("ce_id", event.pop("order_id").encode())] for event in events
     ]
     taken = sample.take_sample(
-        [Piece(make_records(events, headers=headers), None, {})], Registry(RegistrySettings()), HEADERS
+        [FileChunk(make_records(events, headers=headers), None, {})], Registry(RegistrySettings()), HEADERS
     )
     found = {key: value for key, value, _ in find_places(taken, None).settings}
     assert (found["label"], found["id"]) == ("@header.label", "@header.ce_id")

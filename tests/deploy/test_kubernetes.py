@@ -7,7 +7,7 @@ import yaml
 
 from streamnb.monitoring.server import serving
 from streamnb.settings.load import load_settings
-from streamnb.vitals import Vitals
+from streamnb.stats import Stats
 from tests.monitoring.visitors import ANY_PORT, get
 from tests.programs import output_of
 
@@ -40,7 +40,7 @@ def test_the_probes_ask_the_port_and_paths_that_a_worker_serves(build):
     base = build("base")
     assert base.settings.monitoring.address == ("0.0.0.0", base.container["ports"][0]["containerPort"])
     paths = [base.container[f"{probe}Probe"]["httpGet"]["path"] for probe in ("startup", "liveness", "readiness")]
-    with serving(ANY_PORT, Vitals(waiting_for="the labelled topics")) as url:
+    with serving(ANY_PORT, Stats(waiting_for="the labelled topics")) as url:
         assert [get(url + path)[0] for path in paths] == [200, 200, 503]
 
 

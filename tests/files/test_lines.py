@@ -7,7 +7,7 @@ import pytest
 from streamnb.errors import StreamNBError
 from streamnb.files.json_lines import read_json_lines
 from streamnb.files.lines import Source
-from streamnb.wire.values import MAX_EVENT_BYTES
+from streamnb.wire.decode.values import MAX_EVENT_BYTES
 
 
 class Pipe(io.RawIOBase):

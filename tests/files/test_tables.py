@@ -7,7 +7,7 @@ from structlog.testing import capture_logs
 
 from streamnb.errors import StreamNBError
 from streamnb.files import lines, rows
-from streamnb.files.formats import read_pieces
+from streamnb.files.formats import read_chunks
 from streamnb.files.lines import Source
 from streamnb.files.tables import TableOptions
 from streamnb.settings.load import Settings
@@ -37,7 +37,7 @@ def read(content, settings=SETTINGS, name="events.csv", **options):
     content = content if isinstance(content, bytes) else content.encode()
     source = Source(name, io.BufferedReader(io.BytesIO(content)), len(content))
     events, problems = {}, {}
-    for piece in read_pieces(source, settings and Settings.model_validate(settings), TableOptions(**options)):
+    for piece in read_chunks(source, settings and Settings.model_validate(settings), TableOptions(**options)):
         events.update(zip(piece.records.offsets.tolist(), piece.objects, strict=True))
         problems.update({line: str(problem) for line, problem in piece.problems.items()})
     return events, problems

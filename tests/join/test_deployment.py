@@ -4,7 +4,7 @@ from pathlib import Path
 
 import yaml
 
-from streamnb.join.settings import join_settings
+from streamnb.settings.join_checks import join_settings
 from streamnb.settings.load import load_settings
 from tests.programs import output_of
 

@@ -4,12 +4,12 @@ import pytest
 
 from streamnb.errors import Cause, Problem
 from streamnb.join.router import Router
+from streamnb.kafka.batches.decode import Fetched
 from streamnb.kafka.group import Turn
-from streamnb.kafka.lifetime import Lifetime
-from streamnb.kafka.outbox import Outbox
-from streamnb.kafka.unpacking import Fetched
+from streamnb.kafka.lifecycle import Lifecycle
+from streamnb.service.outbox import Outbox
 from streamnb.settings.load import Settings
-from tests.join.test_settings import JOIN, KAFKA
+from tests.settings.test_join import JOIN, KAFKA
 from tests.wire.making import make_records
 
 SETTINGS, ROOM = Settings.model_validate({"fields": {"text": "text"}, "kafka": KAFKA, "join": JOIN}), 100_000
@@ -17,11 +17,11 @@ SETTINGS, ROOM = Settings.model_validate({"fields": {"text": "text"}, "kafka": K
 
 def routed(topic, values, unreadable=()):
     """What the turn would write, and how many records were passed over."""
-    life, turn, records = Lifetime(), Turn(), replace(make_records(values), topic=topic)
+    lifecycle, turn, records = Lifecycle(), Turn(), replace(make_records(values), topic=topic)
     damage = [(make_records(unreadable), Problem(Cause.MALFORMED, "Damaged.", "Send it again."))] if unreadable else []
-    outbox = Outbox(SETTINGS.kafka, life.vitals, turn, {SETTINGS.kafka.dead_letters: ROOM})
-    Router(SETTINGS, life, admin=None).route(Fetched(records, damage, len(values), -1), turn, outbox, ROOM, ROOM)
-    return turn.outputs, life.vitals.skipped
+    outbox = Outbox(SETTINGS.kafka, lifecycle.stats, turn, {SETTINGS.kafka.dead_letters: ROOM})
+    Router(SETTINGS, lifecycle, admin=None).route(Fetched(records, damage, len(values), -1), turn, outbox, ROOM, ROOM)
+    return turn.outputs, lifecycle.stats.skipped
 
 
 def test_an_event_and_its_label_go_to_one_partition_however_the_id_is_written():

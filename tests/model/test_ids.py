@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streamnb import BadEvent, Classifier
+from streamnb.limits import MAX_CLASSES
 from streamnb.model.batch import Ask, Batch
-from streamnb.model.counting.known_ids import BYTES_EACH
-from streamnb.model.limits import MAX_CLASSES
+from streamnb.model.counts.ids import BYTES_EACH
 from streamnb.model.tables import IDS_SHARE
 from tests.model.made_up import AMOUNT, MIXED, TEXT, chances, counts, messages, streams, taught
 from tests.model.test_memory import reopened

@@ -6,8 +6,8 @@ import pytest
 from streamnb import Classifier
 from streamnb.model.compatibility import Mismatch
 from streamnb.model.model import Model
-from streamnb.model.spec import ModelSpec
 from streamnb.model.state import FIELDS, State
+from streamnb.settings.model import ModelSpec
 from tests.model.made_up import MIXED, TEXT, accuracy, counts, messages, taught
 
 

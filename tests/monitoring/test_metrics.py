@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from streamnb.monitoring.server import serving
-from streamnb.vitals import Vitals
+from streamnb.stats import Stats
 from tests.monitoring.tickets import teach, tickets, watched_model
 from tests.monitoring.visitors import ANY_PORT, get, scrape
 from tests.ports import free_ports
@@ -25,7 +25,7 @@ def model():
 
 @pytest.fixture(scope="module")
 def url(model):
-    vitals = Vitals(
+    stats = Stats(
         waiting_for=None,
         learned=300,
         predictions=Counter({"billing": 7, AWKWARD: 2, None: 3}),
@@ -39,7 +39,7 @@ def url(model):
         snapshot_failures=2,
         snapshot_error="The disk is full.",
     )
-    with serving(ANY_PORT, vitals, lambda: model) as url:
+    with serving(ANY_PORT, stats, lambda: model) as url:
         yield url
 
 
@@ -70,7 +70,7 @@ def test_metrics_say_what_the_vitals_and_the_model_say(url, model):
 
 def test_a_process_with_no_model_or_an_untrained_one_claims_no_accuracy():
     for model in (None, watched_model()):
-        with serving(ANY_PORT, Vitals(), lambda model=model: model) as url:
+        with serving(ANY_PORT, Stats(), lambda model=model: model) as url:
             samples = scrape(url)
         assert samples["streamnb_ready"] == 0
         assert "streamnb_accuracy_ratio" not in samples

@@ -7,10 +7,10 @@ from html.parser import HTMLParser
 
 import pytest
 
-from streamnb.model.quality import UNSEEN
+from streamnb.model.reports.quality import UNSEEN
 from streamnb.monitoring import status
 from streamnb.monitoring.server import serving
-from streamnb.vitals import RecentDeadLetter, Vitals
+from streamnb.stats import RecentDeadLetter, Stats
 from tests.monitoring.tickets import teach, tickets, watched_model
 from tests.monitoring.visitors import ANY_PORT, chromium, get
 from tests.waiting import eventually
@@ -45,7 +45,7 @@ def quick_samples(monkeypatch):
 
 
 def report(model):
-    return status.Status(Vitals(), lambda: model, timedelta(minutes=5)).report()
+    return status.Status(Stats(), lambda: model, timedelta(minutes=5)).report()
 
 
 def test_the_page_draws_every_card_and_writes_users_words_as_text():
@@ -53,10 +53,10 @@ def test_the_page_draws_every_card_and_writes_users_words_as_text():
         {**event, "label": MARKUP, "channel": MARKUP} if event["label"] == "login" else event for event in tickets(600)
     ]
     model = teach(watched_model(), events)
-    vitals = Vitals(waiting_for=None, predictions=Counter(billing=1234), dead_letters=Counter(malformed=1))
-    vitals.recent_dead_letters.append(RecentDeadLetter(time.time(), "malformed", MARKUP, "tickets:0:7"))
-    vitals.snapshot_error = MARKUP
-    with serving(ANY_PORT, vitals, lambda: model) as url:
+    stats = Stats(waiting_for=None, predictions=Counter(billing=1234), dead_letters=Counter(malformed=1))
+    stats.recent_dead_letters.append(RecentDeadLetter(time.time(), "malformed", MARKUP, "tickets:0:7"))
+    stats.snapshot_error = MARKUP
+    with serving(ANY_PORT, stats, lambda: model) as url:
         eventually(lambda: json.loads(get(f"{url}/status.json")[1])["history"])
         page = Page(url)
 
@@ -73,7 +73,7 @@ def test_the_page_draws_every_card_and_writes_users_words_as_text():
 @pytest.mark.parametrize("make_model", [watched_model, lambda: None], ids=["untrained", "no model"])
 def test_the_page_of_a_process_that_has_just_started_says_what_it_waits_for(make_model):
     model = make_model()
-    with serving(ANY_PORT, Vitals(waiting_for="Kafka"), lambda: model) as url:
+    with serving(ANY_PORT, Stats(waiting_for="Kafka"), lambda: model) as url:
         page = Page(url)
     assert page.text["state"] == ["Waiting for Kafka"]
     assert page.text["dead-letters"] == ["None."]
@@ -82,12 +82,12 @@ def test_the_page_of_a_process_that_has_just_started_says_what_it_waits_for(make
 
 
 def test_throughput_is_the_change_between_samples_and_history_is_bounded(monkeypatch):
-    vitals = Vitals()
-    history = status.Status(vitals, lambda: None, timedelta(minutes=5))
+    stats = Stats()
+    history = status.Status(stats, lambda: None, timedelta(minutes=5))
     for second in range(0, 1000, 2):
         monkeypatch.setattr(status, "monotonic", lambda second=second: second)
-        vitals.predictions.update({"ham": 30, None: 10})
-        vitals.learned += 6
+        stats.predictions.update({"ham": 30, None: 10})
+        stats.learned += 6
         history.sample()
     points = history.report()["history"]
     assert {(point["predicted"], point["learned"]) for point in points} == {(20, 3)}

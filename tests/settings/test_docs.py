@@ -21,8 +21,8 @@ def documented(section):
 
 def declared(section):
     annotation = Settings.model_fields[section].annotation
-    shapes = KINDS.values() if section == "fields" else (get_args(annotation) or [annotation])[:1]
-    return {key: field for shape in shapes for key, field in shape.model_fields.items()}
+    metadata = KINDS.values() if section == "fields" else (get_args(annotation) or [annotation])[:1]
+    return {key: field for shape in metadata for key, field in shape.model_fields.items()}
 
 
 @pytest.mark.parametrize("section", Settings.model_fields)

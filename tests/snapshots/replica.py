@@ -8,9 +8,9 @@ from streamnb.model.batch import Batch
 from streamnb.records import Column, Records
 from streamnb.settings.load import Settings
 from streamnb.snapshots.catalog import Catalog
-from streamnb.snapshots.keeper import Keeper
+from streamnb.snapshots.checkpointer import Checkpointer
 from streamnb.snapshots.progress import Progress
-from streamnb.vitals import Vitals
+from streamnb.stats import Stats
 from tests.waiting import eventually
 
 KAFKA = {"brokers": ["127.0.0.1:1"], "group": "filter", "labelled": ["labels"], "predictions": "predictions"}
@@ -44,9 +44,9 @@ def truncate(path):
 
 class Replica:
     def __init__(self, settings, name="one", **flags):
-        self.vitals = Vitals()
-        self.keeper = Keeper(settings, name, self.vitals)
-        self._take(self.keeper.restore(**flags))
+        self.stats = Stats()
+        self.checkpointer = Checkpointer(settings, name, self.stats)
+        self._take(self.checkpointer.restore(**flags))
 
     @property
     def classes(self):
@@ -60,15 +60,15 @@ class Replica:
         return self
 
     def offer_until(self, happened):
-        eventually(lambda: self.keeper.offer(self.model, self.progress) or happened())
+        eventually(lambda: self.checkpointer.offer(self.model, self.progress) or happened())
 
     def await_replacement(self):
-        self._take(eventually(self.keeper.replacement))
+        self._take(eventually(self.checkpointer.replacement))
         return self
 
     def stop(self):
-        self.keeper.offer(self.model, self.progress, final=True)
-        self.keeper.close(timeout=60)
+        self.checkpointer.offer(self.model, self.progress, final=True)
+        self.checkpointer.close(timeout=60)
         return self
 
     def _take(self, restored):

@@ -2,11 +2,12 @@ import pytest
 from structlog.testing import capture_logs
 
 from streamnb.errors import SettingsError
-from streamnb.snapshots import format, stores
+from streamnb.snapshots import format
 from streamnb.snapshots.catalog import Catalog
 from streamnb.snapshots.format import TooNew
 from streamnb.snapshots.progress import Progress
 from streamnb.snapshots.recovery import AllDamaged
+from streamnb.snapshots.stores.folder import Folder
 from tests.snapshots.replica import FIELDS, KAFKA, OTHER_EDGES, Replica, files_of, settings_for, store_at, truncate
 
 MORE_FIELDS = {**FIELDS, "country": "category"}
@@ -42,8 +43,8 @@ def test_with_every_snapshot_damaged_a_worker_starts_only_to_rebuild(settings):
 
 
 def test_a_snapshot_deleted_while_starting_is_no_obstacle(settings, monkeypatch):
-    listing, doomed = stores.Folder.sizes, files_of(settings)[0]
-    monkeypatch.setattr(stores.Folder, "sizes", lambda self: (listing(self), doomed.unlink(missing_ok=True))[0])
+    listing, doomed = Folder.sizes, files_of(settings)[0]
+    monkeypatch.setattr(Folder, "sizes", lambda self: (listing(self), doomed.unlink(missing_ok=True))[0])
     assert Replica(settings).stop().model.learned == 10
 
 
@@ -92,7 +93,7 @@ def test_a_rebuild_left_on_recounts_again_when_what_is_counted_changes(folder, c
 
 
 def test_a_rebuild_that_is_refused_before_its_first_offer_leaves_no_trace(settings):
-    Replica(settings, rebuild=True).keeper.close()
+    Replica(settings, rebuild=True).checkpointer.close()
     assert Replica(settings).stop().model.learned == 20
 
 
@@ -112,9 +113,9 @@ def test_an_old_replica_keeps_its_model_during_a_rebuild_and_stores_nothing_over
     changed = settings_for(folder, fields=fields)
     Replica(changed, "new", rebuild=True).read_to(4).stop()
 
-    old.read_to(40).offer_until(lambda: old.vitals.snapshot_error)
-    assert "opened under other settings" in old.vitals.snapshot_error
-    assert old.keeper.replacement() is None
+    old.read_to(40).offer_until(lambda: old.stats.snapshot_error)
+    assert "opened under other settings" in old.stats.snapshot_error
+    assert old.checkpointer.replacement() is None
     old.stop()
     assert Replica(changed, rebuild=True).stop().model.learned == 4
 
@@ -159,6 +160,6 @@ def test_two_deployments_that_start_together_in_one_folder_say_so_and_keep_apart
     first, second = Replica(ours).read_to(4), Replica(theirs).read_to(10)
     second.progress = Progress({"elsewhere": {0: 10}})
     first.stop()
-    second.offer_until(lambda: second.vitals.snapshot_error)
-    assert "Another deployment" in second.stop().vitals.snapshot_error
+    second.offer_until(lambda: second.stats.snapshot_error)
+    assert "Another deployment" in second.stop().stats.snapshot_error
     assert Replica(ours).stop().model.learned == 4

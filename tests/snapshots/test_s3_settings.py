@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from streamnb.settings.snapshots import SnapshotSettings
-from streamnb.snapshots.location import open_store
+from streamnb.snapshots.stores.location import open_store
 
 ENDPOINT_VARIABLES = ["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"]
 KEYS = {"access_key_id": "explicit", "secret_access_key": "not-a-real-secret"}

@@ -5,7 +5,7 @@ from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 
 from streamnb import Classifier, SettingsError
-from streamnb.model.limits import MAX_FIELDS
+from streamnb.limits import MAX_FIELDS
 from streamnb.model.model import Model
 from streamnb.snapshots import format
 

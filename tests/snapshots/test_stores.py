@@ -9,10 +9,10 @@ import pytest
 from streamnb.model.state import State
 from streamnb.settings.snapshots import SnapshotSettings
 from streamnb.snapshots.format import PARTIAL, Snapshot
-from streamnb.snapshots.location import open_store
 from streamnb.snapshots.offsets import NAME, Committed, SavedOffsets, load_offsets, save_offsets
-from streamnb.snapshots.s3 import PASSING
-from streamnb.snapshots.stores import StoreUnavailable, Vanished
+from streamnb.snapshots.stores.folder import StoreUnavailable, Vanished
+from streamnb.snapshots.stores.location import open_store
+from streamnb.snapshots.stores.s3 import PASSING
 
 SNAPSHOT = Snapshot(State({"learned": 3}, {"counts": np.arange(3.0)}))
 

@@ -15,12 +15,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamnb.errors import Cause, Problem
-from streamnb.join.intake import Intake
-from streamnb.model.values import spell
+from streamnb.join.decode import JoinDecoder
 from streamnb.settings.events import RegistrySettings
-from streamnb.wire import avro
-from streamnb.wire.registry import Registry
-from tests.join.test_intake import NOW, ROOM, settings_of
+from streamnb.values import spell
+from streamnb.wire.decode import avro
+from streamnb.wire.decode.registry import Registry
+from tests.join.test_decode import NOW, ROOM, settings_of
 from tests.wire.loopback_registry import frame, framed, record, serving
 from tests.wire.making import make_engine, make_records, predict, varint
 
@@ -155,14 +155,14 @@ LONG_PAIRS += [(2, "9007199254740992.00", "9007199254740993.00"), (20, "0.1", "0
 def test_the_join_keeps_two_long_decimal_ids_apart(registry, scale, first, second):
     schema = record("Message", id=decimal(scale), text="string")
     registry.register("messages", {"schema": schema})
-    intake, times = Intake(settings_of(more=f'[registry]\nurl = "{registry.url}"')), [NOW, NOW]
+    decoder, times = JoinDecoder(settings_of(more=f'[registry]\nurl = "{registry.url}"')), [NOW, NOW]
     events = [framed(1, schema, {"id": Decimal(id), "text": "a"}) for id in (first, second)]
-    verdicts = [{"id": id.removesuffix(".00"), "label": "ham"} for id in (first, second)]
+    feedback_records = [{"id": id.removesuffix(".00"), "label": "ham"} for id in (first, second)]
 
-    ids = intake.events(make_records(events, timestamps=times), NOW, ROOM, mixed=False).ids
+    ids = decoder.events(make_records(events, timestamps=times), NOW, ROOM, mixed=False).ids
 
     assert len(set(ids)) == 2
-    assert ids == intake.verdicts(make_records(verdicts, timestamps=times), NOW, ROOM).ids
+    assert ids == decoder.feedback_records(make_records(feedback_records, timestamps=times), NOW, ROOM).ids
 
 
 @pytest.mark.parametrize(("scale", "first", "second"), LONG_PAIRS)

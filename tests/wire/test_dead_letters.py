@@ -3,7 +3,7 @@ import base64
 import pytest
 
 from streamnb.errors import Cause, Problem
-from streamnb.wire.dead_letters import dead_letters
+from streamnb.wire.encode.dead_letters import dead_letters
 from tests.wire.making import make_records, parsed
 
 PROBLEM = Problem(Cause.MALFORMED, "It is broken.", "Mend it.")

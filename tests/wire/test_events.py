@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamnb.errors import Cause
-from streamnb.wire.times import all_seconds, seconds
+from streamnb.wire.decode.times import all_seconds, seconds
 from tests.wire.making import FIELDS, LESSONS, knowledge, make_engine, make_records, predict, taught
 
 DEBEZIUM = FIELDS + '[event]\nroot = "after"\n'

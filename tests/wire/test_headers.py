@@ -2,7 +2,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamnb.records import Column
-from streamnb.wire.headers import header
+from streamnb.wire.decode.headers import header
 from tests.wire.making import packed_headers
 
 PAIRS = st.lists(st.tuples(st.sampled_from(["id", "idx", "", "é"]), st.none() | st.binary(max_size=200)), max_size=4)

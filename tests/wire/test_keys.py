@@ -5,8 +5,8 @@ import uuid
 
 import pytest
 
-from streamnb.join.intake import Intake
-from tests.join.test_intake import NOW, ROOM, settings_of
+from streamnb.join.decode import JoinDecoder
+from tests.join.test_decode import NOW, ROOM, settings_of
 from tests.wire.loopback_registry import frame, framed, record, serving
 from tests.wire.making import FIELDS, make_engine, make_records, predict
 
@@ -62,8 +62,8 @@ def test_a_key_that_no_schema_reads_is_written_in_hexadecimal(registry):
 
 
 def test_the_join_matches_one_key_beside_an_avro_event_and_a_json_verdict(registry):
-    intake = Intake(settings_of(more=f'[registry]\nurl = "{registry.url}"'))
+    decoder = JoinDecoder(settings_of(more=f'[registry]\nurl = "{registry.url}"'))
     beside = {"keys": [framed(1, KEY, {"number": 10_000})], "timestamps": [NOW]}
-    events = intake.events(make_records([AVRO], **beside), NOW, ROOM, mixed=False)
-    verdicts = intake.verdicts(make_records([{"label": "ham"}], **beside), NOW, ROOM)
-    assert events.ids == verdicts.ids == [b'{"number":10000}']
+    events = decoder.events(make_records([AVRO], **beside), NOW, ROOM, mixed=False)
+    feedback_records = decoder.feedback_records(make_records([{"label": "ham"}], **beside), NOW, ROOM)
+    assert events.ids == feedback_records.ids == [b'{"number":10000}']

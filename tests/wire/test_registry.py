@@ -15,8 +15,8 @@ from confluent_kafka.serialization import MessageField, SerializationContext
 from streamnb import engine as engine_module
 from streamnb.errors import Cause
 from streamnb.settings.events import RegistrySettings
-from streamnb.wire.registry import Registry, RegistryUnavailable
-from streamnb.wire.values import decode
+from streamnb.wire.decode.registry import Registry, RegistryUnavailable
+from streamnb.wire.decode.values import decode
 from tests.wire.loopback_registry import frame, framed, record, serving
 from tests.wire.making import FIELDS, LESSONS, knowledge, make_engine, make_records, predict, taught
 

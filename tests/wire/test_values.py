@@ -6,9 +6,9 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from streamnb.settings.events import RegistrySettings
-from streamnb.wire.json_text import MAX_DEPTH
-from streamnb.wire.registry import Registry
-from streamnb.wire.values import decode
+from streamnb.wire.decode.json_text import MAX_DEPTH
+from streamnb.wire.decode.registry import Registry
+from streamnb.wire.decode.values import decode
 from tests.wire.making import make_records
 
 SCRAPS = ["{}", '{"a":1}', '{"a":[', '{"a":"', '{"a":[{}', "{}]}", "]}", '"}', ",", "1", "\n", " ", "]", "["]

@@ -10,8 +10,8 @@ from kafka.net.selector import NetworkSelector
 from kafka.protocol.api_key import ApiKey
 from kafka.protocol.frame import KafkaBytes
 
+from streamnb.kafka.errors import fatal_error
 from streamnb.kafka.internals.frames import Frame, FrameReader
-from streamnb.kafka.refusals import refusal
 
 # The client logs each retry as an error, and whole requests, passwords included, when debugging.
 logging.getLogger("kafka").setLevel(logging.CRITICAL + 1)
@@ -24,7 +24,7 @@ class Connections(KafkaConnectionManager):  # type: ignore[misc]
 
     def get_connection(self, node_id: Any, **options: Any) -> Any:
         if self.cluster.is_bootstrap(node_id):
-            self.raise_refusal()  # or the client would try the same password until its time is up
+            self.raise_fatal_error()  # or the client would try the same password until its time is up
         is_new = node_id not in self._conns
         try:
             connection = super().get_connection(node_id, **options)
@@ -35,8 +35,8 @@ class Connections(KafkaConnectionManager):  # type: ignore[misc]
             connection.close_future.add_errback(lambda error: setattr(self, "failure", error))
         return connection
 
-    def raise_refusal(self) -> None:
-        if refused := refusal(self.failure):
+    def raise_fatal_error(self) -> None:
+        if refused := fatal_error(self.failure):
             raise refused
 
     async def _build_transport(self, node: Any, timeout_at: float | None = None) -> Any:

@@ -11,7 +11,7 @@ from kafka.protocol.metadata import CoordinatorType, FindCoordinatorRequest, Met
 
 FIRST_PAUSE, LONGEST_PAUSE = 0.001, 0.1  # seconds
 
-Answer = TypeVar("Answer")
+Reply = TypeVar("Reply")
 
 
 class Leader(NamedTuple):
@@ -25,8 +25,8 @@ class Coordinator:
     def __init__(self, producer: Any) -> None:
         self._transactions, self._manager = producer._transaction_manager, producer._sender._client._manager
 
-    def start(self, questions: Callable[[], Awaitable[Answer]]) -> Future[Answer]:
-        answer = Future[Answer]()
+    def start(self, questions: Callable[[], Awaitable[Reply]]) -> Future[Reply]:
+        answer = Future[Reply]()
 
         async def ask() -> None:
             try:

@@ -10,8 +10,8 @@ from kafka import ConsumerGroupMetadata, OffsetAndMetadata, TopicPartition, erro
 class Membership:
     """It joins in the background, since the client's poll drops a join that outlasts it."""
 
-    def __init__(self, consumer: Any, news: threading.Event) -> None:
-        self._consumer, self._coordinator, self._news = consumer, consumer._coordinator, news
+    def __init__(self, consumer: Any, wake_up: threading.Event) -> None:
+        self._consumer, self._coordinator, self._wake_up = consumer, consumer._coordinator, wake_up
         self._joining: Any = None
         # A named member does not say goodbye, and its partitions would wait until its session timed out.
         self._coordinator.is_dynamic_member = lambda: True
@@ -28,7 +28,7 @@ class Membership:
         if self._coordinator.need_rejoin():
             self._coordinator.request_rejoin()  # or a join that broke off after assigning would count as done
             self._joining = self._consumer._manager.call_soon(self._coordinator.ensure_active_group_async, None)
-            self._joining.add_callback(lambda _: self._news.set())
+            self._joining.add_callback(lambda _: self._wake_up.set())
             return None
         if not self._coordinator._heartbeat_enabled and self._coordinator.stable():
             raise errors.FencedInstanceIdError  # the heartbeat stops in silence

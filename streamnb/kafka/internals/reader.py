@@ -7,16 +7,16 @@ from typing import Any, NamedTuple
 
 from kafka import OffsetAndMetadata, TopicPartition, errors
 
+from streamnb.kafka.batches.decode import ENOUGH_BYTES, Fetched, decode_fetch
+from streamnb.kafka.errors import MissingTopics
 from streamnb.kafka.internals.connections import newest_version
-from streamnb.kafka.refusals import MissingTopics
-from streamnb.kafka.unpacking import ENOUGH_BYTES, Fetched, unpack
 
 # A turn's answers are all held in memory. They leave in fewer requests if they are spread over several partitions.
 ENOUGH_RECORDS, ENOUGH_OF_A_PARTITION = 60_000, 20_000
 LEAST_FETCH = 64 << 10  # bytes
 
 
-class TopicShape(NamedTuple):
+class TopicMetadata(NamedTuple):
     id: str | None  # new when the topic is created again; brokers before 2.8 have none
     partitions: int
 
@@ -24,8 +24,8 @@ class TopicShape(NamedTuple):
 class FetchReader:
     """Takes whole fetches from a consumer, without ever blocking on the brokers. `news` is set when one arrives."""
 
-    def __init__(self, consumer: Any, topics: Collection[str], news: threading.Event) -> None:
-        self.consumer, self._topics, self._news = consumer, topics, news
+    def __init__(self, consumer: Any, topics: Collection[str], wake_up: threading.Event) -> None:
+        self.consumer, self._topics, self._wake_up = consumer, topics, wake_up
         self._fetcher, self._cluster, self._states = consumer._fetcher, consumer._cluster, consumer._subscription
         self._max_wait_ms = self._fetcher.config["fetch_max_wait_ms"]
         self._max_bytes = self._fetcher.config["fetch_max_bytes"]
@@ -36,7 +36,7 @@ class FetchReader:
         self._can_validate = newest_version(consumer, "OffsetForLeaderEpoch") >= 3
         self.ends: dict[TopicPartition, int] = {}  # each partition's last stable offset, once it has been fetched
         self._cluster.set_topics(list(topics))
-        self._cluster.request_update().add_both(lambda _: news.set())
+        self._cluster.request_update().add_both(lambda _: wake_up.set())
 
     @property
     def outage(self) -> str | None:
@@ -47,9 +47,9 @@ class FetchReader:
             patience += self._cluster.config["metadata_max_age_ms"] / 1000
         return str(self.consumer._manager.failure or "no reply") if time.monotonic() > heard + patience else None
 
-    def shapes(self) -> dict[str, TopicShape] | None:
+    def metadata(self) -> dict[str, TopicMetadata] | None:
         """The topics as the client last heard of them, or None until it knows them all."""
-        self.consumer._manager.raise_refusal()
+        self.consumer._manager.raise_fatal_error()
         with self._cluster._lock:
             found = {
                 topic: (self._cluster.topic_id(topic), self._cluster._partitions.get(topic)) for topic in self._topics
@@ -61,7 +61,7 @@ class FetchReader:
                 raise MissingTopics(missing)
             return None
         self._complete_at = time.monotonic()
-        return {topic: TopicShape(id and str(id), len(partitions)) for topic, (id, partitions) in found.items()}
+        return {topic: TopicMetadata(id and str(id), len(partitions)) for topic, (id, partitions) in found.items()}
 
     def take(self) -> list[Fetched]:
         """What has arrived. With a backlog, the next fetch is on its way before this returns.
@@ -78,7 +78,7 @@ class FetchReader:
                 size, count = size + len(fetched.records.values.data), count + len(fetched.records)
                 behind |= fetched.next_offset < self.ends[fetch.topic_partition]
         if arrived or (taken and not behind):
-            self._news.set()
+            self._wake_up.set()
         elif time.monotonic() >= self._due:
             self._fetch()
         return taken
@@ -96,7 +96,7 @@ class FetchReader:
         if not reply.records:
             return None
         aborted = [(aborted.first_offset, aborted.producer_id) for aborted in reply.aborted_transactions or ()]
-        fetched = unpack(partition.topic, partition.partition, fetch.fetched_offset, reply.records, aborted)
+        fetched = decode_fetch(partition.topic, partition.partition, fetch.fetched_offset, reply.records, aborted)
         epoch = fetched.leader_epoch if self._can_validate else -1
         self._states.assignment[partition].position = OffsetAndMetadata(fetched.next_offset, "", epoch)
         self._states.move_partition_to_end(partition)  # so that a full partition cannot crowd out the others
@@ -123,4 +123,4 @@ class FetchReader:
 
     def _note_reply(self, _: object) -> None:
         self._answered_at, self._due = time.monotonic(), 0.0
-        self._news.set()
+        self._wake_up.set()

@@ -7,7 +7,7 @@ from kafka import ConsumerGroupMetadata, OffsetAndMetadata, TopicPartition
 from kafka.producer.producer_batch import ProducerBatch
 from kafka.record.memory_records import MemoryRecordsBuilder
 
-from streamnb.kafka.packing import Packed
+from streamnb.kafka.batches.encode import EncodedBatch
 
 Wait = Callable[[float], bool]  # blocks for up to so many seconds; says whether the work is done, or raises its error
 
@@ -43,7 +43,7 @@ class Writer:
         self._raise_error()
         self.producer.begin_transaction()
 
-    def send(self, partition: TopicPartition, packed: Packed) -> Wait:
+    def send(self, partition: TopicPartition, packed: EncodedBatch) -> Wait:
         """Queue a batch. It leaves with the next step, so that all partitions join the transaction in one request."""
         records = MemoryRecordsBuilder(2, self.producer.config["compression_attrs"], 0)
         builder, records._next_offset = records._builder, packed.records

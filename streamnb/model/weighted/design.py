@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamnb.kernels import Floats, Ints, Singles, kernel, step
-from streamnb.model.arithmetic import log
-from streamnb.model.counting.totals import Totals
-from streamnb.model.counting.vocabulary import Vocabulary
-from streamnb.model.reading.features import EventFeatures
-from streamnb.model.reading.hashing import blend
-from streamnb.model.reading.layout import BUCKETS, Layout
+from streamnb.features.hashing import blend
+from streamnb.features.layout import BUCKETS, Layout
+from streamnb.features.tokenize import EventFeatures
+from streamnb.jit.decorators import Floats, Ints, Singles, kernel, step
+from streamnb.jit.simd import log
+from streamnb.model.counts.totals import Totals
+from streamnb.model.counts.vocabulary import Vocabulary
+from streamnb.model.scratch import Scratch
 from streamnb.model.weighted.evidence import (
     KINDS,
     bucket_evidence,
@@ -23,9 +24,8 @@ from streamnb.model.weighted.evidence import (
     prepare,
 )
 from streamnb.model.weighted.sample import Sample, TrainingSet
-from streamnb.model.workspace import Workspace
 
-PRIOR, NUDGES, GRIDS = range(3)  # the kinds in the last row of the weights, which belongs to no view
+PRIOR, RESIDUALS, INTERACTIONS = range(3)  # the kinds in the last row of the weights, which belongs to no view
 
 WIDEST = 32  # classes that an event is compared across
 TEMPER = 0.5  # rivals are drawn before the weights are known, so the starting ones are only half believed
@@ -59,7 +59,7 @@ def softmax(scores: Floats) -> Floats:
 
 @kernel
 def fill(
-    layout: Layout, vocabulary: Vocabulary, totals: Totals, space: Workspace, event: EventFeatures, sample: Sample,
+    layout: Layout, vocabulary: Vocabulary, totals: Totals, space: Scratch, event: EventFeatures, sample: Sample,
     chosen: TrainingSet, columns: Ints, guess: Floats, design: Design,
 ) -> None:  # fmt: skip
     """Fill in the design. A column is view * KINDS + kind, and `guess` has the weights by which rivals are picked."""
@@ -74,7 +74,7 @@ def fill(
 
 @step
 def _describe(
-    layout: Layout, vocabulary: Vocabulary, totals: Totals, space: Workspace, event: EventFeatures, sample: Sample,
+    layout: Layout, vocabulary: Vocabulary, totals: Totals, space: Scratch, event: EventFeatures, sample: Sample,
     index: int, own: float, ones: Floats, table: Singles, shares: Singles,
 ) -> None:  # fmt: skip
     member, scale = sample.members[index], totals.clock[0].scale

@@ -10,14 +10,14 @@ import math
 
 import numpy as np
 
-from streamnb.kernels import Floats, Ints, Singles, Structs, step, tight_step
-from streamnb.model.arithmetic import log
-from streamnb.model.counting.moments import COUNT, MEAN, VARIANCE, describe_classes
-from streamnb.model.counting.totals import Totals
-from streamnb.model.counting.vocabulary import Vocabulary, anticipate, find, next_visit
-from streamnb.model.reading.features import LEVELS, bucket_key, bucket_of
-from streamnb.model.reading.layout import BUCKETS, Layout
-from streamnb.model.workspace import CENTRE, HEIGHT, STEEPNESS, Workspace
+from streamnb.features.layout import BUCKETS, Layout
+from streamnb.features.tokenize import LEVELS, bucket_key, bucket_of
+from streamnb.jit.decorators import Floats, Ints, Singles, Structs, step, tight_step
+from streamnb.jit.simd import log
+from streamnb.model.counts.moments import COUNT, MEAN, VARIANCE, describe_classes
+from streamnb.model.counts.totals import Totals
+from streamnb.model.counts.vocabulary import Vocabulary, anticipate, find, next_visit
+from streamnb.model.scratch import CENTRE, HEIGHT, STEEPNESS, Scratch
 
 KINDS = 4
 SOFT, SHARP, PURE, LENGTH = range(KINDS)  # of a word or value
@@ -29,7 +29,7 @@ REACH = 4.0  # standard deviations from its mean that a class is taken to span
 
 
 @step
-def prepare(layout: Layout, totals: Totals, space: Workspace) -> None:
+def prepare(layout: Layout, totals: Totals, space: Scratch) -> None:
     """Work out what all predictions share until the next event is learned."""
     classes, prior, scale, memo = totals.classes, space.prior, totals.clock[0].scale, space.memo[0]
     events = whole = squares = 0.0
@@ -70,7 +70,7 @@ def prepare(layout: Layout, totals: Totals, space: Workspace) -> None:
 
 
 @step
-def look_up(vocabulary: Vocabulary, totals: Totals, features: Structs, own: float, space: Workspace) -> int:
+def look_up(vocabulary: Vocabulary, totals: Totals, features: Structs, own: float, space: Scratch) -> int:
     """List an event's distinct, known features in `found`, and fill in each view's tally and share."""
     least = own + FAINT / totals.clock[0].scale
     count = _list_known(vocabulary.rows, features, np.uint32(next_visit(vocabulary)), least, space.found, space.tally)
@@ -98,7 +98,7 @@ def _list_known(rows: Structs, features: Structs, visit: np.uint32, least: float
 
 @step
 def feature_evidence(
-    vocabulary: Vocabulary, totals: Totals, space: Workspace, slot: int, label: int, own: float,
+    vocabulary: Vocabulary, totals: Totals, space: Scratch, slot: int, label: int, own: float,
     share: float, weights: Floats, out: Singles, apart: int,
 ) -> None:  # fmt: skip
     row, scale, prior = vocabulary.rows[slot], totals.clock[0].scale, space.prior
@@ -122,7 +122,7 @@ def feature_evidence(
 
 
 @step
-def length_evidence(space: Workspace, view: int, weights: Floats, out: Singles, apart: int) -> None:
+def length_evidence(space: Scratch, view: int, weights: Floats, out: Singles, apart: int) -> None:
     """It is the same for each of a view's known features, so it is added once for them all."""
     lengths, target, weight = space.by_view[view], out[LENGTH * apart], weights[LENGTH] * space.tally[view]
     weight *= space.share[view]
@@ -132,7 +132,7 @@ def length_evidence(space: Workspace, view: int, weights: Floats, out: Singles, 
 
 @step
 def bucket_evidence(
-    vocabulary: Vocabulary, totals: Totals, space: Workspace, seed: np.uint64, number: float, label: int, own: float,
+    vocabulary: Vocabulary, totals: Totals, space: Scratch, seed: np.uint64, number: float, label: int, own: float,
     weights: Floats, out: Singles, apart: int,
 ) -> None:  # fmt: skip
     """Each bucket's mix of classes is smoothed toward that of the wider bucket around it."""
@@ -165,7 +165,7 @@ def bell(count: float, offset: float, variance: float, pooled_variance: float) -
 
 
 @step
-def moment_evidence(space: Workspace, field: int, number: float, weights: Floats, out: Singles, apart: int) -> None:
+def moment_evidence(space: Scratch, field: int, number: float, weights: Floats, out: Singles, apart: int) -> None:
     """A heavy-tailed bell for each class, and a slope that keeps rising toward the class that lies that way."""
     if space.pooled[field].variance:
         # Far enough out, the widest bell would win on either side, so a number beyond all classes counts as the edge.
@@ -182,7 +182,7 @@ def moment_evidence(space: Workspace, field: int, number: float, weights: Floats
 
 
 @step
-def leave_number_out(space: Workspace, field: int, number: float, label: int, weight: float) -> None:
+def leave_number_out(space: Scratch, field: int, number: float, label: int, weight: float) -> None:
     """Reshape one class's bell as if it had not seen this number. A weight of zero puts it back."""
     numbers, mean, pooled_variance = space.by_number[field], space.pooled[field].mean, space.pooled[field].variance
     count, rest = numbers[COUNT, label], numbers[COUNT, label] - weight

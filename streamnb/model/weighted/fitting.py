@@ -4,19 +4,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamnb.kernels import Floats, Ints, Keys, Singles, formula
-from streamnb.model.counting.totals import Totals
-from streamnb.model.counting.vocabulary import Vocabulary
-from streamnb.model.reading.features import EventFeatures
-from streamnb.model.reading.layout import BUCKETS, Layout
+from streamnb.features.layout import BUCKETS, Layout
+from streamnb.features.tokenize import EventFeatures
+from streamnb.jit.decorators import Floats, Ints, Keys, Singles, formula
+from streamnb.model.counts.totals import Totals
+from streamnb.model.counts.vocabulary import Vocabulary
+from streamnb.model.scratch import Scratch
 from streamnb.model.weighted import sample as sampling
-from streamnb.model.weighted.design import GRIDS, NUDGES, PRIOR, WIDEST, Design, fill
+from streamnb.model.weighted.design import INTERACTIONS, PRIOR, RESIDUALS, WIDEST, Design, fill
 from streamnb.model.weighted.evidence import KINDS, LENGTH
-from streamnb.model.weighted.grids import CELLS, KNOTS, fit_grids
+from streamnb.model.weighted.interactions import CELLS, EDGES, fit_interactions
 from streamnb.model.weighted.newton import solve
-from streamnb.model.weighted.nudges import fit_nudges
+from streamnb.model.weighted.residuals import fit_residuals
 from streamnb.model.weighted.sample import Sample
-from streamnb.model.workspace import Workspace
 
 # Starting weights, by kind of evidence.
 TEXT_START, VALUE_START, NUMBER_START = (0.3, 0.1, 0.3, 0.2), (0.3, 0.2, 0.0, 0.0), (0.25, 0.0, 0.25, 0.0)
@@ -50,7 +50,7 @@ class Fit(NamedTuple):
             weights=np.array([*starts, (1.0, 1.0, 1.0, 0.0)]),
             nudged=np.empty(0, np.uint64),
             nudges=np.empty((0, 0), np.float32),
-            knots=np.zeros((len(layout.fields), KNOTS)),
+            knots=np.zeros((len(layout.fields), EDGES)),
             grids=np.empty((0, 3), np.int64),
             tables=np.empty((0, CELLS, 0), np.float32),
             influence=np.zeros(len(layout.fields) + 1),
@@ -73,7 +73,7 @@ def refit(
     layout: Layout,
     vocabulary: Vocabulary,
     totals: Totals,
-    space: Workspace,
+    space: Scratch,
     event: EventFeatures,
     sample: Sample,
     old: Fit,
@@ -103,16 +103,16 @@ def refit(
         return fit
 
     scores = design.scores(weights)
-    knots, grids, tables, from_grids = fit_grids(
+    knots, grids, tables, from_grids = fit_interactions(
         design, scores, points[chosen], np.argsort(-fit.influence[:SUPPORT]), classes
     )
-    nudged, nudges, from_nudges = fit_nudges(design, scores + from_grids, members[chosen], keys, classes)
+    nudged, nudges, from_nudges = fit_residuals(design, scores + from_grids, members[chosen], keys, classes)
     design.evidence[:, :, GRIDS_COLUMN] = from_grids - from_grids[:, :1]
     design.evidence[:, :, NUDGES_COLUMN] = from_nudges - from_nudges[:, :1]
     fit.weights.flat[columns] = solve(design, weights, start, covariance)
     if len(grids):
         moved = np.average(np.abs(design.evidence[:, 1, GRIDS_COLUMN]), weights=event_weights) * abs(
-            fit.weights[-1, GRIDS]
+            fit.weights[-1, INTERACTIONS]
         )
         np.add.at(fit.influence, grids[:, :2], moved / grids[:, :2].size)
     return fit._replace(nudged=nudged, nudges=nudges, knots=knots, grids=grids, tables=tables)
@@ -123,7 +123,7 @@ def _columns(layout: Layout, totals: Totals) -> Ints:
     used = np.zeros((len(layout.views) + 1, KINDS), np.bool_)
     used[:-1] = totals.seen[:, None] > 0
     used[:-1, LENGTH] &= layout.views["many"] | (layout.views["kind"] == BUCKETS)
-    used[-1, [PRIOR, NUDGES, GRIDS]] = True
+    used[-1, [PRIOR, RESIDUALS, INTERACTIONS]] = True
     return np.flatnonzero(used)
 
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from streamnb.kernels import Floats, kernel
+from streamnb.jit.decorators import Floats, kernel
 from streamnb.model.weighted.design import Design, softmax
 
 MOST_STEPS = 12

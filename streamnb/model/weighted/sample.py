@@ -14,13 +14,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamnb.kernels import Flags, Floats, Ints, Keys, Structs, formula, kernel, step
-from streamnb.model.counting.index import NOT_FOUND, build_index, enter, locate
-from streamnb.model.counting.totals import Totals
-from streamnb.model.counting.vocabulary import Vocabulary, find, settled
-from streamnb.model.reading.features import EventFeatures
-from streamnb.model.reading.hashing import GOLDEN, blend
-from streamnb.model.reading.layout import BUCKETS, Layout
+from streamnb.features.hashing import GOLDEN, blend
+from streamnb.features.layout import BUCKETS, Layout
+from streamnb.features.tokenize import EventFeatures
+from streamnb.jit.decorators import Flags, Floats, Ints, Keys, Structs, formula, kernel, step
+from streamnb.model.counts.index import NOT_FOUND, build_index, enter, locate
+from streamnb.model.counts.totals import Totals
+from streamnb.model.counts.vocabulary import Vocabulary, find, settled
 
 SIZE = 8192
 OLDEST = 0.1  # the least decayed weight worth keeping: a little over three half-lives

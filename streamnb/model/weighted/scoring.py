@@ -4,25 +4,25 @@ import math
 
 import numpy as np
 
-from streamnb.kernels import Floats, Ints, Singles, Structs, step, tight_step
-from streamnb.model.arithmetic import add_rows, log
-from streamnb.model.counting.totals import Totals
-from streamnb.model.counting.vocabulary import Vocabulary, find
-from streamnb.model.reading.features import LEVELS, bucket_key, bucket_of
-from streamnb.model.reading.layout import BUCKETS, Layout
+from streamnb.features.layout import BUCKETS, Layout
+from streamnb.features.tokenize import LEVELS, bucket_key, bucket_of
+from streamnb.jit.decorators import Floats, Ints, Singles, Structs, step, tight_step
+from streamnb.jit.simd import add_rows, log
+from streamnb.model.counts.totals import Totals
+from streamnb.model.counts.vocabulary import Vocabulary, find
+from streamnb.model.scratch import OF_THE_PRIOR, Scratch, credit
 from streamnb.model.weighted import evidence
-from streamnb.model.weighted.design import GRIDS, NUDGES, PRIOR
+from streamnb.model.weighted.design import INTERACTIONS, PRIOR, RESIDUALS
 from streamnb.model.weighted.fitting import Fit
-from streamnb.model.weighted.grids import list_cells
-from streamnb.model.weighted.nudges import place_of
-from streamnb.model.workspace import OF_THE_PRIOR, Workspace, credit
+from streamnb.model.weighted.interactions import list_cells
+from streamnb.model.weighted.residuals import place_of
 
 NOBODY = -1  # the class to leave out
 SPARSE = 100  # a feature that under one class in so many has seen is quicker to work out than to fetch as a whole row
 
 
 @step
-def prepare(layout: Layout, totals: Totals, fit: Fit, uniform: bool, space: Workspace) -> None:
+def prepare(layout: Layout, totals: Totals, fit: Fit, uniform: bool, space: Scratch) -> None:
     evidence.prepare(layout, totals, space)
     # The weights were fitted to the real mix of classes, so Bayes' rule takes out one whole prior to make it uniform.
     weight = fit.weights[-1, PRIOR] - uniform
@@ -33,7 +33,7 @@ def prepare(layout: Layout, totals: Totals, fit: Fit, uniform: bool, space: Work
 @step
 def score(
     layout: Layout, vocabulary: Vocabulary, totals: Totals, fit: Fit, features: Structs, points: Floats,
-    space: Workspace,
+    space: Scratch,
 ) -> None:  # fmt: skip
     sums = space.sums[0]
     for c in range(len(sums)):
@@ -55,14 +55,14 @@ def score(
         list_cells(fit.grids, fit.knots, points, space.bins, space.places)
     for index in range(len(fit.grids)):
         if space.places[index] >= 0:
-            _add(sums, fit.tables[index, np.uint64(space.places[index])], fit.weights[-1, GRIDS])
+            _add(sums, fit.tables[index, np.uint64(space.places[index])], fit.weights[-1, INTERACTIONS])
             credit(space, sums, len(features) + len(points) + index)
     for c in range(len(space.scores)):
         space.scores[c] = sums[c]
 
 
 @step
-def _add_features(vocabulary: Vocabulary, totals: Totals, fit: Fit, space: Workspace, count: int) -> None:
+def _add_features(vocabulary: Vocabulary, totals: Totals, fit: Fit, space: Scratch, count: int) -> None:
     """They go in as many at a time as the cache holds, or one by one when each must be credited."""
     sums, memo = space.sums[0], space.memo[0]
     stride = 1 if memo.leader >= 0 else len(space.cache)
@@ -106,18 +106,18 @@ def _add(sums: Singles, row: Singles, share: float) -> None:
 
 @step
 def _add_feature(
-    vocabulary: Vocabulary, totals: Totals, fit: Fit, space: Workspace, slot: int, share: float, out: Singles
+    vocabulary: Vocabulary, totals: Totals, fit: Fit, space: Scratch, slot: int, share: float, out: Singles
 ) -> None:
     row = vocabulary.rows[slot]
     evidence.feature_evidence(vocabulary, totals, space, slot, NOBODY, 0.0, share, fit.weights[row.view_id], out, 0)
     nudged = place_of(fit.nudged, row.key)
     if nudged >= 0:
-        _add(out[0], fit.nudges[nudged], share * fit.weights[-1, NUDGES])
+        _add(out[0], fit.nudges[nudged], share * fit.weights[-1, RESIDUALS])
 
 
 @step
 def _add_number(
-    vocabulary: Vocabulary, totals: Totals, space: Workspace, field: int, seed: np.uint64, number: float,
+    vocabulary: Vocabulary, totals: Totals, space: Scratch, field: int, seed: np.uint64, number: float,
     weights: Floats,
 ) -> None:  # fmt: skip
     """Two rows are cached with its finest bucket that has been seen: the buckets' evidence, and all the number's."""
@@ -144,7 +144,7 @@ def _add_number(
 
 
 @step
-def _make_room(space: Workspace, places: int) -> None:
+def _make_room(space: Scratch, places: int) -> None:
     """When the cache is full, it starts again."""
     memo = space.memo[0]
     if memo.next_ticket - memo.first_ticket + places > len(space.cache):
@@ -152,7 +152,7 @@ def _make_room(space: Workspace, places: int) -> None:
 
 
 @step
-def _new_places(vocabulary: Vocabulary, space: Workspace, slot: np.uint64, count: int) -> int:
+def _new_places(vocabulary: Vocabulary, space: Scratch, slot: np.uint64, count: int) -> int:
     """Give a feature so many rows of the cache. Return the first, which is cleared."""
     memo = space.memo[0]
     place = memo.next_ticket - memo.first_ticket

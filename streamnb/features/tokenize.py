@@ -1,0 +1,183 @@
+"""Compiled code that turns one event's cells into features, in scratch space that the next event reuses."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from streamnb.features.columns import BOUNDS, CULPRIT, FAULT, SOUND, TOO_LARGE, TOO_LONG, UNDECLARED, Columns
+from streamnb.features.hashing import GOLDEN, START, extend, follow, key_of
+from streamnb.features.layout import BUCKETS, INTERVALS, PAIRS, STEMS, TRIPLES, WORDS, Layout
+from streamnb.features.unicode import CODE, DIGIT, LETTER, MARK, SPACE, UNSPACED, Alphabets, Letters, fold_cell, part
+from streamnb.jit.decorators import Floats, Structs, kernel, step, tight_step
+from streamnb.jit.simd import rank
+from streamnb.limits import MAX_CHARACTERS_PER_EVENT, MAX_FEATURES_PER_EVENT, MAX_MAGNITUDE
+
+ITEM_END = 0x1F  # parts the items of a list within a cell
+STEM_LENGTH = 4
+NAME_LENGTH = 60  # letters kept to name a feature
+
+# A number's nested buckets are prefixes of its float64 bits, from 4 powers of two wide to 1/256 of one.
+BUCKET_SHIFTS = (54, 52, 50, 48, 46, 44)
+LEVELS = len(BUCKET_SHIFTS)
+
+FEATURE = np.dtype([("key", np.uint64), ("start", np.int32), ("length", np.int16), ("view_id", np.int16)])
+
+
+class EventFeatures(NamedTuple):
+    letters: Letters  # features point in here for their names
+    features: Structs
+    points: Floats  # each field as one number, NaN if missing: a number itself, a text's length, a category's key
+
+    @classmethod
+    def empty(cls, fields: int) -> "EventFeatures":
+        letters = np.empty(MAX_CHARACTERS_PER_EVENT, np.uint32)
+        features = np.empty(MAX_FEATURES_PER_EVENT + 8 + LEVELS * fields, FEATURE)
+        return cls(letters, features, np.empty(fields))
+
+
+@tight_step
+def read(layout: Layout, alphabets: Alphabets, cells: Columns, at: int, event: EventFeatures) -> int:
+    """Read the event in this row of the cells, and return how many features it has. A fault is noted in the row."""
+    row, count, end = cells.rows[at], 0, 0
+    texts = len(layout.fields) - cells.numbers.shape[1]
+    if row[FAULT]:
+        return count
+    for index in range(len(layout.fields)):
+        field, first, fault = layout.fields[index], count, SOUND
+        declared, seed = layout.declared[field.start : field.end], layout.views[field.view_id].seed
+        if index >= texts:
+            point = cells.numbers[at, index - texts] + 0.0  # adding zero turns -0.0 into 0.0
+            if abs(point) > MAX_MAGNITUDE:
+                fault = TOO_LARGE
+            elif field.kind == INTERVALS and not math.isnan(point):
+                point = float(rank(declared, point))
+                count = _emit(event, count, bucket_key(seed, int(point)), field.view_id, 0, 0)
+        else:
+            cell, start = cells.text[row[BOUNDS + index] : row[BOUNDS + index + 1]], end
+            end = fold_cell(alphabets, field.alphabet, cell, event.letters, start)
+            if end >= MAX_CHARACTERS_PER_EVENT:
+                fault, point = TOO_LONG, math.nan
+            elif field.kind == WORDS:
+                count, point = _read_words(layout.views, field.view_id, field.views > 1, event, start, end, count)
+            else:
+                count = _read_values(seed, field.view_id, event, start, end, count)
+                point = point_of(event.features[first].key) if count > first else math.nan
+                if len(declared) and not _all_declared(declared, event.features[first:count]):
+                    fault = UNDECLARED
+        if fault or count > MAX_FEATURES_PER_EVENT:
+            row[FAULT], row[CULPRIT] = TOO_LONG if count > MAX_FEATURES_PER_EVENT else fault, index
+            break
+        event.points[index] = point
+    return count
+
+
+@step
+def _emit(event: EventFeatures, count: int, key: np.uint64, view: int, start: int, end: int) -> int:
+    feature = event.features[np.uint64(count)]
+    feature.key, feature.view_id, feature.start, feature.length = key, view, start, min(end - start, NAME_LENGTH)
+    return count + 1
+
+
+@tight_step
+def _read_words(
+    views: Structs, view: int, weighted: bool, event: EventFeatures, at: int, end: int, count: int
+) -> tuple[int, float]:
+    """A word is a run of letters and digits, or one symbol or unspaced character; marks stay with what they follow."""
+    letters, words, blank = event.letters, 0, True
+    letters[end] = 0  # a space, to end the last word
+    last = second_last = START
+    last_start = second_start = last_end = at
+    while at < end and count <= MAX_FEATURES_PER_EVENT:
+        letter = letters[np.uint64(at)]
+        lead, start, at = part(letter), at, at + 1
+        if lead == SPACE:
+            blank &= letter & CODE <= 32
+            continue
+        word = stem = extend(START, letter & CODE)
+        parts, least = 1 << lead, LETTER if lead >= LETTER else MARK
+        while part(letters[np.uint64(at)]) >= least:
+            letter, at = letters[np.uint64(at)], at + 1
+            word, parts = extend(word, letter & CODE), parts | 1 << part(letter)
+            stem = word if at - start <= STEM_LENGTH else stem
+        count = _emit(event, count, key_of(views[view].seed, word), view, start, at)
+        if weighted:
+            pair, last_start = follow(last, word), last_start if words else start
+            count = _emit(event, count, key_of(views[view + PAIRS].seed, pair), view + PAIRS, last_start, at)
+            if lead == UNSPACED:
+                key = key_of(views[view + TRIPLES].seed, follow(follow(second_last, last), word))
+                count = _emit(event, count, key, view + TRIPLES, second_start if words else start, at)
+            else:  # words with digits seldom recur, but their lengths do
+                key = key_of(views[view + STEMS].seed, np.uint64(at - start) if parts & 1 << DIGIT else stem)
+                count = _emit(event, count, key, view + STEMS, start, at)
+        second_last, second_start = last, last_start
+        last, last_start, last_end, words = word, start, at, words + 1
+    if weighted and words and count <= MAX_FEATURES_PER_EVENT:
+        key = key_of(views[view + PAIRS].seed, follow(last, START))
+        count = _emit(event, count, key, view + PAIRS, last_start, last_end)
+    return count, math.nan if blank and not words else float(words)
+
+
+@step
+def _read_values(seed: np.uint64, view: int, event: EventFeatures, at: int, end: int, count: int) -> int:
+    """Each item of a cell is one feature, without the space around it."""
+    letters = event.letters
+    while at < end and count <= MAX_FEATURES_PER_EVENT:
+        if part(letters[np.uint64(at)]) == SPACE:
+            at += 1
+            continue
+        start, stop, state, value = at, at, START, START
+        while at < end and letters[np.uint64(at)] != ITEM_END:
+            letter = letters[np.uint64(at)]
+            state, at = extend(state, letter & CODE), at + 1
+            if part(letter) != SPACE:
+                value, stop = state, at
+        count = _emit(event, count, key_of(seed, value), view, start, stop)
+    return count
+
+
+@step
+def _all_declared(declared: Floats, features: Structs) -> bool:
+    for k in range(len(features)):
+        point = point_of(features[k].key)
+        if declared[min(rank(declared, point), len(declared) - 1)] != point:
+            return False
+    return True
+
+
+@step
+def point_of(key: np.uint64) -> float:
+    return float(key >> np.uint64(11))
+
+
+@step
+def bucket_key(seed: np.uint64, bucket: int) -> np.uint64:
+    """Unlike a word's key this one can be undone, so a bucket needs no stored name."""
+    return (np.uint64(2 * bucket + 1) ^ seed << np.uint64(1)) * GOLDEN
+
+
+@step
+def bucket_of(number: float, level: int) -> int:
+    return int(np.int64(np.float64(number).view(np.uint64) >> np.uint64(BUCKET_SHIFTS[level]))) << 3 | level
+
+
+@step
+def add_buckets(layout: Layout, event: EventFeatures, count: int) -> int:
+    """Add each number's buckets to the features. Only learning needs them all: a prediction starts at the finest."""
+    for index in range(len(layout.fields)):
+        field, number = layout.fields[index], event.points[index]
+        if field.kind == BUCKETS and not math.isnan(number):
+            for level in range(LEVELS):
+                key = bucket_key(layout.views[field.view_id].seed, bucket_of(number, level))
+                count = _emit(event, count, key, field.view_id, 0, 0)
+    return count
+
+
+@kernel
+def value_points(alphabets: Alphabets, alphabet: int, seed: np.uint64, text: Letters, event: EventFeatures) -> Floats:
+    """The points of the values in one cell."""
+    end = fold_cell(alphabets, alphabet, text, event.letters, 0)
+    points = np.empty(_read_values(seed, 0, event, 0, min(end, MAX_CHARACTERS_PER_EVENT), 0))
+    for k in range(len(points)):
+        points[k] = point_of(event.features[k].key)
+    return points

@@ -1,0 +1,207 @@
+"""Reads the join's inputs as the worker would, and turns each record into a message under its id."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+import orjson
+
+from streamnb import exact_json
+from streamnb.errors import BadEvent, Cause, Problem
+from streamnb.features.paths import value_at
+from streamnb.jit.decorators import Ints
+from streamnb.join.encode import JoinEncoder, with_header
+from streamnb.join.messages import FINAL, Feedback, PendingEvent, RecordParts, encode
+from streamnb.kafka.batches.encode import with_trace_headers_only
+from streamnb.limits import MAX_LABEL_LENGTH
+from streamnb.model.labels import Labels
+from streamnb.records import Column, Records
+from streamnb.settings.events import EventSettings, Place
+from streamnb.settings.load import Settings
+from streamnb.values import quoted, spell, spell_id
+from streamnb.wire.decode.envelopes import describe_keys
+from streamnb.wire.decode.events import EventReader
+from streamnb.wire.decode.headers import header
+from streamnb.wire.decode.registry import Registry
+from streamnb.wire.decode.times import SKEW
+from streamnb.wire.decode.values import as_object, decode, keys
+
+LABEL_ROOM = 2 * 6 * MAX_LABEL_LENGTH + 1024  # two labels with every character escaped, their names, and a rank
+NOT_FOUND = (Cause.NO_FIELDS, Cause.NO_LABEL, Cause.UNMATCHED_LABEL)  # no root, no label, no id
+
+
+@dataclass(slots=True)
+class Messages:
+    ids: list[bytes] = field(default_factory=list)
+    messages: list[bytes] = field(default_factory=list)
+    problems: dict[int, Problem] = field(default_factory=dict)  # by row
+    skipped: int = 0
+
+    def add(self, row: int, id: object, message: PendingEvent | Feedback, max_bytes: int) -> None:
+        key, encoded = spell_id(id).encode(), encode(message)
+        if not key:
+            remedy = "Check [event] id and root, or put the id in the record's key."
+            self.problems[row] = Problem(Cause.UNMATCHED_LABEL, "The record has no id to be matched by.", remedy)
+        elif len(key) + len(encoded) + LABEL_ROOM > max_bytes:
+            problem = (
+                f"With room for its labels, the record is over the {max_bytes:,} bytes that the join's topics take."
+            )
+            self.problems[row] = Problem(Cause.PAST_LIMIT, problem, "Raise their max.message.bytes.")
+        else:
+            self.ids.append(key)
+            self.messages.append(encoded)
+
+
+class JoinDecoder:
+    """Both methods may raise RegistryUnavailable. `now` is in milliseconds, and `room` is what a record may take."""
+
+    def __init__(self, settings: Settings) -> None:
+        places = self._places = settings.event.model_copy(update={"updates": "add"})  # the ledger does the retracting
+        self._registry, self._encoder, self._labels = (
+            Registry(settings.registry, matching_keys=True),
+            JoinEncoder(places),
+            Labels(settings.model),
+        )
+        self._events = EventReader(places, self._registry, list(settings.fields), timed=False)
+        self._feedback = EventReader(places, self._registry, [], timed=bool(places.time))
+        self._spell_text = lru_cache(256)(self._spell_label)
+        bare = _bare(places)
+        self._bare_feedback = None if bare == places else EventReader(bare, self._registry, [], timed=bool(bare.time))
+
+    def events(self, records: Records, now: int, max_bytes: int, *, mixed: bool) -> Messages:
+        """On a mixed topic the worker learns a labelled event by itself, so here it withdraws any other label."""
+        reading = self._events.read(records, labels=mixed)
+        events, taken = reading.events, Messages(problems=reading.problems, skipped=reading.skipped)
+        sources = records.take(events.rows)
+        times = _times(sources, now)
+        columns = (
+            *(events.rows.tolist(), events.ids, events.own_ids, events.objects, events.teaching.tolist()),
+            sources.offsets.tolist(),
+            *(times.tolist(), self._keys(sources), self._headers(sources), self._envelopes(sources)),
+        )
+        for row, id, own_id, event, labelled, offset, time, key, headers, carried in zip(*columns, strict=False):
+            if labelled:
+                taken.add(row, id, Feedback(now, FINAL, None, None), max_bytes)
+                continue
+            try:
+                parts = RecordParts(key, self._encoder.wrap(event, carried), headers)
+                if id is not own_id:
+                    parts = self._encoder.with_id(parts, spell_id(id))
+            except orjson.JSONEncodeError:
+                problem = "The event is nested too deeply to be written again."
+                taken.problems[row] = Problem(Cause.PAST_LIMIT, problem, "Send a flatter event.")
+            else:
+                taken.add(
+                    row,
+                    id,
+                    PendingEvent(now, (time, time, records.topic, records.partition, offset), time, parts),
+                    max_bytes,
+                )
+        return taken
+
+    def feedback_records(self, records: Records, now: int, max_bytes: int) -> Messages:
+        taken = self._read_feedback(self._feedback, records, now, max_bytes)
+        rows = sorted(row for row, problem in taken.problems.items() if problem.cause in NOT_FOUND)
+        if rows and self._bare_feedback:
+            bare = self._read_feedback(self._bare_feedback, records.take(np.array(rows)), now, max_bytes)
+            taken.ids += bare.ids
+            taken.messages += bare.messages
+            for at, row in enumerate(rows):
+                if at not in bare.problems:
+                    del taken.problems[row]
+                elif bare.problems[at].cause not in NOT_FOUND:
+                    taken.problems[row] = bare.problems[at]
+        return taken
+
+    def _read_feedback(self, reader: EventReader, records: Records, now: int, max_bytes: int) -> Messages:
+        reading = reader.read(records, labels=True)
+        events, taken = reading.events, Messages(problems=reading.problems, skipped=reading.skipped)
+        sources = records.take(events.rows)
+        written = _times(sources, now)
+        stated = np.fmin(events.times * 1000, written).clip(0).round()
+        place = repeat(records.topic), repeat(records.partition), sources.offsets.tolist()
+        ranks = zip(stated.astype(np.int64).tolist(), written.tolist(), *place, strict=False)
+        originals = map(
+            RecordParts, *map(items, (sources.keys, sources.values, with_trace_headers_only(sources).headers))
+        )
+        columns = (
+            events.rows.tolist(),
+            events.ids,
+            events.objects,
+            events.teaching.tolist(),
+            events.labels or repeat(None),
+        )
+        for row, id, feedback, teaches, label, rank, original in zip(*columns, ranks, originals, strict=False):
+            try:
+                if not teaches:
+                    raise BadEvent(*self._no_label(feedback))
+                spelling = self._spell_text(label) if type(label) is str else self._spell_label(label)
+                taken.add(row, id, Feedback(now, rank, spelling, original), max_bytes)
+            except BadEvent as error:
+                taken.problems[row] = Problem.of(error)
+        return taken
+
+    def _spell_label(self, label: object) -> str | None:
+        """A label that the worker would refuse must stop here, or it would refuse the label's correction too."""
+        try:
+            spelling = None if label is None else spell(label)
+        except ValueError as error:
+            raise BadEvent(Cause.WRONG_TYPE, f"The label {quoted(label)} {error}.", "Send one plain label.") from None
+        if spelling and (problem := self._labels.objection(spelling)):
+            raise BadEvent(*problem)
+        return spelling
+
+    def _no_label(self, feedback: dict[str, Any]) -> Problem:
+        problem = f'The feedback has no label in "{self._places.label}". {describe_keys(feedback)}'
+        return Problem(Cause.NO_LABEL, problem, 'Send an id and a label, such as {"id": "m-17", "label": "spam"}.')
+
+    def _keys(self, records: Records) -> list[bytes | None]:
+        """As they are, unless a label has to go inside them: then as JSON."""
+        if not _paths("@key", self._places.label, self._places.previous_label):
+            return items(records.keys)
+        found: list[bytes | None] = [None] * len(records)
+        for row, key in enumerate(keys(records, self._registry, structured=True)):
+            with suppress(BadEvent, orjson.JSONEncodeError):
+                found[row] = exact_json.dumps(as_object(key))
+        return found
+
+    def _headers(self, records: Records) -> list[bytes | None]:
+        """The trace, and the id and time if they are headers."""
+        kept = items(with_trace_headers_only(records).headers)
+        for name in _paths("@header", self._places.id, self._places.time):
+            pairs = zip(kept, items(header(records.headers, name)), strict=True)
+            kept = [headers if value is None else with_header(headers, name, value) for headers, value in pairs]
+        return kept
+
+    def _envelopes(self, records: Records) -> Any:
+        """For each record, its id and time by path, if they are outside `root`."""
+        paths = _paths("@value", self._places.id, self._places.time) if self._places.root else []
+        if not paths:
+            return repeat({})
+        values = decode(records, self._registry).objects
+        return ({path: value_at(value, path) for path in paths} for value in values)
+
+
+def items(column: Column) -> list[Any]:
+    """Each record's bytes, or None."""
+    data, bounds = column.data.data, zip(column.starts.tolist(), column.ends.tolist(), strict=True)
+    return [None if start < 0 else data[start:end].tobytes() for start, end in bounds]
+
+
+def _times(records: Records, now: int) -> Ints:
+    """A timestamp from the future would outrank all that follows it."""
+    return np.where((records.timestamps >= 0) & (records.timestamps <= now + SKEW * 1000), records.timestamps, now)
+
+
+def _bare(places: EventSettings) -> EventSettings:
+    """Verdicts often come from another system than the events do, as plain objects with no envelope."""
+    plain, names = EventSettings(), ("id", "label", "previous_label", "time")
+    outside = [name for name in names if Place.of(getattr(places, name) or "").source]
+    return places.model_copy(update={name: getattr(plain, name) for name in ["root", *outside]})
+
+
+def _paths(source: str, *places: str | None) -> list[str]:
+    return [place.path for place in map(Place.of, filter(None, places)) if place.source == source and place.path]

@@ -1,0 +1,141 @@
+"""The join's process: the worker's group and transactions, around a router and a matcher."""
+
+import gc
+import math
+import time
+from contextlib import ExitStack, closing, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import structlog
+from kafka import TopicPartition, errors
+
+from streamnb.join import topics
+from streamnb.join.matcher import Matcher
+from streamnb.join.router import Router, warm_up
+from streamnb.join.rules import JoinRules
+from streamnb.join.state.changelog import FETCHES, Changelog
+from streamnb.kafka import clients
+from streamnb.kafka.bootstrap import bootstrap
+from streamnb.kafka.errors import translate_errors
+from streamnb.kafka.group import Group, Turn
+from streamnb.kafka.lifecycle import Lifecycle, Stopped
+from streamnb.kafka.transactions.transactions import Transactions
+from streamnb.runtime.identity import replica_name
+from streamnb.service.outbox import Outbox
+from streamnb.settings import kafka
+from streamnb.settings.join import JoinSettings
+from streamnb.settings.join_checks import join_settings
+from streamnb.settings.load import Settings
+
+TRIM_EVERY = 60.0  # seconds
+
+log = structlog.get_logger()
+
+
+class JoinService:
+    def __init__(self, settings: Settings, lifecycle: Lifecycle, *, accept_gap: bool = False) -> None:
+        self._settings, self._lifecycle, self._accept_gap = settings, lifecycle, accept_gap
+        self._join, theirs = join_settings(settings), kafka.required(settings.kafka)
+        self._names = topics.Names.of(theirs.group)
+        self._kafka = theirs.model_copy(update={"group": self._names.group, "client": FETCHES | theirs.client})
+        self._trim_at = time.monotonic() + TRIM_EVERY
+
+    def run(self) -> None:
+        lifecycle, kafka = self._lifecycle, self._kafka
+        with (
+            translate_errors(),
+            suppress(Stopped),
+            replica_name(kafka.group, kafka.replica) as replica,
+            ExitStack() as stack,
+        ):
+            log.info("Starting", group=kafka.group, replica=replica)
+            self._open(stack, replica)
+            gc.freeze()  # so that a collection need not walk the compiler's objects
+            while not lifecycle.stopping:
+                with self._transactions.around(self._group.poll()) as turn:
+                    self._work(turn)
+                self._show_state()
+                lifecycle.wait_for_work()
+        log.info("Stopped")
+
+    def _open(self, stack: ExitStack, replica: str) -> None:
+        settings, lifecycle, kafka, names = self._settings, self._lifecycle, self._kafka, self._names
+        prepare = partial(topics.prepare, settings=settings, accept_gap=self._accept_gap)
+        tombstones_last = bootstrap(kafka, lifecycle, prepare)
+        lifecycle.call(warm_up, timeout=math.inf)
+        self._admin: Any = lifecycle.retry_brokers(partial(stack.enter_context, clients.admin(kafka)))
+        rules, folder = _rules(self._join), Path(self._join.cache, names.changelog, replica)
+        changelog = Changelog(settings, lifecycle, self._admin, rules, folder, tombstones_last)
+        self._changelog = stack.enter_context(closing(changelog))
+        self._router, self._matcher = (
+            Router(settings, lifecycle, self._admin),
+            Matcher(settings, lifecycle.stats, rules, changelog),
+        )
+        inputs = *kafka.unlabelled, *self._join.feedback, names.by_id
+        group = Group(kafka, lifecycle, replica, inputs, lossless=() if self._accept_gap else inputs)
+        self._group = stack.enter_context(closing(group))
+        outputs = names.by_id, names.changelog, self._join.output, kafka.dead_letters
+        self._transactions = stack.enter_context(closing(Transactions(kafka, lifecycle, replica, group, outputs)))
+
+    def _work(self, turn: Turn) -> None:
+        group, by_id = self._group, self._names.by_id
+        if group.member is None:
+            return
+        if turn.rewound:
+            self._on_assign(turn.undone)
+        for partition in self._changelog.restore():
+            group.resume(TopicPartition(by_id, partition))
+        max_bytes = min(map(self._transactions.max_bytes, (by_id, self._names.changelog, self._join.output)))
+        max_letter_bytes = self._transactions.max_bytes(self._kafka.dead_letters)
+        outbox = Outbox(self._kafka, self._lifecycle.stats, turn, {self._kafka.dead_letters: max_letter_bytes})
+        for fetched in turn.fetched:
+            if fetched.records.topic != by_id:
+                self._router.route(fetched, turn, outbox, max_bytes, max_letter_bytes)
+        self._router.mark(group.positions, turn)
+        self._matcher.match([fetched for fetched in turn.fetched if fetched.records.topic == by_id], turn, outbox)
+        if time.monotonic() >= self._trim_at:
+            turn.after_commit.append(self._trim)
+
+    def _on_assign(self, undone: set[TopicPartition]) -> None:
+        """Routing goes on at once, but a partition's messages wait until its cache has caught up."""
+        owned = self._matching()
+        for partition, position in owned.items():
+            self._group.pause(partition, position)
+        self._changelog.on_assign([p.partition for p in owned], undone=[p.partition for p in owned if p in undone])
+        self._router.rewind()
+        self._matcher.rewind()
+
+    def _trim(self) -> None:
+        """Once its offset is committed, all that a message said is in the changelog."""
+        self._trim_at = time.monotonic() + TRIM_EVERY
+        if positions := self._matching():
+            try:
+                self._lifecycle.call(partial(self._admin.delete_records, positions), timeout=10)
+            except errors.KafkaError as error:
+                log.warning("A topic cannot be trimmed; grant Delete on it", topic=self._names.by_id, cause=str(error))
+
+    def _matching(self) -> dict[TopicPartition, int]:
+        return {
+            partition: at for partition, at in self._group.positions.items() if partition.topic == self._names.by_id
+        }
+
+    def _show_state(self) -> None:
+        stats, group = self._lifecycle.stats, self._group
+        stats.labelled_lag = group.lag((*self._join.feedback, self._names.by_id))
+        stats.unlabelled_lag = group.lag(self._kafka.unlabelled)
+        if not group.member:
+            stats.waiting_for = "the group"
+        elif outage := group.outage:
+            self._lifecycle.mark_unready("the brokers", outage)
+        elif self._changelog.restoring:
+            stats.waiting_for = "the changelog to be read"
+        elif stats.waiting_for:
+            stats.waiting_for = None
+            log.info("Serving")
+
+
+def _rules(ours: JoinSettings) -> JoinRules:
+    default_after = topics.milliseconds(ours.default_after) if ours.default_after else 0
+    return JoinRules(topics.milliseconds(ours.keep), ours.default_label, default_after)

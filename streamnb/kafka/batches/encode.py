@@ -1,0 +1,144 @@
+"""Turns Records into record batches for the producer, each under the size that its topic accepts."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamnb.jit.decorators import Bytes, Ints, copy_bytes, kernel, step
+from streamnb.kafka.batches.decode import HEADER_SIZE
+from streamnb.records import Column, Records
+from streamnb.varints import read_span, read_varint, varint_size, write_varint
+
+RECORD_OVERHEAD = 32  # at most: the lengths, the attributes and the deltas
+OVERHEAD = HEADER_SIZE + RECORD_OVERHEAD
+
+# The headers that carry a trace, by how their names start: W3C, Zipkin, Jaeger, Datadog, X-Ray, Sentry.
+# The others describe the input, such as its content type or its schema, and would be wrong on an answer.
+TRACE_HEADERS = (
+    b"traceparent tracestate baggage b3 x-b3- uber-trace-id uberctx- x-datadog- x-amzn-trace-id sentry-trace "
+)
+
+
+class EncodedBatch(NamedTuple):
+    buffer: bytearray  # room for the batch's header, which the client fills in, then the records
+    records: int
+    first_time: int
+    max_time: int
+
+
+def with_trace_headers_only(records: Records) -> Records:
+    headers = records.headers
+    if not len(records) or headers.ends.max() < 0:
+        return records
+    return replace(records, headers=_trace_headers(headers))
+
+
+def sizes(records: Records) -> Ints:
+    """The bytes of each record's key, value and headers. One fits a topic if OVERHEAD more would."""
+    keys, values, headers = records.keys, records.values, records.headers
+    total: Ints = (keys.ends - keys.starts) + (values.ends - values.starts) + (headers.ends - headers.starts)
+    return total
+
+
+def encode_batches(records: Records, limit: int) -> Iterator[EncodedBatch]:
+    """Batches of at most `limit` bytes, except that a record past the limit gets a batch to itself."""
+    needed = np.concatenate([[0], np.cumsum(sizes(records) + RECORD_OVERHEAD)])
+    columns: list[Any] = [
+        part for c in (records.keys, records.values, records.headers) for part in (c.data, c.starts, c.ends)
+    ]
+    start = 0
+    while start < len(records):
+        end = max(start + 1, int(needed.searchsorted(needed[start] + limit - HEADER_SIZE, "right")) - 1)
+        buffer = bytearray(HEADER_SIZE + needed[end] - needed[start])
+        del buffer[_write(np.frombuffer(buffer, np.uint8), start, end, records.timestamps, *columns) :]
+        yield EncodedBatch(
+            buffer, end - start, int(records.timestamps[start]), int(records.timestamps[start:end].max())
+        )
+        start = end
+
+
+def _trace_headers(headers: Column) -> Column:
+    return Column(*_filter_headers(headers.data, headers.starts, headers.ends, np.frombuffer(TRACE_HEADERS, np.uint8)))
+
+
+@kernel
+def _write(
+    out: Bytes,
+    first: int,
+    stop: int,
+    times: Ints,
+    keys: Bytes,
+    key_starts: Ints,
+    key_ends: Ints,
+    values: Bytes,
+    value_starts: Ints,
+    value_ends: Ints,
+    headers: Bytes,
+    header_starts: Ints,
+    header_ends: Ints,
+) -> int:
+    """Write these rows after the batch's header, and return where they end."""
+    at = HEADER_SIZE
+    for row in range(first, stop):
+        key_size = key_ends[row] - key_starts[row] if key_starts[row] >= 0 else -1
+        value_size = value_ends[row] - value_starts[row] if value_starts[row] >= 0 else -1
+        time_delta = times[row] - times[first]
+        size = 1 + varint_size(time_delta) + varint_size(row - first) + max(header_ends[row] - header_starts[row], 1)
+        size += varint_size(key_size) + max(key_size, 0) + varint_size(value_size) + max(value_size, 0)
+        at = write_varint(out, write_varint(out, at, size), 0)
+        at = write_varint(out, write_varint(out, at, time_delta), row - first)
+        at = copy_bytes(out, write_varint(out, at, key_size), keys, key_starts[row], key_ends[row])
+        at = copy_bytes(out, write_varint(out, at, value_size), values, value_starts[row], value_ends[row])
+        if header_starts[row] < 0:
+            at = write_varint(out, at, 0)
+        else:
+            at = copy_bytes(out, at, headers, header_starts[row], header_ends[row])
+    return at
+
+
+@kernel
+def _filter_headers(data: Bytes, starts: Ints, ends: Ints, prefixes: Bytes) -> tuple[Bytes, Ints, Ints]:
+    max_bytes = 0
+    for row in range(len(starts)):
+        max_bytes += ends[row] - starts[row]
+    out, kept_starts, kept_ends = np.empty(max_bytes, np.uint8), np.empty_like(starts), np.empty_like(ends)
+    filled = 0
+    for row in range(len(starts)):
+        kept_starts[row] = kept_ends[row] = -1
+        if starts[row] < 0:
+            continue
+        count, at = read_varint(data, starts[row], ends[row])
+        body = to = filled + at - starts[row]  # the new count goes before it, and is no longer than the old
+        kept = 0
+        for _ in range(count):
+            name, name_end = read_span(data, at, ends[row])
+            end = read_span(data, name_end, ends[row])[1]
+            if end > ends[row]:
+                break
+            if name >= 0 and _has_prefix(data, name, name_end, prefixes):
+                to, kept = copy_bytes(out, to, data, at, end), kept + 1
+            at = end
+        if kept:
+            kept_starts[row], kept_ends[row], filled = body - varint_size(kept), to, to
+            write_varint(out, kept_starts[row], kept)
+    return out, kept_starts, kept_ends
+
+
+@step
+def _has_prefix(data: Bytes, start: int, end: int, prefixes: Bytes) -> bool:
+    """Whether a name is ASCII and starts with one of the prefixes, each of which ends with a space."""
+    for at in range(start, end):
+        if data[at] > 127:
+            return False  # some clients fail on a name that is not UTF-8
+    at, matching = start, True
+    for byte in prefixes:
+        if byte == 32:
+            if matching:
+                return True
+            at, matching = start, True
+        else:
+            matching = matching and at < end and data[at] | 32 == byte
+            at += 1
+    return False

@@ -1,0 +1,33 @@
+"""First contact with the cluster: waits for brokers that are down, and stops for what waiting cannot mend."""
+
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from streamnb.kafka import clients
+from streamnb.kafka.errors import hung_up, is_retriable, wrong_protocol
+from streamnb.kafka.lifecycle import Lifecycle
+from streamnb.settings.kafka import KafkaSettings
+
+HANG_UPS_FOR = 8.0  # seconds; a proxy in front of a broker that is starting hangs up too
+
+Inspected = TypeVar("Inspected")
+
+
+def bootstrap(kafka: KafkaSettings, lifecycle: Lifecycle, ask: Callable[[Any], Inspected]) -> Inspected:
+    """Put a question to an admin client."""
+    hanging_up_since: float | None = None
+
+    def attempt() -> Inspected:
+        nonlocal hanging_up_since
+        began = time.monotonic()
+        try:
+            with clients.admin(kafka) as admin:
+                return ask(admin)
+        except Exception as error:
+            hanging_up_since = (hanging_up_since or began) if hung_up(error) else None
+            if hanging_up_since and time.monotonic() > hanging_up_since + HANG_UPS_FOR:
+                raise wrong_protocol() from None
+            raise
+
+    return lifecycle.retry(f"the brokers at {', '.join(kafka.brokers)}", lambda: lifecycle.call(attempt), is_retriable)

@@ -1,0 +1,1 @@
+"""Commits a turn's output together with its offsets."""

@@ -1,0 +1,61 @@
+"""Makes turns smaller when their output cannot reach the brokers within the transaction timeout.
+
+A full fetch of short events can call for a hundred megabytes of answers. Over a slow link, or under a quota, that turn
+would time out, be read again whole, and time out for ever.
+"""
+
+import math
+from dataclasses import replace
+
+from kafka import TopicPartition
+
+from streamnb.kafka.batches.decode import Fetched
+from streamnb.kafka.group import Group, Turn
+
+SHRINK = 1 / 4
+AIM = 1 / 3  # of the timeout
+
+
+class BatchSize:
+    """Limits a turn's records by the time that earlier transactions `spent`, as a share of the timeout."""
+
+    def __init__(self, group: Group) -> None:
+        self._group = group
+        self._most = math.inf  # records in a turn
+
+    def trim(self, turn: Turn) -> None:
+        """Keep the same share of each partition's records. The group reads the rest again."""
+        if (size := _size(turn)) <= self._most:
+            return
+        kept, cuts = [], {}
+        for fetched in turn.fetched:
+            partition = TopicPartition(fetched.records.topic, fetched.records.partition)
+            if partition in cuts:
+                continue
+            count = math.ceil(len(fetched.records) * self._most / size)
+            if count < len(fetched.records):
+                kept.append(_first(count, fetched))
+                cuts[partition] = kept[-1].next_offset
+            else:
+                kept.append(fetched)
+        turn.fetched = kept
+        for partition, offset in cuts.items():
+            self._group.seek(partition, offset)
+
+    def note_failure(self, turn: Turn, spent: float) -> None:
+        if spent >= 1:
+            self._most = max(_size(turn) * SHRINK, 1)
+
+    def note_commit(self, turn: Turn, spent: float) -> None:
+        """An outage also makes transactions time out, so turns must grow again as soon as they are quick."""
+        self._most = max(self._most, _size(turn) * AIM / spent)
+
+
+def _size(turn: Turn) -> int:
+    return sum(len(fetched.records) for fetched in turn.fetched)
+
+
+def _first(count: int, fetched: Fetched) -> Fetched:
+    end = int(fetched.records.offsets[count])
+    unreadable = [(records, problem) for records, problem in fetched.unreadable if (records.offsets < end).all()]
+    return replace(fetched, records=fetched.records.take(slice(count)), unreadable=unreadable, next_offset=end)

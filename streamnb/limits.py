@@ -1,0 +1,10 @@
+"""The most that one event, or one model, may hold. Past these an event is refused whole."""
+
+MAX_CLASSES = 4096
+MAX_LABEL_LENGTH = 256
+MAX_FEATURES_PER_EVENT = 1 << 17  # about 43,000 words, since a word gives three
+MAX_CHARACTERS_PER_EVENT = 1 << 21
+MAX_MAGNITUDE = 1e100  # squares of numbers, summed and weighted, must stay finite
+MAX_INTERACTIONS = 8  # in one fit
+MAX_FIELDS = 256
+MAX_MEMORY = 1 << 40

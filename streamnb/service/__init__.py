@@ -1,0 +1,1 @@
+"""What the worker and the join share above the Kafka client."""

@@ -1,0 +1,38 @@
+"""The numbers a running process keeps about itself. The loop writes them, and monitoring only reads."""
+
+import time
+from collections import Counter, deque
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+
+class RecentDeadLetter(NamedTuple):
+    time: float
+    cause: str
+    message: str
+    source: str
+
+
+@dataclass(slots=True)
+class Stats:
+    """Times are seconds since 1970, except `beat`, which is on the monotonic clock."""
+
+    started: float = field(default_factory=time.time)
+    beat: float = field(default_factory=time.monotonic)  # when the loop last turned
+    waiting_for: str | None = "start-up"  # what keeps the process from serving; None once it is ready
+
+    learned: int = 0  # labelled events, by this process
+    skipped: int = 0  # tombstones and deletes
+    predictions: Counter[str | None] = field(default_factory=Counter)  # committed, by label; None is an abstention
+    dead_letters: Counter[str] = field(default_factory=Counter)  # committed, by cause
+    recent_dead_letters: deque[RecentDeadLetter] = field(default_factory=lambda: deque(maxlen=20))
+
+    labelled_lag: int = 0  # offsets behind the end
+    unlabelled_lag: int = 0
+    latencies: deque[float] = field(default_factory=lambda: deque(maxlen=1024))  # per turn: oldest record to commit
+    commits: int = 0
+    aborts: int = 0
+
+    snapshot_time: float | None = None  # when the stored state was last known to be current
+    snapshot_failures: int = 0
+    snapshot_error: str | None = None  # why the latest attempt failed, if it did

@@ -1,0 +1,248 @@
+"""Reads what the model needs out of records: each event, with its id, label and time, wherever [event] says."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import repeat
+from operator import is_not
+from typing import Any, Self
+
+import numpy as np
+
+from streamnb.errors import BadEvent, Cause, Problem
+from streamnb.features.paths import column, value_at, values_at
+from streamnb.jit.decorators import Flags, Floats, Ints
+from streamnb.model.batch import NEW_HALF, NO_HALF, OLD_HALF
+from streamnb.records import Records
+from streamnb.settings.events import EventSettings, Place
+from streamnb.values import fold, quoted, spell, spell_id
+from streamnb.wire.decode.envelopes import is_update, open_envelope, open_strings
+from streamnb.wire.decode.headers import header
+from streamnb.wire.decode.registry import Registry
+from streamnb.wire.decode.times import all_seconds
+from streamnb.wire.decode.values import Decoded, Event, as_object, decode, keys, texts
+
+
+@dataclass(slots=True)
+class Events:
+    """Parallel lists. A record gives one event, none, or for an update two: the retraction and then the new row."""
+
+    rows: Ints  # the record that each came from
+    objects: list[Event]
+    ids: list[Any]
+    own_ids: list[Any]  # without the records' keys that stand in for an id, since many events may share a key
+    labels: list[Any] | None  # None when no event has one
+    previous: list[Any] | None
+    times: Floats  # as stated, or NaN
+    halves: Ints | None = None  # which half of an update each is, if any
+
+    def __len__(self) -> int:
+        return len(self.objects)
+
+    @property
+    def teaching(self) -> Flags:
+        """Which events are labelled, or correct a label."""
+        if self.labels and all(self.labels):  # as on a labelled topic, and much the quickest to tell
+            return np.ones(len(self), np.bool_)
+        flags = np.zeros(len(self), np.bool_)
+        for labels in filter(None, (self.labels, self.previous)):
+            flags |= np.frombuffer(bytes(map(is_not, labels, repeat(None))), np.bool_)
+        return flags
+
+    def take(self, places: Ints) -> Self:
+        chosen = places.tolist()
+
+        def some(items: Any) -> Any:
+            return items and list(map(items.__getitem__, chosen))
+
+        lists = map(some, (self.objects, self.ids, self.own_ids, self.labels, self.previous))
+        objects, ids, own_ids, labels, previous = lists
+        halves = None if self.halves is None else self.halves[places]
+        return type(self)(self.rows[places], objects, ids, own_ids, labels, previous, self.times[places], halves)
+
+    def without(self, rows: list[int]) -> Self:
+        """The events of all other records."""
+        return self.take(np.flatnonzero(~np.isin(self.rows, rows))) if rows else self
+
+
+@dataclass(slots=True)
+class Reading:
+    events: Events
+    problems: dict[int, Problem]  # by record
+    skipped: int
+
+
+class EventReader:
+    """With `timed`, a label whose time cannot be read is refused. Otherwise it has none.
+
+    `decays` says that the model has a half-life of either kind.
+    """
+
+    def __init__(
+        self, settings: EventSettings, registry: Registry, fields: list[str], *, timed: bool, decays: bool = False
+    ) -> None:
+        self._settings, self._registry, self._timed, self._decays = settings, registry, timed, decays
+        self._root = settings.root.split(".") if settings.root else []
+        paths = [*fields, settings.id, settings.label, settings.previous_label, settings.time or ""]
+        self._parents = [parent.split(".") for parent in {path.rpartition(".")[0] for path in paths} if parent]
+        self._placeholders = {fold(label) for label in settings.no_label}
+        self._is_placeholder = lru_cache(4096, typed=True)(lambda label: fold(spell(label)) in self._placeholders)
+
+    def read(self, records: Records, *, labels: bool, objects: list[Event] | None = None) -> Reading:
+        """With labels=False, labels are ignored. `objects` are the events, if they are not in the values as JSON."""
+        decoded = decode(records, self._registry) if objects is None else Decoded(objects, {}, [])
+        opened, befores = self._open(decoded) if self._root and objects is None else (decoded.objects, {})
+        for parent in self._parents:
+            open_strings([*opened, *filter(None, befores.values())], parent)
+        if flags := column(opened, "__deleted"):  # how Debezium marks a delete that it flattened
+            decoded.skipped.extend(row for row, flag in enumerate(flags) if flag in ("true", True))
+
+        def at(place: str | None) -> list[Any] | None:
+            return self._at(Place.of(place), records, decoded.objects, opened) if place else None
+
+        own_ids = at(self._settings.id) or [None] * len(records)
+        no_times = np.full(len(records), math.nan)
+        events = Events(np.arange(len(records)), opened, self._ids(own_ids, records), own_ids, None, None, no_times)
+        if labels:
+            events.labels = self._labels(at(self._settings.label))
+            events.previous = self._labels(at(self._settings.previous_label))
+            if befores and self._settings.updates == "replace":
+                events = self._with_retractions(events, befores, decoded.problems)
+            if stated := at(self._settings.time):
+                self._read_times(events, self._of_each(events, stated, self._settings.time or ""), decoded.problems)
+        for row in decoded.skipped:
+            decoded.problems.pop(row, None)
+        usable = events.without([*decoded.problems, *decoded.skipped])
+        return Reading(usable, decoded.problems, len(decoded.skipped))
+
+    def _open(self, decoded: Decoded) -> tuple[list[Event], dict[int, Event | None]]:
+        """Each record's event, and by record the earlier state of each updated row."""
+        opened: list[Event] = []
+        befores: dict[int, Event | None] = {}
+        unread = {*decoded.problems, *decoded.skipped}
+        for row, value in enumerate(decoded.objects):
+            event = None
+            if row not in unread:
+                try:
+                    event, envelope = open_envelope(value, self._root)
+                    if event is None:
+                        decoded.skipped.append(row)
+                    elif self._root[-1] == "after" and is_update(envelope):
+                        befores[row] = as_object(envelope["before"]) if envelope.get("before") else None
+                except BadEvent as error:
+                    decoded.problems[row] = Problem.of(error)
+            opened.append(event or {})
+        return opened, befores
+
+    def _at(self, place: Place, records: Records, values: list[Event], events: list[Event]) -> list[Any] | None:
+        """Each record's value there, or None if no record has one."""
+        source, path = place
+        if source == "@header":
+            return _unless_all_none(texts(header(records.headers, path)))
+        if source == "@value":
+            if "." in path:
+                open_strings(values, path.split(".")[:-1])
+            return column(values, path)
+        if source == "@key":
+            found = keys(records, self._registry, structured=bool(path))
+            return column(list(map(_key_object, found)), path) if path else _unless_all_none(found)
+        return column(events, path)
+
+    def _ids(self, ids: list[Any], records: Records) -> list[Any]:
+        if all(ids):
+            return ids
+        pairs = zip(ids, keys(records, self._registry) if records.keys.ends.max() > 0 else repeat(None), strict=False)
+        return [key if found is None or found == "" else found for found, key in pairs]
+
+    def _labels(self, labels: list[Any] | None) -> list[Any] | None:
+        """None for each label that is blank or a placeholder. The model judges the rest."""
+        if labels is None:
+            return None
+        if _has_blanks(labels):
+            labels = [None if type(label) is str and not label.strip() else label for label in labels]
+        if self._placeholders:
+            kinds, is_placeholder = (str, int, float, bool), self._is_placeholder
+            labels = [None if type(label) in kinds and is_placeholder(label) else label for label in labels]
+        return labels
+
+    def _with_retractions(
+        self, events: Events, befores: dict[int, Event | None], problems: dict[int, Problem]
+    ) -> Events:
+        """Put before each updated row an event that takes back what its earlier state taught."""
+        settings = self._settings
+        if Place.of(settings.label).source:
+            return events  # such a label belongs to the record, and says nothing of the row's earlier state
+        old_labels = self._labels(column([before or {} for before in befores.values()], settings.label))
+        retracted: dict[int, object] = {}
+        for (row, before), label in zip(befores.items(), old_labels or repeat(None), strict=False):
+            if before is None and events.labels and events.labels[row] is not None:
+                problems[row] = Problem(
+                    Cause.REFUSED_CORRECTION,
+                    'The update has no "before", so what the row taught earlier cannot be taken back.',
+                    'Have the database log whole rows (REPLICA IDENTITY FULL), or set [event] updates = "add".',
+                )
+            elif label is not None and self._decays and not self._can_be_dated(before or {}, events.own_ids[row]):
+                problems[row] = Problem(
+                    Cause.REFUSED_CORRECTION,
+                    "With a half-life, nothing tells how much is left of what the row's earlier state taught.",
+                    "Set [event] id to a column of the row. With a half-life by time, [event] time will do as well.",
+                )
+            elif label is not None:
+                retracted[row] = label
+        if not retracted:
+            return events
+        own_ids = events.own_ids
+        events = events.take(np.sort(np.concatenate([events.rows, list(retracted)])))
+        events.labels, events.previous = events.labels or [None] * len(events), events.previous or [None] * len(events)
+        events.halves = np.full(len(events), NO_HALF)
+        for count, (row, label) in enumerate(retracted.items()):
+            place = row + count
+            events.objects[place], events.labels[place], events.previous[place] = befores[row] or {}, None, label
+            events.halves[place : place + 2] = OLD_HALF, NEW_HALF
+        events.own_ids = self._of_each(events, own_ids, settings.id)
+        return events
+
+    def _can_be_dated(self, before: Event, id: object) -> bool:
+        return bool(spell_id(id)) or (self._timed and value_at(before, self._settings.time or "") is not None)
+
+    def _of_each(self, events: Events, by_record: list[Any], place: str) -> list[Any]:
+        """Each event's value at a place, given each record's. The earlier state of a row has its own."""
+        if events.halves is None:
+            return by_record
+        if Place.of(place).source:
+            return list(map(by_record.__getitem__, events.rows.tolist()))
+        return values_at(events.objects, place)
+
+    def _read_times(self, events: Events, stated: list[Any], problems: dict[int, Problem]) -> None:
+        """Only an event that teaches needs a time."""
+        teaching = np.flatnonzero(events.teaching)
+        values = stated if len(teaching) == len(stated) else list(map(stated.__getitem__, teaching.tolist()))
+        times = events.times[teaching] = all_seconds(values)
+        for at in teaching[np.isnan(times)].tolist() if self._timed else ():
+            if stated[at] not in (None, ""):
+                problems.setdefault(int(events.rows[at]), _not_a_time(self._settings.time, stated[at]))
+
+
+def _not_a_time(place: str | None, value: object) -> Problem:
+    problem = f'The time in "{place}" is {quoted(value)}, which is not a time that streamnb reads.'
+    remedy = "Write it as 2024-05-31T14:00:00Z, or as seconds or milliseconds since 1970."
+    return Problem(Cause.WRONG_TYPE, problem, remedy)
+
+
+def _has_blanks(labels: list[Any]) -> bool:
+    """It may say so when there are none. Labels are few, so looking at each distinct one is much the quicker."""
+    try:
+        return any(type(label) is str and not label.strip() for label in set(labels))
+    except TypeError:
+        return True
+
+
+def _unless_all_none(items: list[Any]) -> list[Any] | None:
+    return None if not items or (items[0] is None and items.count(None) == len(items)) else items
+
+
+def _key_object(key: object) -> Event:
+    try:
+        return as_object(key)
+    except BadEvent:
+        return {}

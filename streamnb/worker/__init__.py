@@ -1,0 +1,1 @@
+"""`streamnb run`: learns from the labelled topics, and answers the unlabelled ones. Start at `loop.py`."""

@@ -1,0 +1,80 @@
+"""The worker: checks the cluster, restores the model, and works shifts with it until told to stop."""
+
+import gc
+import math
+from contextlib import closing, suppress
+from functools import partial
+from typing import Any
+
+import structlog
+
+from streamnb.kafka import topics
+from streamnb.kafka.bootstrap import bootstrap
+from streamnb.kafka.errors import is_retriable, translate_errors
+from streamnb.kafka.lifecycle import Lifecycle, Stopped
+from streamnb.model.model import Model
+from streamnb.runtime.allocator import keep_freed_buffers
+from streamnb.runtime.identity import replica_name
+from streamnb.service.warm_up import warm_up
+from streamnb.settings.kafka import required
+from streamnb.settings.load import Settings
+from streamnb.snapshots.catalog import Catalog
+from streamnb.snapshots.checkpointer import Checkpointer
+from streamnb.snapshots.progress import Progress
+from streamnb.snapshots.recovery import Restored
+from streamnb.worker.label_consumer import read_compacted_topics
+from streamnb.worker.loop import WorkerLoop
+from streamnb.worker.offset_saver import OffsetSaver
+from streamnb.worker.resuming import Resumer
+
+log = structlog.get_logger()
+
+
+class Worker:
+    def __init__(
+        self, settings: Settings, lifecycle: Lifecycle, *, rebuild: bool = False, accept_gap: bool = False
+    ) -> None:
+        self.model: Model | None = None  # once restored
+        self.progress = Progress()
+        self._settings, self._kafka, self._lifecycle = settings, required(settings.kafka), lifecycle
+        self._rebuild, self._accept_gap = rebuild, accept_gap
+
+    def run(self) -> None:
+        kafka, lifecycle = self._kafka, self._lifecycle
+        with translate_errors(), suppress(Stopped), replica_name(kafka.group, kafka.replica) as replica:
+            log.info("Starting", group=kafka.group, replica=replica)
+            store, every = Catalog.of(self._settings).store, self._settings.snapshots.every.total_seconds()
+            resumer = Resumer(kafka, lifecycle, store, accept_gap=self._accept_gap)
+            # Asked before the snapshots are: a sibling that starts alongside stores one before it commits.
+            has_run = bootstrap(kafka, lifecycle, self._inspect_cluster)
+            has_run = has_run or lifecycle.retry("the brokers", resumer.has_run, is_retriable)
+            with (
+                closing(OffsetSaver(kafka, replica, store, every, lifecycle.stats)) as saver,
+                closing(Checkpointer(self._settings, replica, lifecycle.stats)) as checkpointer,
+            ):
+                restored: Restored | None = self._restore(checkpointer, resumer, has_run=has_run)
+                lifecycle.call(partial(warm_up, self._settings), timeout=math.inf)
+                keep_freed_buffers()
+                gc.freeze()  # or each full collection would walk the compiler's objects, for tens of milliseconds
+                new_loop = partial(
+                    WorkerLoop, self._settings, lifecycle, replica, has_run=has_run, accept_gap=self._accept_gap
+                )
+                while restored:
+                    with new_loop(restored) as shift:
+                        self.model, self.progress = restored.model, shift.progress
+                        restored = shift.work(checkpointer, saver)
+        log.info("Stopped")
+
+    def _restore(self, checkpointer: Checkpointer, resumer: Resumer, *, has_run: bool) -> Restored:
+        """A model that must be counted from nothing is refused here, before any snapshot of it is stored."""
+        restore = partial(checkpointer.restore, rebuild=self._rebuild, accept_gap=self._accept_gap)
+        restored = self._lifecycle.call(restore, timeout=math.inf)
+        if restored.source is None and (has_run or not restored.first_start) and not self._accept_gap:
+            read_compacted_topics(self._kafka, self._lifecycle, restored.progress, whole_history=True)
+        if restored.first_start and has_run:
+            self._lifecycle.retry("the brokers", resumer.require_labels_behind_the_last_answers, is_retriable)
+        return restored
+
+    def _inspect_cluster(self, admin: Any) -> bool:
+        found = topics.require(admin, read=self._kafka.inputs, write=self._kafka.outputs)
+        return topics.has_committed(admin, self._kafka.group, [found[name] for name in self._kafka.labelled])
