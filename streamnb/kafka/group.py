@@ -23,7 +23,6 @@ from streamnb.kafka.lifecycle import Lifecycle
 from streamnb.kafka.topics import partition_name
 from streamnb.records import Records
 from streamnb.settings.kafka import KafkaSettings
-from streamnb.worker.resuming import Resumer
 
 HANGING_AFTER = 30  # seconds
 HANGING = (
@@ -53,7 +52,7 @@ class Turn:
 class Group:
     """Topics in `latest` are read from their end when the group is new to them. Those in `lossless` may have no gap.
 
-    A `resumer` is asked first about any partition that has no committed offset.
+    `resume` is asked first about any partition that has no committed offset.
     """
 
     def __init__(
@@ -65,7 +64,7 @@ class Group:
         *,
         latest: Collection[str] = (),
         lossless: Collection[str] = (),
-        resumer: Resumer | None = None,
+        resume: Callable[..., dict[TopicPartition, int]] | None = None,
     ) -> None:
         self.member: ConsumerGroupMetadata | None = None  # the generation that the positions belong to
         self.positions: dict[TopicPartition, int] = {}
@@ -74,7 +73,7 @@ class Group:
         self._metadata: dict[str, TopicMetadata] = {}
         self._tails: dict[tuple[TopicPartition, int], int] = {}  # where to read instead of a lost committed offset
         self._kafka, self._lifecycle, self._replica = kafka, lifecycle, replica
-        self._held_since, self._resumer = math.inf, resumer
+        self._held_since, self._resume = math.inf, resume
         self._latest, self._lossless, self._joined = set(latest), lossless, False
         self._consumer = lifecycle.retry_brokers(
             lambda: clients.consumer(kafka, group_id=kafka.group, group_instance_id=replica)
@@ -209,11 +208,11 @@ class Group:
         return True
 
     def _resumed(self, partitions: list[TopicPartition]) -> dict[TopicPartition, int]:
-        if not (partitions and self._resumer):
+        if not (partitions and self._resume):
             return {}
         every = [TopicPartition(topic, n) for topic, shape in self._metadata.items() for n in range(shape.partitions)]
         marks = {topic: self._mark(topic) for topic in self._metadata}
-        return self._resumer.offsets(partitions, marks, lambda: bool(self._committed(every)), self._membership.poll)
+        return self._resume(partitions, marks, lambda: bool(self._committed(every)), self._membership.poll)
 
     def _begin_at_the_end(self, topic: str, owned: list[TopicPartition]) -> bool:
         """A new group starts at the ends, but a new partition at its beginning. So that the two can be told apart,

@@ -58,7 +58,7 @@ class WorkerLoop(ExitStack):
             lossless = () if accept_gap else kafka.unlabelled
             resumer = self._resumer = Resumer(kafka, lifecycle, Catalog.of(settings).store, accept_gap=accept_gap)
             self._group = Group(
-                kafka, lifecycle, replica, kafka.inputs, latest=latest, lossless=lossless, resumer=resumer
+                kafka, lifecycle, replica, kafka.inputs, latest=latest, lossless=lossless, resume=resumer.offsets
             )
             opened.callback(self._group.close)
             self._transactions = Transactions(kafka, lifecycle, replica, self._group, kafka.outputs)

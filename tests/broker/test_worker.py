@@ -107,7 +107,7 @@ def test_a_bad_label_behind_the_snapshot_is_still_reported(deploy, owner_reads, 
     site.cluster.write(site.labels, [*labelled(50), BAD])
     with monkeypatch.context() as patch:
         patch.setattr(
-            "streamnb.worker.label_consumer.Follower.caught_up", False
+            "streamnb.worker.label_consumer.LabelConsumer.caught_up", False
         )  # it stops before it ever joins the group
         site.embed().has_learned(50).stop()
     site.cluster.write(site.labels, [BAD, *labelled(5)])

@@ -34,7 +34,7 @@ def test_what_another_release_left_in_the_cache_is_never_opened(tmp_path):
     package = shutil.copytree(
         Path(decorators.__file__).parents[1], tmp_path / "streamnb", ignore=lambda *_: ["__pycache__"]
     )
-    script = "from streamnb.model.reading.ids import digests; digests(['a'])"
+    script = "from streamnb.features.id_hashes import digests; digests(['a'])"
     run = partial(subprocess.run, [sys.executable, "-c", script], cwd=tmp_path, check=True)
     run(env=(environment := os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}))
 

@@ -103,14 +103,14 @@ SHAPES = {
     "structured cloudevents": (
         'root = "data"\nid = "@value.id"\ntime = "@value.time"\nlabel = "@value.verdict"',
         lambda id, text, at, label: {
-            "value": some(id=id, time=at - int(id[1]) * DAY, feedback=label, data={"text": text})
+            "value": some(id=id, time=at - int(id[1]) * DAY, verdict=label, data={"text": text})
         },
     ),
     "all in headers": (
         'id = "@header.ce_id"\ntime = "@header.ce_time"\nlabel = "@header.verdict"\nprevious_label = "@header.was"',
         lambda id, text, at, label: {
             "value": {"text": text},
-            "headers": headers(ce_id=id, ce_time=at - int(id[1]) * DAY, feedback=label, traceparent="00-ab"),
+            "headers": headers(ce_id=id, ce_time=at - int(id[1]) * DAY, verdict=label, traceparent="00-ab"),
         },
     ),
     "label as the key": (
@@ -119,7 +119,7 @@ SHAPES = {
     ),
     "id and label inside the key": (
         'id = "@key.id"\nlabel = "@key.verdict"',
-        lambda id, text, at, label: {"key": json.dumps(some(id=id, feedback=label)).encode(), "value": {"text": text}},
+        lambda id, text, at, label: {"key": json.dumps(some(id=id, verdict=label)).encode(), "value": {"text": text}},
     ),
 }
 

@@ -3,9 +3,9 @@ import sys
 
 STUCK = """
 import signal, time
-from streamnb.kafka import lifetime
-lifetime.LAST_CALL = 1
-lifetime.Lifetime().stop_on_signals()
+from streamnb.kafka import lifecycle
+lifecycle.LAST_CALL = 1
+lifecycle.Lifecycle().stop_on_signals()
 try:
     while True:
         signal.raise_signal(signal.SIGTERM)

@@ -159,8 +159,8 @@ import sys
 from tests.snapshots.replica import Replica, settings_for
 keys = {"access_key_id": "a", "secret_access_key": "b"}
 replica = Replica(settings_for({"location": "s3://models", "endpoint": sys.argv[1], **keys}))
-replica.keeper.offer(replica.model, replica.progress, final=True)
-replica.keeper.close(timeout=0.2)
+replica.checkpointer.offer(replica.model, replica.progress, final=True)
+replica.checkpointer.close(timeout=0.2)
 """
     with socket.create_server(("127.0.0.1", 0)) as server:
         server.settimeout(120)
