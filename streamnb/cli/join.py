@@ -23,9 +23,9 @@ def join(
     settings = settings.model_copy(update={"join": section.model_copy(update={"cache": str(cache)})})
 
     from streamnb.join.service import JoinService
-    from streamnb.kafka.lifecycle import Lifecycle
     from streamnb.monitoring.logs import configure_logging
     from streamnb.monitoring.server import serving
+    from streamnb.runtime.lifecycle import Lifecycle
 
     configure_logging(settings.monitoring)
     lifecycle = Lifecycle()

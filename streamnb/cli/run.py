@@ -18,9 +18,9 @@ def run(
     """Learn, predict and snapshot until SIGTERM or SIGINT."""
     settings = prepare(config)
 
-    from streamnb.kafka.lifecycle import Lifecycle
     from streamnb.monitoring.logs import configure_logging
     from streamnb.monitoring.server import serving
+    from streamnb.runtime.lifecycle import Lifecycle
     from streamnb.worker.worker import Worker
 
     configure_logging(settings.monitoring)

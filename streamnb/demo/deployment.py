@@ -14,7 +14,7 @@ from streamnb.errors import StreamNBError
 from streamnb.join.service import JoinService
 from streamnb.join.topics import Names
 from streamnb.kafka.clients import MOCK_VERSION
-from streamnb.kafka.lifecycle import Lifecycle
+from streamnb.runtime.lifecycle import Lifecycle
 from streamnb.settings.join import JoinSettings
 from streamnb.settings.kafka import KafkaSettings
 from streamnb.settings.load import Settings

@@ -21,9 +21,10 @@ from streamnb.join.watermark import PendingWatermarks
 from streamnb.kafka.batches.decode import Fetched, decode_fetch
 from streamnb.kafka.batches.encode import encode_batches, with_trace_headers_only
 from streamnb.kafka.group import Turn
-from streamnb.kafka.lifecycle import Lifecycle
 from streamnb.kafka.offsets import ends, partition_counts
+from streamnb.kafka.waiting import retry_brokers
 from streamnb.records import Column, Records
+from streamnb.runtime.lifecycle import Lifecycle
 from streamnb.service.outbox import Outbox
 from streamnb.settings import join, kafka
 from streamnb.settings.events import RegistrySettings
@@ -78,7 +79,7 @@ class Router:
         owned = [partition for partition in positions if partition.topic != self._by_id]
         if owned and time.monotonic() >= self._look_at:
             self._look_at = time.monotonic() + self._mark_every
-            self._goals.set(*self._lifecycle.retry_brokers(partial(self._look, owned)))
+            self._goals.set(*retry_brokers(self._lifecycle, partial(self._look, owned)))
         if marks := [encode(mark) for mark in self._goals.reached(positions)]:
             for partition in range(self._join.partitions):
                 turn.send(self._by_id, internal_records([None] * len(marks), marks), partition)

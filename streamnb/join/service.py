@@ -1,7 +1,6 @@
 """The join's process: the worker's group and transactions, around a router and a matcher."""
 
 import gc
-import math
 import time
 from contextlib import ExitStack, closing, suppress
 from functools import partial
@@ -20,9 +19,10 @@ from streamnb.kafka import clients
 from streamnb.kafka.bootstrap import bootstrap
 from streamnb.kafka.errors import translate_errors
 from streamnb.kafka.group import Group, Turn
-from streamnb.kafka.lifecycle import Lifecycle, Stopped
 from streamnb.kafka.transactions.transactions import Transactions
+from streamnb.kafka.waiting import call_with_timeout, retry_brokers
 from streamnb.runtime.identity import replica_name
+from streamnb.runtime.lifecycle import Lifecycle, Stopped
 from streamnb.service.outbox import Outbox
 from streamnb.settings import kafka
 from streamnb.settings.join import JoinSettings
@@ -64,8 +64,8 @@ class JoinService:
         settings, lifecycle, kafka, names = self._settings, self._lifecycle, self._kafka, self._names
         prepare = partial(topics.prepare, settings=settings, accept_gap=self._accept_gap)
         tombstones_last = bootstrap(kafka, lifecycle, prepare)
-        lifecycle.call(warm_up, timeout=math.inf)
-        self._admin: Any = lifecycle.retry_brokers(partial(stack.enter_context, clients.admin(kafka)))
+        lifecycle.call(warm_up)
+        self._admin: Any = retry_brokers(lifecycle, partial(stack.enter_context, clients.admin(kafka)))
         rules, folder = _rules(self._join), Path(self._join.cache, names.changelog, replica)
         changelog = Changelog(settings, lifecycle, self._admin, rules, folder, tombstones_last)
         self._changelog = stack.enter_context(closing(changelog))
@@ -112,7 +112,7 @@ class JoinService:
         self._trim_at = time.monotonic() + TRIM_EVERY
         if positions := self._matching():
             try:
-                self._lifecycle.call(partial(self._admin.delete_records, positions), timeout=10)
+                call_with_timeout(self._lifecycle, partial(self._admin.delete_records, positions), timeout=10)
             except errors.KafkaError as error:
                 log.warning("A topic cannot be trimmed; grant Delete on it", topic=self._names.by_id, cause=str(error))
 

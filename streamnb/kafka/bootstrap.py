@@ -2,23 +2,22 @@
 
 import time
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from streamnb.kafka import clients
 from streamnb.kafka.errors import hung_up, is_retriable, wrong_protocol
-from streamnb.kafka.lifecycle import Lifecycle
+from streamnb.kafka.waiting import call_with_timeout
+from streamnb.runtime.lifecycle import Lifecycle, T
 from streamnb.settings.kafka import KafkaSettings
 
 HANG_UPS_FOR = 8.0  # seconds; a proxy in front of a broker that is starting hangs up too
 
-Inspected = TypeVar("Inspected")
 
-
-def bootstrap(kafka: KafkaSettings, lifecycle: Lifecycle, ask: Callable[[Any], Inspected]) -> Inspected:
+def bootstrap(kafka: KafkaSettings, lifecycle: Lifecycle, ask: Callable[[Any], T]) -> T:
     """Put a question to an admin client."""
     hanging_up_since: float | None = None
 
-    def attempt() -> Inspected:
+    def attempt() -> T:
         nonlocal hanging_up_since
         began = time.monotonic()
         try:
@@ -30,4 +29,6 @@ def bootstrap(kafka: KafkaSettings, lifecycle: Lifecycle, ask: Callable[[Any], I
                 raise wrong_protocol() from None
             raise
 
-    return lifecycle.retry(f"the brokers at {', '.join(kafka.brokers)}", lambda: lifecycle.call(attempt), is_retriable)
+    return lifecycle.retry(
+        f"the brokers at {', '.join(kafka.brokers)}", lambda: call_with_timeout(lifecycle, attempt), is_retriable
+    )

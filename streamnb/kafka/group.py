@@ -19,9 +19,10 @@ from streamnb.kafka.batches.decode import Fetched
 from streamnb.kafka.errors import Gap, is_retriable
 from streamnb.kafka.internals.membership import Membership
 from streamnb.kafka.internals.reader import FetchReader, TopicMetadata
-from streamnb.kafka.lifecycle import Lifecycle
 from streamnb.kafka.topics import partition_name
+from streamnb.kafka.waiting import call_with_timeout, close_client, retry_brokers
 from streamnb.records import Records
+from streamnb.runtime.lifecycle import Lifecycle
 from streamnb.settings.kafka import KafkaSettings
 
 HANGING_AFTER = 30  # seconds
@@ -75,8 +76,8 @@ class Group:
         self._kafka, self._lifecycle, self._replica = kafka, lifecycle, replica
         self._held_since, self._resume = math.inf, resume
         self._latest, self._lossless, self._joined = set(latest), lossless, False
-        self._consumer = lifecycle.retry_brokers(
-            lambda: clients.consumer(kafka, group_id=kafka.group, group_instance_id=replica)
+        self._consumer = retry_brokers(
+            lifecycle, lambda: clients.consumer(kafka, group_id=kafka.group, group_instance_id=replica)
         )
         self._consumer.subscribe(list(topics))
         self._reader, self._membership = (
@@ -148,7 +149,7 @@ class Group:
         self.member, self.positions, self._uncommitted = None, {}, {}
 
     def close(self) -> None:
-        self._lifecycle.close_client(lambda: self._consumer.close(timeout_ms=1000))
+        close_client(self._lifecycle, lambda: self._consumer.close(timeout_ms=1000))
 
     def _poll(self) -> Turn:
         metadata = self._reader.metadata()
@@ -161,7 +162,7 @@ class Group:
                 self.rewind()
         self._metadata = metadata
         if not self._joined:
-            self._lifecycle.call(self._evict_former_self)
+            call_with_timeout(self._lifecycle, self._evict_former_self)
             self._joined = True
         member = self._membership.poll()
         if member is None or member != self.member:
@@ -192,7 +193,7 @@ class Group:
             offsets = self._committed(owned) | self._uncommitted
         self._uncommitted |= resumed
         offsets |= resumed
-        starts = self._lifecycle.call(lambda: self._consumer.beginning_offsets(owned)) if owned else {}
+        starts = call_with_timeout(self._lifecycle, lambda: self._consumer.beginning_offsets(owned)) if owned else {}
         for partition in owned:
             start = starts[partition]
             if (offset := offsets.get(partition, start)) < start:
@@ -221,11 +222,11 @@ class Group:
         if partitions[0] not in owned:
             return bool(self._committed(partitions[:1]))
         if not (self._committed(partitions[:1]) or self._committed(partitions)):
-            self._uncommitted |= self._lifecycle.call(lambda: self._consumer.end_offsets(partitions))
+            self._uncommitted |= call_with_timeout(self._lifecycle, lambda: self._consumer.end_offsets(partitions))
         return True
 
     def _committed(self, partitions: list[TopicPartition]) -> dict[TopicPartition, int]:
-        found = self._lifecycle.call(lambda: self._membership.committed(partitions)) if partitions else {}
+        found = call_with_timeout(self._lifecycle, lambda: self._membership.committed(partitions)) if partitions else {}
         stale = {
             p for p, at in found.items() if at.metadata.startswith("topic ") and at.metadata != self._mark(p.topic)
         }
@@ -235,9 +236,9 @@ class Group:
         """A log that has lost its tail may end before the committed offset, to which a rewind would only return."""
         diverged = getattr(error, "divergent_offsets", {})
         partitions = list(diverged or error.args[0])
-        ends = self._lifecycle.retry_brokers(lambda: self._consumer.end_offsets(partitions))
+        ends = retry_brokers(self._lifecycle, lambda: self._consumer.end_offsets(partitions))
         ends |= {partition: at.offset for partition, at in diverged.items() if at}
-        for partition, offset in self._lifecycle.retry_brokers(lambda: self._committed(partitions)).items():
+        for partition, offset in retry_brokers(self._lifecycle, lambda: self._committed(partitions)).items():
             if offset > ends[partition]:
                 where, end = partition_name(partition), ends[partition]
                 self._gap(partition, f"{where} has lost its offsets from {end} on, but {offset} is committed.")

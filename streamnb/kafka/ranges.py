@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from kafka import TopicPartition, errors
 
 from streamnb.kafka.internals.reader import FetchReader
-from streamnb.kafka.lifecycle import Lifecycle
 from streamnb.records import Records
+from streamnb.runtime.lifecycle import Lifecycle
 
 PATIENCE = 30.0  # seconds with nothing read
 

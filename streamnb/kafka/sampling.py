@@ -5,9 +5,9 @@ from kafka import TopicPartition
 from streamnb.kafka import clients, topics
 from streamnb.kafka.errors import translate_errors
 from streamnb.kafka.internals.reader import FetchReader
-from streamnb.kafka.lifecycle import Lifecycle
 from streamnb.kafka.ranges import read_ranges
 from streamnb.records import Records
+from streamnb.runtime.lifecycle import Lifecycle
 from streamnb.settings.kafka import KafkaSettings
 
 

@@ -10,10 +10,11 @@ from kafka import TopicPartition
 
 from streamnb.kafka import clients, topics
 from streamnb.kafka.internals.reader import FetchReader
-from streamnb.kafka.lifecycle import Lifecycle
 from streamnb.kafka.offsets import ends, partitions_of, starts
 from streamnb.kafka.ranges import read_ranges
+from streamnb.kafka.waiting import close_client, retry_brokers
 from streamnb.records import Records
+from streamnb.runtime.lifecycle import Lifecycle
 from streamnb.settings.kafka import KafkaSettings
 
 FIRST_SPAN = 1024  # offsets read from the end of a partition; each further look goes four times as far
@@ -38,7 +39,7 @@ class AnswerLog(ExitStack):
         self._kafka, self._lifecycle, self._keep_alive = kafka, lifecycle, keep_alive
         self.retained: dict[TopicPartition, range] = {}  # of the inputs and the outputs
         self.readable: set[str] = set()
-        lifecycle.retry_brokers(self._describe)
+        retry_brokers(lifecycle, self._describe)
 
     def partitions(self, *names: str) -> list[TopicPartition]:
         return sorted(partition for partition in self.retained if partition.topic in names)
@@ -100,8 +101,8 @@ class AnswerLog(ExitStack):
     @cached_property
     def _reader(self) -> FetchReader:
         """On most starts there is nothing to read."""
-        consumer = self._lifecycle.retry_brokers(lambda: clients.consumer(self._kafka))
-        self.callback(self._lifecycle.close_client, consumer.close)
+        consumer = retry_brokers(self._lifecycle, lambda: clients.consumer(self._kafka))
+        self.callback(close_client, self._lifecycle, consumer.close)
         return FetchReader(consumer, self.readable, self._lifecycle.wake_up)
 
 

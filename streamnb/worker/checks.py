@@ -11,9 +11,10 @@ from streamnb.errors import BadEvent, StreamNBError
 from streamnb.kafka import apis, clients, topics
 from streamnb.kafka.errors import MissingTopics, translate_errors
 from streamnb.kafka.internals.writer import Writer
-from streamnb.kafka.lifecycle import Lifecycle, Stopped
 from streamnb.kafka.transactions.transactions import transactional_id
+from streamnb.kafka.waiting import retry_brokers
 from streamnb.model.model import Model
+from streamnb.runtime.lifecycle import Lifecycle, Stopped
 from streamnb.settings.kafka import KafkaSettings
 from streamnb.settings.load import Settings
 from streamnb.settings.model import ModelSpec, Text
@@ -155,7 +156,7 @@ class Checks:
                 self._has_committed = topics.has_committed(admin, kafka.group, labelled)
                 return topics.describe_group(admin, kafka.group)
 
-        members = _impatiently(lambda lifecycle: lifecycle.retry_brokers(ask), "offsets.topic")["members"]
+        members = _impatiently(lambda lifecycle: retry_brokers(lifecycle, ask), "offsets.topic")["members"]
         if strangers := {member["client_id"] for member in members if not member["group_instance_id"]}:
             problem = f"Another application is in it: {', '.join(map(ascii, sorted(strangers)))}."
             raise StreamNBError(problem, "Give streamnb a kafka.group of its own.")
@@ -169,7 +170,7 @@ class Checks:
             finally:
                 writer.abandon()
 
-        _impatiently(lambda lifecycle: lifecycle.retry_brokers(ask), "transaction.state.log")
+        _impatiently(lambda lifecycle: retry_brokers(lifecycle, ask), "transaction.state.log")
         return f"allowed for ids that start with {transactional_id(kafka, '')}"
 
     def _history(self, kafka: KafkaSettings, restored: Restored) -> str:

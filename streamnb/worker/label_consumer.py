@@ -13,8 +13,9 @@ from streamnb.kafka import clients
 from streamnb.kafka.batches.decode import Fetched
 from streamnb.kafka.errors import Gap, is_retriable
 from streamnb.kafka.internals.reader import FetchReader, TopicMetadata
-from streamnb.kafka.lifecycle import Lifecycle
 from streamnb.kafka.topics import describe, partition_name
+from streamnb.kafka.waiting import close_client, retry_brokers
+from streamnb.runtime.lifecycle import Lifecycle
 from streamnb.settings.kafka import KafkaSettings
 from streamnb.snapshots.progress import Generation, Progress
 from streamnb.worker.pending_dead_letters import PendingDeadLetters
@@ -36,7 +37,7 @@ def read_compacted_topics(
         with clients.admin(kafka) as admin:
             return tuple(name for name, topic in describe(admin, kafka.labelled).items() if topic.is_compacted)
 
-    if names := lifecycle.retry_brokers(compacted):
+    if names := retry_brokers(lifecycle, compacted):
         only = kafka.model_copy(update={"labelled": names})
         with closing(
             LabelConsumer(only, lifecycle, progress, whole_history=whole_history, accept_gap=False)
@@ -59,7 +60,7 @@ class LabelConsumer:
     ) -> None:
         self.progress, self.pending_dead_letters = deepcopy(progress), PendingDeadLetters()
         self._lifecycle, self._whole_history, self._accept_gap = lifecycle, whole_history, accept_gap
-        self._consumer = lifecycle.retry_brokers(lambda: clients.consumer(kafka))
+        self._consumer = retry_brokers(lifecycle, lambda: clients.consumer(kafka))
         self._reader = FetchReader(self._consumer, kafka.labelled, lifecycle.wake_up)
         self._metadata: dict[str, TopicMetadata] | None = None
         self._partitions: list[TopicPartition] = []
@@ -105,7 +106,7 @@ class LabelConsumer:
             self.progress.offsets[fetched.records.topic][fetched.records.partition] = fetched.next_offset
 
     def close(self) -> None:
-        self._lifecycle.close_client(self._consumer.close)
+        close_client(self._lifecycle, self._consumer.close)
 
     def _take(self) -> list[Fetched]:
         if not self.place():
@@ -128,7 +129,7 @@ class LabelConsumer:
         """Seek every partition to where the counts end, having checked that the log goes on from there."""
         self._metadata = None
         partitions = [TopicPartition(topic, n) for topic, shape in metadata.items() for n in range(shape.partitions)]
-        starts = self._lifecycle.retry_brokers(lambda: self._starts(partitions))
+        starts = retry_brokers(self._lifecycle, lambda: self._starts(partitions))
         for topic, shape in metadata.items():
             self._meet(topic, shape, {p: start for p, start in starts.items() if p.topic == topic})
         for partition in partitions:
@@ -187,23 +188,23 @@ class LabelConsumer:
 
     def _accept_compaction(self, partitions: list[TopicPartition]) -> None:
         """Take the partitions as they are now."""
-        for (topic, number), end in self._lifecycle.retry_brokers(
-            lambda: self._consumer.end_offsets(partitions)
+        for (topic, number), end in retry_brokers(
+            self._lifecycle, lambda: self._consumer.end_offsets(partitions)
         ).items():
             self.progress.first_ends.setdefault(topic, {})[number] = end
 
     def _offsets_at(self, since: float, starts: dict[TopicPartition, int]) -> dict[TopicPartition, int]:
         # The ends come first, so that a record which arrives between the two questions is not passed over.
-        ends = self._lifecycle.retry_brokers(lambda: self._consumer.end_offsets(list(starts)))
+        ends = retry_brokers(self._lifecycle, lambda: self._consumer.end_offsets(list(starts)))
         times = dict.fromkeys(starts, max(round(since * 1000), 0))
-        found = self._lifecycle.retry_brokers(lambda: self._consumer.offsets_for_times(times))
+        found = retry_brokers(self._lifecycle, lambda: self._consumer.offsets_for_times(times))
         offsets = {p: min(found[p].offset, ends[p]) if found[p] else ends[p] for p in starts}
         if unsure := [partition_name(p) for p in starts if offsets[p] == starts[p] > 0]:
             log.warning("Nothing from before --until is retained, so later labels may be gone too", partitions=unsure)
         return offsets
 
     def _lost_tail(self, partition: TopicPartition, where: str, divergence: Any) -> int:
-        ends = self._lifecycle.retry_brokers(lambda: self._consumer.end_offsets([partition]))
+        ends = retry_brokers(self._lifecycle, lambda: self._consumer.end_offsets([partition]))
         end = divergence.offset if divergence else ends[partition]
         if end >= self.offset(partition):
             return self.offset(partition)

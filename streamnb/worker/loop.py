@@ -10,8 +10,8 @@ import structlog
 from streamnb.engine import Engine
 from streamnb.kafka.batches.decode import Fetched
 from streamnb.kafka.group import Group, Turn
-from streamnb.kafka.lifecycle import Lifecycle, Stopped
 from streamnb.kafka.transactions.transactions import Transactions
+from streamnb.runtime.lifecycle import Lifecycle, Stopped
 from streamnb.service.outbox import Outbox, refusals
 from streamnb.settings.kafka import required
 from streamnb.settings.load import Settings

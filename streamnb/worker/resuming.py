@@ -10,8 +10,9 @@ import structlog
 from kafka import TopicPartition
 
 from streamnb.kafka.errors import Gap
-from streamnb.kafka.lifecycle import Lifecycle
 from streamnb.kafka.topics import partition_name
+from streamnb.kafka.waiting import call_with_timeout
+from streamnb.runtime.lifecycle import Lifecycle
 from streamnb.settings.kafka import KafkaSettings
 from streamnb.snapshots.offsets import SavedOffsets, load_offsets
 from streamnb.snapshots.stores.folder import Store, StoreUnavailable
@@ -58,7 +59,7 @@ class Resumer:
         """Where to go on in partitions that have no committed offset. Those of a topic that is new are left out."""
         saved = self._lifecycle.retry(
             "the snapshot store",
-            lambda: self._lifecycle.call(lambda: load_offsets(self._store)),
+            lambda: call_with_timeout(self._lifecycle, lambda: load_offsets(self._store)),
             lambda error: isinstance(error, StoreUnavailable),
         )
         for partition in partitions:

@@ -1,7 +1,6 @@
 """The worker: checks the cluster, restores the model, and works shifts with it until told to stop."""
 
 import gc
-import math
 from contextlib import closing, suppress
 from functools import partial
 from typing import Any
@@ -11,10 +10,10 @@ import structlog
 from streamnb.kafka import topics
 from streamnb.kafka.bootstrap import bootstrap
 from streamnb.kafka.errors import is_retriable, translate_errors
-from streamnb.kafka.lifecycle import Lifecycle, Stopped
 from streamnb.model.model import Model
 from streamnb.runtime.allocator import keep_freed_buffers
 from streamnb.runtime.identity import replica_name
+from streamnb.runtime.lifecycle import Lifecycle, Stopped
 from streamnb.service.warm_up import warm_up
 from streamnb.settings.kafka import required
 from streamnb.settings.load import Settings
@@ -53,7 +52,7 @@ class Worker:
                 closing(Checkpointer(self._settings, replica, lifecycle.stats)) as checkpointer,
             ):
                 restored: Restored | None = self._restore(checkpointer, resumer, has_run=has_run)
-                lifecycle.call(partial(warm_up, self._settings), timeout=math.inf)
+                lifecycle.call(partial(warm_up, self._settings))
                 keep_freed_buffers()
                 gc.freeze()  # or each full collection would walk the compiler's objects, for tens of milliseconds
                 new_loop = partial(
@@ -68,7 +67,7 @@ class Worker:
     def _restore(self, checkpointer: Checkpointer, resumer: Resumer, *, has_run: bool) -> Restored:
         """A model that must be counted from nothing is refused here, before any snapshot of it is stored."""
         restore = partial(checkpointer.restore, rebuild=self._rebuild, accept_gap=self._accept_gap)
-        restored = self._lifecycle.call(restore, timeout=math.inf)
+        restored = self._lifecycle.call(restore)
         if restored.source is None and (has_run or not restored.first_start) and not self._accept_gap:
             read_compacted_topics(self._kafka, self._lifecycle, restored.progress, whole_history=True)
         if restored.first_start and has_run:

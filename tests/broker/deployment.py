@@ -13,9 +13,9 @@ import numpy as np
 import psutil
 
 from streamnb.demo.tickets import FIELDS, TROUBLES, tickets
-from streamnb.kafka.lifecycle import Lifecycle
 from streamnb.model.batch import Batch
 from streamnb.model.model import Model
+from streamnb.runtime.lifecycle import Lifecycle
 from streamnb.settings.load import load_settings
 from streamnb.snapshots.catalog import Catalog
 from streamnb.worker.worker import Worker

@@ -13,8 +13,8 @@ from streamnb.kafka.batches.decode import decode_fetch
 from streamnb.kafka.batches.encode import encode_batches
 from streamnb.kafka.internals.reader import FetchReader
 from streamnb.kafka.internals.writer import Writer
-from streamnb.kafka.lifecycle import Lifecycle
 from streamnb.kafka.sampling import sample_topic
+from streamnb.runtime.lifecycle import Lifecycle
 from streamnb.settings.kafka import KafkaSettings
 from tests.kafka.batches import batch, rows
 from tests.waiting import eventually

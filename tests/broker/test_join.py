@@ -16,7 +16,7 @@ from streamnb.join.state.cache import StateCache
 from streamnb.join.topics import Names
 from streamnb.kafka.errors import Gap
 from streamnb.kafka.internals.writer import Writer
-from streamnb.kafka.lifecycle import Lifecycle
+from streamnb.runtime.lifecycle import Lifecycle
 from streamnb.worker.checks import Checks
 from tests.broker.deployment import BAD, Embedded, spread
 from tests.join.messages import event as stored_event

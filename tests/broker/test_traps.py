@@ -17,7 +17,7 @@ from streamnb.kafka import clients
 from streamnb.kafka.group import Group
 from streamnb.kafka.internals.membership import Membership
 from streamnb.kafka.internals.writer import Writer
-from streamnb.kafka.lifecycle import Lifecycle
+from streamnb.runtime.lifecycle import Lifecycle
 from tests.waiting import eventually
 
 

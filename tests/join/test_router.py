@@ -6,7 +6,7 @@ from streamnb.errors import Cause, Problem
 from streamnb.join.router import Router
 from streamnb.kafka.batches.decode import Fetched
 from streamnb.kafka.group import Turn
-from streamnb.kafka.lifecycle import Lifecycle
+from streamnb.runtime.lifecycle import Lifecycle
 from streamnb.service.outbox import Outbox
 from streamnb.settings.load import Settings
 from tests.settings.test_join import JOIN, KAFKA

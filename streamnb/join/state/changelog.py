@@ -24,8 +24,9 @@ from streamnb.kafka import clients
 from streamnb.kafka.batches.decode import Fetched
 from streamnb.kafka.errors import is_retriable
 from streamnb.kafka.internals.reader import FetchReader
-from streamnb.kafka.lifecycle import Lifecycle
 from streamnb.kafka.offsets import ends
+from streamnb.kafka.waiting import close_client, retry_brokers
+from streamnb.runtime.lifecycle import Lifecycle
 from streamnb.settings import join, kafka
 from streamnb.settings.load import Settings
 
@@ -53,8 +54,8 @@ class Changelog:
         self._partitions = join.required(settings.join).partitions
         # A cache that is older may have missed a deletion, of which compaction has since left no trace.
         self._trusted_for = tombstones_last.total_seconds() / 2
-        self._consumer = lifecycle.retry_brokers(
-            lambda: clients.consumer(theirs.model_copy(update={"client": FETCHES | theirs.client}))
+        self._consumer = retry_brokers(
+            lifecycle, lambda: clients.consumer(theirs.model_copy(update={"client": FETCHES | theirs.client}))
         )
         self._reader = FetchReader(self._consumer, [self.topic], lifecycle.wake_up)
         self._topic_id: str | None = None
@@ -113,17 +114,17 @@ class Changelog:
     def close(self) -> None:
         for store in self.stores.values():
             store.close()
-        self._lifecycle.close_client(self._consumer.close)
+        close_client(self._lifecycle, self._consumer.close)
 
     def _ends(self, partitions: Collection[int]) -> dict[int, Checkpoint]:
         now, wanted = time.time(), [TopicPartition(self.topic, partition) for partition in partitions]
-        found = self._lifecycle.retry_brokers(lambda: ends(self._admin, wanted))
+        found = retry_brokers(self._lifecycle, lambda: ends(self._admin, wanted))
         return {place.partition: Checkpoint(self._topic_id, end, now) for place, end in found.items()}
 
     def _place(self) -> dict[int, Checkpoint]:
         """Seek to where each cache leaves off. Returns the ends that have yet to be reached."""
         goals, places = self._ends(self._behind), [TopicPartition(self.topic, number) for number in self._behind]
-        starts = self._lifecycle.retry_brokers(lambda: self._consumer.beginning_offsets(places))
+        starts = retry_brokers(self._lifecycle, lambda: self._consumer.beginning_offsets(places))
         self._consumer.assign(places)
         for place in places:
             store, goal, offset = self.stores[place.partition], goals[place.partition], starts[place]

@@ -2,16 +2,16 @@
 
 from collections.abc import Awaitable, Callable, Collection
 from concurrent.futures import Future
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from kafka import TopicPartition, errors
 from kafka.protocol.admin import DescribeTransactionsRequest
 from kafka.protocol.consumer import OffsetFetchRequest
 from kafka.protocol.metadata import CoordinatorType, FindCoordinatorRequest, MetadataRequest
 
-FIRST_PAUSE, LONGEST_PAUSE = 0.001, 0.1  # seconds
+from streamnb.runtime.lifecycle import T
 
-Reply = TypeVar("Reply")
+FIRST_PAUSE, LONGEST_PAUSE = 0.001, 0.1  # seconds
 
 
 class Leader(NamedTuple):
@@ -25,8 +25,8 @@ class Coordinator:
     def __init__(self, producer: Any) -> None:
         self._transactions, self._manager = producer._transaction_manager, producer._sender._client._manager
 
-    def start(self, questions: Callable[[], Awaitable[Reply]]) -> Future[Reply]:
-        answer = Future[Reply]()
+    def start(self, questions: Callable[[], Awaitable[T]]) -> Future[T]:
+        answer = Future[T]()
 
         async def ask() -> None:
             try:

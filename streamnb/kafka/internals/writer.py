@@ -1,6 +1,6 @@
 """Sends whole batches through a transactional producer, and gives each step a wait that can end."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 from kafka import ConsumerGroupMetadata, OffsetAndMetadata, TopicPartition
@@ -8,8 +8,7 @@ from kafka.producer.producer_batch import ProducerBatch
 from kafka.record.memory_records import MemoryRecordsBuilder
 
 from streamnb.kafka.batches.encode import EncodedBatch
-
-Wait = Callable[[float], bool]  # blocks for up to so many seconds; says whether the work is done, or raises its error
+from streamnb.runtime.lifecycle import Wait
 
 
 class Writer:

@@ -20,9 +20,10 @@ import structlog
 from kafka import TopicPartition, errors
 
 from streamnb.kafka import apis, topics
-from streamnb.kafka.internals.coordinator import Coordinator, Leader, Reply
+from streamnb.kafka.internals.coordinator import Coordinator, Leader
 from streamnb.kafka.internals.writer import Writer
-from streamnb.kafka.lifecycle import Lifecycle
+from streamnb.kafka.waiting import result_of, wait_for
+from streamnb.runtime.lifecycle import Lifecycle
 
 log = structlog.get_logger()
 
@@ -64,7 +65,9 @@ class Markers:
         if not self._can_describe:
             return
         coordinator, deadline = Coordinator(writer.producer), time.monotonic() + writer.timeout
-        self._leaders = self._await(coordinator.start(partial(coordinator.leaders, self._outputs)), deadline)
+        self._leaders = result_of(
+            self._lifecycle, coordinator.start(partial(coordinator.leaders, self._outputs)), deadline
+        )
         if self.committed is not None:
             self._end_empty_transaction(writer, coordinator)
         self._unconfirmed, self._is_inherited = set(), False
@@ -85,7 +88,7 @@ class Markers:
         if (confirmation := self._confirmation) is None or not (wait or confirmation.done()):
             return False
         try:
-            self._await(confirmation, time.monotonic() + writer.timeout)
+            result_of(self._lifecycle, confirmation, time.monotonic() + writer.timeout)
         except errors.KafkaError as error:
             log.info("The last transaction's markers will be written again", cause=str(error))
             return True
@@ -97,10 +100,10 @@ class Markers:
         unconfirmed = self._unconfirmed_among(every)
         writer.begin()
         enlisted = writer.enlist(unconfirmed | self._leaders.keys(), self._group)
-        self._lifecycle.wait(enlisted, time.monotonic() + writer.timeout)
+        wait_for(self._lifecycle, enlisted, time.monotonic() + writer.timeout)
         deadline = time.monotonic() + writer.timeout
-        self._lifecycle.wait(writer.commit() if self.committed else writer.abort(), deadline)
-        self._await(coordinator.start(partial(self._confirm, coordinator, unconfirmed, None)), deadline)
+        wait_for(self._lifecycle, writer.commit() if self.committed else writer.abort(), deadline)
+        result_of(self._lifecycle, coordinator.start(partial(self._confirm, coordinator, unconfirmed, None)), deadline)
 
     async def _confirm(
         self, coordinator: Coordinator, written: set[TopicPartition], consumed: TopicPartition | None
@@ -121,10 +124,6 @@ class Markers:
 
     def _unconfirmed_among(self, partitions: set[TopicPartition]) -> set[TopicPartition]:
         return partitions if self._is_inherited else partitions & self._unconfirmed
-
-    def _await(self, answer: futures.Future[Reply], deadline: float) -> Reply:
-        self._lifecycle.wait(lambda seconds: futures.wait([answer], seconds).done, deadline)
-        return answer.result()
 
 
 def _names(partitions: Collection[TopicPartition]) -> str:

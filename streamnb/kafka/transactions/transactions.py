@@ -17,10 +17,11 @@ from streamnb.kafka import clients, topics
 from streamnb.kafka.batches.encode import OVERHEAD, encode_batches
 from streamnb.kafka.errors import is_retriable
 from streamnb.kafka.group import Group, Turn
-from streamnb.kafka.internals.writer import Wait, Writer
-from streamnb.kafka.lifecycle import Lifecycle
+from streamnb.kafka.internals.writer import Writer
 from streamnb.kafka.transactions.batch_size import BatchSize
 from streamnb.kafka.transactions.markers import Markers
+from streamnb.kafka.waiting import retry_brokers, wait_for
+from streamnb.runtime.lifecycle import Lifecycle, Wait
 from streamnb.settings.kafka import KafkaSettings
 
 QUIET_COMMITS_EVERY = 0.5  # seconds; offsets with no output are in no hurry
@@ -40,7 +41,7 @@ class Transactions:
         self._ceiling = MOST_BYTES  # lowered when a topic refuses what it seemed to allow
         self._largest, self._committed_at, self._opened_at = 0, 0.0, 0.0
         self._batch_size, self._markers = BatchSize(group), Markers(self._id, kafka.group, outputs, lifecycle)
-        self._writer = lifecycle.retry_brokers(self._open)
+        self._writer = retry_brokers(lifecycle, self._open)
 
     def max_bytes(self, topic: str) -> int:
         """The most bytes of key, value and headers that one record may have."""
@@ -95,8 +96,8 @@ class Transactions:
         self._writer.begin()
         steps = [*self._send(turn), self._writer.send_offsets(self._group.uncommitted, self._group.member)]
         for done in steps:  # a failed send does not always fail the transaction, so each is checked
-            self._lifecycle.wait(partial(self._while_connected, done), deadline)
-        self._lifecycle.wait(self._writer.commit(), deadline)
+            wait_for(self._lifecycle, partial(self._while_connected, done), deadline)
+        wait_for(self._lifecycle, self._writer.commit(), deadline)
 
     def _while_connected(self, done: Wait, seconds: float) -> bool:
         """A transaction that began once its broker was back would decide what the last one left hanging."""
@@ -126,7 +127,7 @@ class Transactions:
 
     def _replace_writer(self) -> None:
         self._writer.abandon()
-        self._writer = self._lifecycle.retry_brokers(self._open)
+        self._writer = retry_brokers(self._lifecycle, self._open)
 
     def _open(self) -> Writer:
         with clients.admin(self._kafka) as admin:

@@ -3,8 +3,8 @@ import sys
 
 STUCK = """
 import signal, time
-from streamnb.kafka import lifecycle
-lifecycle.LAST_CALL = 1
+from streamnb.runtime import lifecycle
+lifecycle.FORCED_EXIT_AFTER = 1
 lifecycle.Lifecycle().stop_on_signals()
 try:
     while True:
