@@ -13,7 +13,7 @@ import orjson
 from streamnb.errors import StreamNBError
 from streamnb.join.service import JoinService
 from streamnb.join.topics import Names
-from streamnb.kafka.clients import MOCK_VERSION
+from streamnb.kafka.apis import MOCK_VERSION
 from streamnb.runtime.lifecycle import Lifecycle
 from streamnb.settings.join import JoinSettings
 from streamnb.settings.kafka import KafkaSettings

@@ -13,7 +13,6 @@ from streamnb.kafka import apis
 from streamnb.kafka.internals.connections import construct
 from streamnb.settings.kafka import KafkaSettings
 
-MOCK_VERSION = (2, 3)
 DEFAULTS = {
     "client_id": "streamnb",
     "metrics_enabled": False,
@@ -56,14 +55,8 @@ def producer(kafka: KafkaSettings, **options: Any) -> Any:
 @contextmanager
 def admin(kafka: KafkaSettings) -> Iterator[Any]:
     with _connect(KafkaAdminClient, kafka) as client:
-        if not is_mock(client):
-            apis.require(client)
+        apis.require(client)
         yield client
-
-
-def is_mock(admin: Any) -> bool:
-    """The demo's broker hangs up on requests that it does not know. Only for it is the version pinned."""
-    return bool(admin.config["api_version"] == MOCK_VERSION)
 
 
 def client_options(kafka: KafkaSettings) -> dict[str, Any]:

@@ -14,7 +14,7 @@ import structlog
 from kafka import ConsumerGroupMetadata, OffsetAndMetadata, TopicPartition, errors
 from kafka.admin import MemberToRemove
 
-from streamnb.kafka import clients
+from streamnb.kafka import apis, clients
 from streamnb.kafka.batches.decode import Fetched
 from streamnb.kafka.errors import Gap, is_retriable
 from streamnb.kafka.internals.membership import Membership
@@ -179,7 +179,7 @@ class Group:
     def _evict_former_self(self) -> None:
         """Stepping into its place instead would keep its assignment, whatever topics and partitions have come since."""
         with clients.admin(self._kafka) as admin:
-            if not clients.is_mock(admin):
+            if apis.offers(admin, "LeaveGroup", 3):
                 admin.remove_group_members(self._kafka.group, [MemberToRemove(group_instance_id=self._replica)])
 
     def _on_assign(self, member: ConsumerGroupMetadata) -> bool:

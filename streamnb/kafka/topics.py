@@ -10,7 +10,6 @@ from kafka.admin import ConfigResource
 
 from streamnb.errors import StreamNBError
 from streamnb.kafka import apis
-from streamnb.kafka.clients import is_mock
 from streamnb.kafka.errors import MissingTopics
 from streamnb.kafka.internals.connections import live_brokers
 
@@ -114,7 +113,7 @@ def create(admin: Any, name: str, shape: dict[str, Any]) -> None:
 
 
 def _settings(admin: Any, name: str) -> dict[str, str]:
-    if is_mock(admin) or not apis.offers(admin, "DescribeConfigs"):
+    if not apis.offers(admin, "DescribeConfigs"):
         return {}
     described = admin.describe_configs([ConfigResource("TOPIC", name)], config_filter="all")["topic"][name]
     return {setting: about["value"] for setting, about in described.items()}

@@ -168,12 +168,13 @@ def test_a_fetch_that_decompresses_to_a_lot_is_taken_in_parts(monkeypatch):
     assert (first.records.offsets.tolist(), second.records.offsets.tolist()) == ([0, 1, 2], [3, 4])
 
 
-def test_only_a_marker_may_come_without_a_crc():
+def test_only_a_marker_may_come_without_a_crc_and_only_from_a_server_that_gives_it_none():
     def without_crc(whole):
         return whole[:17] + bytes(4) + whole[21:]
 
-    assert (
-        decode_fetch("t", 0, 0, batch(0, [b"a"], producer=1) + without_crc(marker(1, 1, commit=True))).next_offset == 2
-    )
+    committed = batch(0, [b"a"], producer=1) + without_crc(marker(1, 1, commit=True))
+    assert decode_fetch("t", 0, 0, committed, check_markers=False).next_offset == 2
     with pytest.raises(StreamNBError, match="damaged"):
-        decode_fetch("t", 0, 0, without_crc(batch(0, [b"a"])))
+        decode_fetch("t", 0, 0, committed)
+    with pytest.raises(StreamNBError, match="damaged"):
+        decode_fetch("t", 0, 0, without_crc(batch(0, [b"a"])), check_markers=False)

@@ -54,12 +54,21 @@ class Fetched:
 
 
 def decode_fetch(
-    topic: str, partition: int, offset: int, fetched: bytes, aborted: Iterable[tuple[int, int]] = ()
+    topic: str,
+    partition: int,
+    offset: int,
+    fetched: bytes,
+    aborted: Iterable[tuple[int, int]] = (),
+    *,
+    check_markers: bool = True,
 ) -> Fetched:
-    """`aborted` holds the first offset and the producer id of each aborted transaction that the fetch touches."""
+    """`aborted` holds the first offset and the producer id of each aborted transaction that the fetch touches.
+
+    Without `check_markers`, the CRCs of transaction markers are not verified.
+    """
     data = np.frombuffer(fetched, np.uint8)
     transactions = np.array(sorted(aborted), np.int64).reshape(-1, 2)
-    batches, sealed, fault = _list_batches(data, offset, transactions)
+    batches, sealed, fault = _list_batches(data, offset, transactions, check_markers)
     if fault == OLD_FORMAT:
         raise StreamNBError(
             f"{topic}[{partition}] holds records in the format of Kafka 0.10 or older, at or after offset {offset}.",
@@ -119,7 +128,7 @@ def _refuse(beside: Records, batch: Ints, offset: int) -> tuple[Records, Problem
 
 
 @kernel
-def _list_batches(data: Bytes, offset: int, aborted: Ints) -> tuple[Ints, Bytes, int]:
+def _list_batches(data: Bytes, offset: int, aborted: Ints, check_markers: bool) -> tuple[Ints, Bytes, int]:
     """The complete batches from `offset` on, the bytes that their CRCs cover, sealed, and the fetch's fault, if any.
 
     A marker or an aborted batch is listed with no records, because it still moves the position.
@@ -137,7 +146,7 @@ def _list_batches(data: Bytes, offset: int, aborted: Ints) -> tuple[Ints, Bytes,
             break
         attributes, first = _number(data, at + AT_ATTRIBUTES, 2), _number(data, at, 8)
         crc = _number(data, at + AT_CRC, 4)
-        if crc or not attributes & CONTROL:  # the demo's broker gives its markers no CRC
+        if check_markers or not attributes & CONTROL:
             filled = copy_bytes(sealed, filled, data, at + AT_ATTRIBUTES, end) + 4
             for k in range(4):
                 sealed[filled - 4 + k] = ((crc ^ SEAL) >> 8 * k) & 255

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 from kafka import OffsetAndMetadata, TopicPartition, errors
 
+from streamnb.kafka import apis
 from streamnb.kafka.batches.decode import ENOUGH_BYTES, Fetched, decode_fetch
 from streamnb.kafka.errors import MissingTopics
-from streamnb.kafka.internals.connections import newest_version
 
 # A turn's answers are all held in memory. They leave in fewer requests if they are spread over several partitions.
 ENOUGH_RECORDS, ENOUGH_OF_A_PARTITION = 60_000, 20_000
@@ -33,7 +33,8 @@ class FetchReader:
         self._complete_at = self._answered_at = time.monotonic()
         self._due = 0.0
         # After a change of leader, the client fetches from a position with an epoch only once it has validated it.
-        self._can_validate = newest_version(consumer, "OffsetForLeaderEpoch") >= 3
+        self._can_validate = apis.offers(consumer, "OffsetForLeaderEpoch", 3)
+        self._check_markers = apis.checksums_markers(consumer)
         self.ends: dict[TopicPartition, int] = {}  # each partition's last stable offset, once it has been fetched
         self._cluster.set_topics(list(topics))
         self._cluster.request_update().add_both(lambda _: wake_up.set())
@@ -96,7 +97,14 @@ class FetchReader:
         if not reply.records:
             return None
         aborted = [(aborted.first_offset, aborted.producer_id) for aborted in reply.aborted_transactions or ()]
-        fetched = decode_fetch(partition.topic, partition.partition, fetch.fetched_offset, reply.records, aborted)
+        fetched = decode_fetch(
+            partition.topic,
+            partition.partition,
+            fetch.fetched_offset,
+            reply.records,
+            aborted,
+            check_markers=self._check_markers,
+        )
         epoch = fetched.leader_epoch if self._can_validate else -1
         self._states.assignment[partition].position = OffsetAndMetadata(fetched.next_offset, "", epoch)
         self._states.move_partition_to_end(partition)  # so that a full partition cannot crowd out the others
