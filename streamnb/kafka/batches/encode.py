@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,9 +20,11 @@ TRACE_HEADERS = (
     b"traceparent tracestate baggage b3 x-b3- uber-trace-id uberctx- x-datadog- x-amzn-trace-id sentry-trace "
 )
 
+_ColumnArrays = tuple[Bytes, Ints, Ints]  # a Column's data, starts and ends, as compiled code takes them
+
 
 class EncodedBatch(NamedTuple):
-    buffer: bytearray  # room for the batch's header, which the client fills in, then the records
+    buffer: bytearray  # space for the batch's header, which the client fills in, then the records
     records: int
     first_time: int
     max_time: int
@@ -45,17 +47,14 @@ def sizes(records: Records) -> Ints:
 def encode_batches(records: Records, limit: int) -> Iterator[EncodedBatch]:
     """Batches of at most `limit` bytes, except that a record past the limit gets a batch to itself."""
     needed = np.concatenate([[0], np.cumsum(sizes(records) + RECORD_OVERHEAD)])
-    columns: list[Any] = [
-        part for c in (records.keys, records.values, records.headers) for part in (c.data, c.starts, c.ends)
-    ]
+    keys, values, headers = ((c.data, c.starts, c.ends) for c in (records.keys, records.values, records.headers))
     start = 0
     while start < len(records):
         end = max(start + 1, int(needed.searchsorted(needed[start] + limit - HEADER_SIZE, "right")) - 1)
         buffer = bytearray(HEADER_SIZE + needed[end] - needed[start])
-        del buffer[_write(np.frombuffer(buffer, np.uint8), start, end, records.timestamps, *columns) :]
-        yield EncodedBatch(
-            buffer, end - start, int(records.timestamps[start]), int(records.timestamps[start:end].max())
-        )
+        times = records.timestamps[start:end]
+        del buffer[_write_records(np.frombuffer(buffer, np.uint8), start, times, keys, values, headers) :]
+        yield EncodedBatch(buffer, end - start, int(times[0]), int(times.max()))
         start = end
 
 
@@ -64,46 +63,37 @@ def _trace_headers(headers: Column) -> Column:
 
 
 @kernel
-def _write(
-    out: Bytes,
-    first: int,
-    stop: int,
-    times: Ints,
-    keys: Bytes,
-    key_starts: Ints,
-    key_ends: Ints,
-    values: Bytes,
-    value_starts: Ints,
-    value_ends: Ints,
-    headers: Bytes,
-    header_starts: Ints,
-    header_ends: Ints,
+def _write_records(
+    out: Bytes, first: int, times: Ints, keys: _ColumnArrays, values: _ColumnArrays, headers: _ColumnArrays
 ) -> int:
-    """Write these rows after the batch's header, and return where they end."""
+    """After the batch's header, write one record for each of `times`, from row `first` on. Returns where they end."""
+    key_data, key_starts, key_ends = keys
+    value_data, value_starts, value_ends = values
+    header_data, header_starts, header_ends = headers
     at = HEADER_SIZE
-    for row in range(first, stop):
+    for offset_delta in range(len(times)):
+        row, time_delta = first + offset_delta, times[offset_delta] - times[0]
         key_size = key_ends[row] - key_starts[row] if key_starts[row] >= 0 else -1
         value_size = value_ends[row] - value_starts[row] if value_starts[row] >= 0 else -1
-        time_delta = times[row] - times[first]
-        size = 1 + varint_size(time_delta) + varint_size(row - first) + max(header_ends[row] - header_starts[row], 1)
+        size = 1 + varint_size(time_delta) + varint_size(offset_delta) + max(header_ends[row] - header_starts[row], 1)
         size += varint_size(key_size) + max(key_size, 0) + varint_size(value_size) + max(value_size, 0)
         at = write_varint(out, write_varint(out, at, size), 0)
-        at = write_varint(out, write_varint(out, at, time_delta), row - first)
-        at = copy_bytes(out, write_varint(out, at, key_size), keys, key_starts[row], key_ends[row])
-        at = copy_bytes(out, write_varint(out, at, value_size), values, value_starts[row], value_ends[row])
+        at = write_varint(out, write_varint(out, at, time_delta), offset_delta)
+        at = copy_bytes(out, write_varint(out, at, key_size), key_data, key_starts[row], key_ends[row])
+        at = copy_bytes(out, write_varint(out, at, value_size), value_data, value_starts[row], value_ends[row])
         if header_starts[row] < 0:
             at = write_varint(out, at, 0)
         else:
-            at = copy_bytes(out, at, headers, header_starts[row], header_ends[row])
+            at = copy_bytes(out, at, header_data, header_starts[row], header_ends[row])
     return at
 
 
 @kernel
 def _filter_headers(data: Bytes, starts: Ints, ends: Ints, prefixes: Bytes) -> tuple[Bytes, Ints, Ints]:
-    max_bytes = 0
+    capacity = 0
     for row in range(len(starts)):
-        max_bytes += ends[row] - starts[row]
-    out, kept_starts, kept_ends = np.empty(max_bytes, np.uint8), np.empty_like(starts), np.empty_like(ends)
+        capacity += ends[row] - starts[row]
+    out, kept_starts, kept_ends = np.empty(capacity, np.uint8), np.empty_like(starts), np.empty_like(ends)
     filled = 0
     for row in range(len(starts)):
         kept_starts[row] = kept_ends[row] = -1
