@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from streamnb.cli.options import Config, prepare
+from streamnb.cli.serving import serve
 
 ACCEPT_GAP = "Go on although events or labels have expired unread, or an internal topic or the offsets are gone."
 
@@ -23,12 +24,7 @@ def join(
     settings = settings.model_copy(update={"join": section.model_copy(update={"cache": str(cache)})})
 
     from streamnb.join.service import JoinService
-    from streamnb.monitoring.logs import configure_logging
-    from streamnb.monitoring.server import serving
     from streamnb.runtime.lifecycle import Lifecycle
 
-    configure_logging(settings.monitoring)
     lifecycle = Lifecycle()
-    lifecycle.stop_on_signals()
-    with serving(settings.monitoring, lifecycle.stats):
-        JoinService(settings, lifecycle, accept_gap=accept_gap).run()
+    serve(settings, lifecycle, JoinService(settings, lifecycle, accept_gap=accept_gap).run)

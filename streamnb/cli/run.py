@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from streamnb.cli.options import Config, prepare
+from streamnb.cli.serving import serve
 
 REBUILD = "Count the labelled topics again from their start, unless that was already done for these settings."
 ACCEPT_GAP = "Go on although events have expired unread, or a labelled topic was created again."
@@ -18,14 +19,9 @@ def run(
     """Learn, predict and snapshot until SIGTERM or SIGINT."""
     settings = prepare(config)
 
-    from streamnb.monitoring.logs import configure_logging
-    from streamnb.monitoring.server import serving
     from streamnb.runtime.lifecycle import Lifecycle
     from streamnb.worker.worker import Worker
 
-    configure_logging(settings.monitoring)
     lifecycle = Lifecycle()
-    lifecycle.stop_on_signals()
     worker = Worker(settings, lifecycle, rebuild=rebuild, accept_gap=accept_gap)
-    with serving(settings.monitoring, lifecycle.stats, lambda: worker.model):
-        worker.run()
+    serve(settings, lifecycle, worker.run, lambda: worker.model)

@@ -3,7 +3,6 @@
 import time
 import zlib
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,25 +11,20 @@ import structlog
 from kafka import TopicPartition
 
 from streamnb.errors import Problem
-from streamnb.features.paths import column
 from streamnb.join import topics
 from streamnb.join.decode import JoinDecoder, Messages
-from streamnb.join.encode import with_header
 from streamnb.join.messages import encode
 from streamnb.join.watermark import PendingWatermarks
-from streamnb.kafka.batches.decode import Fetched, decode_fetch
-from streamnb.kafka.batches.encode import encode_batches, with_trace_headers_only
+from streamnb.kafka.batches.decode import Fetched
 from streamnb.kafka.group import Turn
 from streamnb.kafka.offsets import ends, partition_counts
 from streamnb.kafka.waiting import retry_brokers
 from streamnb.records import Column, Records
 from streamnb.runtime.lifecycle import Lifecycle
 from streamnb.service.outbox import Outbox
+from streamnb.service.process import retry_registry
 from streamnb.settings import join, kafka
-from streamnb.settings.events import RegistrySettings
 from streamnb.settings.load import Settings
-from streamnb.wire.decode.registry import Registry, RegistryUnavailable
-from streamnb.wire.decode.values import decode
 from streamnb.wire.encode.dead_letters import dead_letters
 
 MARKS_PER_WAIT, SOONEST_MARK, LATEST_MARK = 10, 0.25, 60.0  # the last two in seconds
@@ -57,10 +51,7 @@ class Router:
         is_feedback = fetched.records.topic in self._join.feedback
         for first in range(0, len(fetched.records), CHUNK):
             records = fetched.records.take(slice(first, first + CHUNK))
-            read = partial(self._read, records, max_bytes)
-            taken = self._lifecycle.retry(
-                "the schema registry", read, lambda error: isinstance(error, RegistryUnavailable)
-            )
+            taken = retry_registry(self._lifecycle, partial(self._read, records, max_bytes))
             self._send(taken, turn)
             if is_feedback and taken.problems:
                 problems = [taken.problems[row] for row in sorted(taken.problems)]
@@ -116,11 +107,3 @@ def now() -> int:
 def internal_records(keys: Sequence[bytes | None], values: Sequence[bytes | None]) -> Records:
     times = np.full(len(keys), now())
     return Records("", 0, np.arange(len(keys)), times, Column.of(keys), Column.of(values), Column.nulls(len(keys)))
-
-
-def warm_up() -> None:
-    """Runs every kernel once, so that no partition waits on this replica while they compile or load."""
-    records = replace(internal_records([b"1"], [b"-"]), headers=Column.of([with_header(None, "b3", b"1")]))
-    column(decode(records, Registry(RegistrySettings())).objects, "id")
-    decode_fetch("", 0, 0, b"")
-    next(encode_batches(with_trace_headers_only(records), 1000))

@@ -1,8 +1,7 @@
 """The join's process: the worker's group and transactions, around a router and a matcher."""
 
-import gc
 import time
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,18 +11,17 @@ from kafka import TopicPartition, errors
 
 from streamnb.join import topics
 from streamnb.join.matcher import Matcher
-from streamnb.join.router import Router, warm_up
+from streamnb.join.router import Router
 from streamnb.join.rules import JoinRules
 from streamnb.join.state.changelog import FETCHES, Changelog
 from streamnb.kafka import clients
 from streamnb.kafka.bootstrap import bootstrap
-from streamnb.kafka.errors import translate_errors
 from streamnb.kafka.group import Group, Turn
 from streamnb.kafka.transactions.transactions import Transactions
 from streamnb.kafka.waiting import call_with_timeout, retry_brokers
-from streamnb.runtime.identity import replica_name
-from streamnb.runtime.lifecycle import Lifecycle, Stopped
+from streamnb.runtime.lifecycle import Lifecycle
 from streamnb.service.outbox import Outbox
+from streamnb.service.process import prepare_to_serve, report_readiness, running_replica
 from streamnb.settings import kafka
 from streamnb.settings.join import JoinSettings
 from streamnb.settings.join_checks import join_settings
@@ -43,28 +41,19 @@ class JoinService:
         self._trim_at = time.monotonic() + TRIM_EVERY
 
     def run(self) -> None:
-        lifecycle, kafka = self._lifecycle, self._kafka
-        with (
-            translate_errors(),
-            suppress(Stopped),
-            replica_name(kafka.group, kafka.replica) as replica,
-            ExitStack() as stack,
-        ):
-            log.info("Starting", group=kafka.group, replica=replica)
+        with running_replica(self._kafka) as replica, ExitStack() as stack:
             self._open(stack, replica)
-            gc.freeze()  # so that a collection need not walk the compiler's objects
-            while not lifecycle.stopping:
+            while not self._lifecycle.stopping:
                 with self._transactions.around(self._group.poll()) as turn:
                     self._work(turn)
-                self._show_state()
-                lifecycle.wait_for_work()
-        log.info("Stopped")
+                self._report_state()
+                self._lifecycle.wait_for_work()
 
     def _open(self, stack: ExitStack, replica: str) -> None:
         settings, lifecycle, kafka, names = self._settings, self._lifecycle, self._kafka, self._names
         prepare = partial(topics.prepare, settings=settings, accept_gap=self._accept_gap)
         tombstones_last = bootstrap(kafka, lifecycle, prepare)
-        lifecycle.call(warm_up)
+        prepare_to_serve(settings, lifecycle, with_model=False)
         self._admin: Any = retry_brokers(lifecycle, partial(stack.enter_context, clients.admin(kafka)))
         rules, folder = _rules(self._join), Path(self._join.cache, names.changelog, replica)
         changelog = Changelog(settings, lifecycle, self._admin, rules, folder, tombstones_last)
@@ -121,19 +110,15 @@ class JoinService:
             partition: at for partition, at in self._group.positions.items() if partition.topic == self._names.by_id
         }
 
-    def _show_state(self) -> None:
+    def _report_state(self) -> None:
         stats, group = self._lifecycle.stats, self._group
         stats.labelled_lag = group.lag((*self._join.feedback, self._names.by_id))
         stats.unlabelled_lag = group.lag(self._kafka.unlabelled)
         if not group.member:
-            stats.waiting_for = "the group"
-        elif outage := group.outage:
-            self._lifecycle.mark_unready("the brokers", outage)
-        elif self._changelog.restoring:
-            stats.waiting_for = "the changelog to be read"
-        elif stats.waiting_for:
-            stats.waiting_for = None
-            log.info("Serving")
+            report_readiness(self._lifecycle, None, "the group")
+        else:
+            waiting_for = "the changelog to be read" if self._changelog.restoring else None
+            report_readiness(self._lifecycle, group.outage, waiting_for)
 
 
 def _rules(ours: JoinSettings) -> JoinRules:

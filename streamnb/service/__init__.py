@@ -1,1 +1,1 @@
-"""What the worker and the join share above the Kafka client."""
+"""What the worker and the join share: the process around their loops, the warm-up, and sending output."""

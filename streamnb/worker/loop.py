@@ -1,11 +1,7 @@
 """The worker's loop, for as long as one generation of the model lasts: learn, store, answer."""
 
-from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import partial
-from typing import TypeVar
-
-import structlog
 
 from streamnb.engine import Engine
 from streamnb.kafka.batches.decode import Fetched
@@ -13,19 +9,16 @@ from streamnb.kafka.group import Group, Turn
 from streamnb.kafka.transactions.transactions import Transactions
 from streamnb.runtime.lifecycle import Lifecycle, Stopped
 from streamnb.service.outbox import Outbox, refusals
+from streamnb.service.process import report_readiness, retry_registry
 from streamnb.settings.kafka import required
 from streamnb.settings.load import Settings
 from streamnb.snapshots.catalog import Catalog
 from streamnb.snapshots.checkpointer import Checkpointer
 from streamnb.snapshots.progress import Progress
 from streamnb.snapshots.recovery import Restored
-from streamnb.wire.decode.registry import RegistryUnavailable
 from streamnb.worker.label_consumer import LabelConsumer, needs_whole_history
 from streamnb.worker.offset_saver import OffsetSaver
 from streamnb.worker.resuming import Resumer
-
-Work = TypeVar("Work")
-log = structlog.get_logger()
 
 
 class WorkerLoop(ExitStack):
@@ -104,7 +97,9 @@ class WorkerLoop(ExitStack):
             self._transactions.max_bytes(self._kafka.dead_letters),
         )
         self._label_consumer.pending_dead_letters.fit(max_bytes)
-        learned = self._despite_registry(partial(self._engine.learn, records, mixed=mixed, max_bytes=max_bytes))
+        learned = retry_registry(
+            self._lifecycle, partial(self._engine.learn, records, mixed=mixed, max_bytes=max_bytes)
+        )
         self._lifecycle.stats.learned += learned.taught
         self._lifecycle.stats.skipped += learned.skipped
         if not mixed:
@@ -122,7 +117,7 @@ class WorkerLoop(ExitStack):
             answer = partial(
                 self._engine.answer, records, labelled=labelled, unlabelled=unlabelled, max_bytes=max_bytes
             )
-            answers, by_label, skipped = self._despite_registry(answer)
+            answers, by_label, skipped = retry_registry(self._lifecycle, answer)
             outbox.predict(records, answers.predictions, by_label)
             outbox.report(answers.dead_letters, answers.problems)
             for unreadable, problem in fetched.unreadable:
@@ -146,18 +141,12 @@ class WorkerLoop(ExitStack):
             else:
                 self._group.resume(partition)
 
-    def _despite_registry(self, work: Callable[[], Work]) -> Work:
-        return self._lifecycle.retry("the schema registry", work, lambda error: isinstance(error, RegistryUnavailable))
-
     def _show_state(self) -> None:
         stats, label_consumer, group = self._lifecycle.stats, self._label_consumer, self._group
         stats.labelled_lag, stats.unlabelled_lag = label_consumer.lag, group.lag(self._kafka.unlabelled)
-        if outage := label_consumer.outage or (group.member and group.outage):
-            self._lifecycle.mark_unready("the brokers", outage)
-        elif not label_consumer.caught_up:
-            stats.waiting_for = "the labelled topics to be read"
-        elif not group.member:
-            stats.waiting_for = "the group"
-        elif stats.waiting_for:
-            stats.waiting_for = None
-            log.info("Serving", learned=self._engine.model.learned)
+        if not label_consumer.caught_up:
+            waiting_for: str | None = "the labelled topics to be read"
+        else:
+            waiting_for = None if group.member else "the group"
+        outage = label_consumer.outage or (group.outage if group.member else None)
+        report_readiness(self._lifecycle, outage, waiting_for, learned=self._engine.model.learned)

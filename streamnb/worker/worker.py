@@ -1,20 +1,16 @@
 """The worker: checks the cluster, restores the model, and works shifts with it until told to stop."""
 
-import gc
-from contextlib import closing, suppress
+from contextlib import closing
 from functools import partial
 from typing import Any
 
-import structlog
-
 from streamnb.kafka import topics
 from streamnb.kafka.bootstrap import bootstrap
-from streamnb.kafka.errors import is_retriable, translate_errors
+from streamnb.kafka.errors import is_retriable
 from streamnb.model.model import Model
 from streamnb.runtime.allocator import keep_freed_buffers
-from streamnb.runtime.identity import replica_name
-from streamnb.runtime.lifecycle import Lifecycle, Stopped
-from streamnb.service.warm_up import warm_up
+from streamnb.runtime.lifecycle import Lifecycle
+from streamnb.service.process import prepare_to_serve, running_replica
 from streamnb.settings.kafka import required
 from streamnb.settings.load import Settings
 from streamnb.snapshots.catalog import Catalog
@@ -25,8 +21,6 @@ from streamnb.worker.label_consumer import read_compacted_topics
 from streamnb.worker.loop import WorkerLoop
 from streamnb.worker.offset_saver import OffsetSaver
 from streamnb.worker.resuming import Resumer
-
-log = structlog.get_logger()
 
 
 class Worker:
@@ -40,8 +34,7 @@ class Worker:
 
     def run(self) -> None:
         kafka, lifecycle = self._kafka, self._lifecycle
-        with translate_errors(), suppress(Stopped), replica_name(kafka.group, kafka.replica) as replica:
-            log.info("Starting", group=kafka.group, replica=replica)
+        with running_replica(kafka) as replica:
             store, every = Catalog.of(self._settings).store, self._settings.snapshots.every.total_seconds()
             resumer = Resumer(kafka, lifecycle, store, accept_gap=self._accept_gap)
             # Asked before the snapshots are: a sibling that starts alongside stores one before it commits.
@@ -52,9 +45,8 @@ class Worker:
                 closing(Checkpointer(self._settings, replica, lifecycle.stats)) as checkpointer,
             ):
                 restored: Restored | None = self._restore(checkpointer, resumer, has_run=has_run)
-                lifecycle.call(partial(warm_up, self._settings))
+                prepare_to_serve(self._settings, lifecycle, with_model=True)
                 keep_freed_buffers()
-                gc.freeze()  # or each full collection would walk the compiler's objects, for tens of milliseconds
                 new_loop = partial(
                     WorkerLoop, self._settings, lifecycle, replica, has_run=has_run, accept_gap=self._accept_gap
                 )
@@ -62,7 +54,6 @@ class Worker:
                     with new_loop(restored) as shift:
                         self.model, self.progress = restored.model, shift.progress
                         restored = shift.work(checkpointer, saver)
-        log.info("Stopped")
 
     def _restore(self, checkpointer: Checkpointer, resumer: Resumer, *, has_run: bool) -> Restored:
         """A model that must be counted from nothing is refused here, before any snapshot of it is stored."""
