@@ -20,7 +20,7 @@ from streamnb.join.watermark import Watermark
 from streamnb.kafka.batches.decode import Fetched
 from streamnb.kafka.group import Turn
 from streamnb.records import Column, Records
-from streamnb.service.outbox import Outbox
+from streamnb.service.outputs import OutputTopics
 from streamnb.settings import join, kafka
 from streamnb.settings.load import Settings
 from streamnb.stats import Stats
@@ -52,7 +52,7 @@ class Matcher:
     def rewind(self) -> None:
         self._watermarks: dict[int, Watermark] = defaultdict(partial(Watermark, self._inputs))
 
-    def match(self, fetched: list[Fetched], turn: Turn, outbox: Outbox) -> None:
+    def match(self, fetched: list[Fetched], turn: Turn, outputs: OutputTopics) -> None:
         by_partition = defaultdict(list)
         for part in fetched:
             if part.unreadable:
@@ -72,7 +72,7 @@ class Matcher:
             turn.send(self._output, labelled_records(matches.labelled_events, self._encoder), partition)
             for feedback_records, problem in ((matches.unmatched, UNMATCHED), (matches.overruled, OVERRULED)):
                 for originals in _originals(feedback_records):
-                    outbox.refuse(originals, problem)
+                    outputs.reject(turn, originals, problem)
             turn.after_commit.append(partial(self._committed, store, matches, checkpoints.get(partition)))
 
     def _enter(self, records: Records, matches: Matches, store: StateCache, watermark: Watermark) -> None:

@@ -21,7 +21,7 @@ from streamnb.kafka.offsets import ends, partition_counts
 from streamnb.kafka.waiting import retry_brokers
 from streamnb.records import Column, Records
 from streamnb.runtime.lifecycle import Lifecycle
-from streamnb.service.outbox import Outbox
+from streamnb.service.outputs import OutputTopics
 from streamnb.service.process import retry_registry
 from streamnb.settings import join, kafka
 from streamnb.settings.load import Settings
@@ -47,7 +47,7 @@ class Router:
     def rewind(self) -> None:
         self._goals, self._look_at = PendingWatermarks(), 0.0
 
-    def route(self, fetched: Fetched, turn: Turn, outbox: Outbox, max_bytes: int, max_letter_bytes: int) -> None:
+    def route(self, fetched: Fetched, turn: Turn, outputs: OutputTopics, max_bytes: int) -> None:
         is_feedback = fetched.records.topic in self._join.feedback
         for first in range(0, len(fetched.records), CHUNK):
             records = fetched.records.take(slice(first, first + CHUNK))
@@ -55,13 +55,15 @@ class Router:
             self._send(taken, turn)
             if is_feedback and taken.problems:
                 problems = [taken.problems[row] for row in sorted(taken.problems)]
-                outbox.report(dead_letters(records, taken.problems, max_letter_bytes), problems)
+                outputs.send_dead_letters(
+                    turn, dead_letters(records, taken.problems, outputs.max_dead_letter_bytes), problems
+                )
             elif taken.problems:
                 self._pass_over(records, taken.problems)
             self._lifecycle.stats.skipped += taken.skipped
         for unreadable, problem in fetched.unreadable:
             if is_feedback:
-                outbox.refuse(unreadable, problem)
+                outputs.reject(turn, unreadable, problem)
             elif len(unreadable):
                 self._pass_over(unreadable, dict.fromkeys(range(len(unreadable)), problem))
 

@@ -20,7 +20,7 @@ from streamnb.kafka.group import Group, Turn
 from streamnb.kafka.transactions.transactions import Transactions
 from streamnb.kafka.waiting import call_with_timeout, retry_brokers
 from streamnb.runtime.lifecycle import Lifecycle
-from streamnb.service.outbox import Outbox
+from streamnb.service.outputs import OutputTopics
 from streamnb.service.process import prepare_to_serve, report_readiness, running_replica
 from streamnb.settings import kafka
 from streamnb.settings.join import JoinSettings
@@ -67,6 +67,7 @@ class JoinService:
         self._group = stack.enter_context(closing(group))
         outputs = names.by_id, names.changelog, self._join.output, kafka.dead_letters
         self._transactions = stack.enter_context(closing(Transactions(kafka, lifecycle, replica, group, outputs)))
+        self._outputs = OutputTopics(kafka, lifecycle.stats, self._transactions.max_bytes)
 
     def _work(self, turn: Turn) -> None:
         group, by_id = self._group, self._names.by_id
@@ -77,13 +78,13 @@ class JoinService:
         for partition in self._changelog.restore():
             group.resume(TopicPartition(by_id, partition))
         max_bytes = min(map(self._transactions.max_bytes, (by_id, self._names.changelog, self._join.output)))
-        max_letter_bytes = self._transactions.max_bytes(self._kafka.dead_letters)
-        outbox = Outbox(self._kafka, self._lifecycle.stats, turn, {self._kafka.dead_letters: max_letter_bytes})
         for fetched in turn.fetched:
             if fetched.records.topic != by_id:
-                self._router.route(fetched, turn, outbox, max_bytes, max_letter_bytes)
+                self._router.route(fetched, turn, self._outputs, max_bytes)
         self._router.mark(group.positions, turn)
-        self._matcher.match([fetched for fetched in turn.fetched if fetched.records.topic == by_id], turn, outbox)
+        self._matcher.match(
+            [fetched for fetched in turn.fetched if fetched.records.topic == by_id], turn, self._outputs
+        )
         if time.monotonic() >= self._trim_at:
             turn.after_commit.append(self._trim)
 

@@ -191,10 +191,8 @@ def require_history(
     whole = needs_whole_history(progress, generation, first_start=first_start)
 
     def place(lifecycle: Lifecycle) -> None:
-        with closing(
-            LabelConsumer(kafka, lifecycle, progress, whole_history=whole, accept_gap=False)
-        ) as label_consumer:
-            while not label_consumer.place():
+        with closing(LabelConsumer(kafka, lifecycle, progress, whole_history=whole, accept_gap=False)) as labels:
+            while not labels.refresh_topics():
                 if lifecycle.stopping:
                     raise Stopped
                 lifecycle.wait_for_work()

@@ -1,18 +1,17 @@
 """Reads every partition of the labelled topics, from where the model's counts end, and refuses any gap."""
 
-from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Mapping
 from contextlib import closing
 from copy import deepcopy
-from typing import Any
 
 import structlog
-from kafka import TopicPartition, errors
+from kafka import OffsetAndMetadata, TopicPartition, errors
 
 from streamnb.kafka import clients
 from streamnb.kafka.batches.decode import Fetched
 from streamnb.kafka.errors import Gap, is_retriable
-from streamnb.kafka.internals.reader import FetchReader, TopicMetadata
+from streamnb.kafka.internals.reader import FetchReader, TopicMetadata, all_partitions
+from streamnb.kafka.offsets import Offsets
 from streamnb.kafka.topics import describe, partition_name
 from streamnb.kafka.waiting import close_client, retry_brokers
 from streamnb.runtime.lifecycle import Lifecycle
@@ -39,17 +38,15 @@ def read_compacted_topics(
 
     if names := retry_brokers(lifecycle, compacted):
         only = kafka.model_copy(update={"labelled": names})
-        with closing(
-            LabelConsumer(only, lifecycle, progress, whole_history=whole_history, accept_gap=False)
-        ) as label_consumer:
-            while not label_consumer.caught_up:
-                deque(label_consumer.poll(), maxlen=0)
+        with closing(LabelConsumer(only, lifecycle, progress, whole_history=whole_history, accept_gap=False)) as labels:
+            while not labels.caught_up:
+                labels.consume(lambda fetched: None)
                 lifecycle.wait_for_work()
                 lifecycle.check_stop()
 
 
 class LabelConsumer:
-    """`progress` covers exactly the fetches whose handling is over: the loop asked for the next, or ran out of them.
+    """It belongs to no group and commits nothing: its offsets are in `progress`, which is stored with the model.
 
     With `whole_history`, a topic that the progress does not name must still hold its first offset. Otherwise it is
     read from `progress.since`, or from whatever is retained.
@@ -59,26 +56,18 @@ class LabelConsumer:
         self, kafka: KafkaSettings, lifecycle: Lifecycle, progress: Progress, *, whole_history: bool, accept_gap: bool
     ) -> None:
         self.progress, self.pending_dead_letters = deepcopy(progress), PendingDeadLetters()
+        self.caught_up = False  # once true, it stays so
         self._lifecycle, self._whole_history, self._accept_gap = lifecycle, whole_history, accept_gap
         self._consumer = retry_brokers(lifecycle, lambda: clients.consumer(kafka))
         self._reader = FetchReader(self._consumer, kafka.labelled, lifecycle.wake_up)
         self._metadata: dict[str, TopicMetadata] | None = None
         self._partitions: list[TopicPartition] = []
-        self._goals: dict[TopicPartition, int] = {}
-        self._caught_up = False
+        self._catch_up_to: Offsets = {}
 
     @property
-    def placed(self) -> bool:
+    def validated(self) -> bool:
         """Whether the progress has been checked against the log. Until then it must not be stored."""
         return self._metadata is not None
-
-    @property
-    def caught_up(self) -> bool:
-        """Whether the ends that the partitions had at first have been reached. A flood of labels cannot move them."""
-        if self.placed and not self._caught_up:
-            self._goals = self._reader.ends | self._goals
-            self._caught_up = all(p in self._goals and self.offset(p) >= self._goals[p] for p in self._partitions)
-        return self._caught_up
 
     @property
     def lag(self) -> int:
@@ -91,54 +80,69 @@ class LabelConsumer:
     def offset(self, partition: TopicPartition) -> int:
         return self.progress.offset(*partition)
 
-    def place(self) -> bool:
-        """Take in any change to the topics. False while they are not all known."""
-        metadata = self._reader.metadata()
-        if metadata is not None and metadata != self._metadata:
-            self._place(metadata)
-        return metadata is not None
-
-    def poll(self) -> Iterator[Fetched]:
+    def consume(self, handle: Callable[[Fetched], None]) -> None:
+        """Hand over each fetch that has arrived. Its offset advances when `handle` returns, and not if it raises."""
         for fetched in self._take():
             if fetched.compacted:
                 self._check_compaction(fetched)
-            yield fetched
+            handle(fetched)
             self.progress.offsets[fetched.records.topic][fetched.records.partition] = fetched.next_offset
+        if self.validated and not self.caught_up:
+            # Each partition's end counts as it was first seen, or a flood of labels could keep it out of reach.
+            self._catch_up_to = self._reader.ends | self._catch_up_to
+            self.caught_up = self._has_reached(self._catch_up_to)
+
+    def refresh_topics(self) -> bool:
+        """Take in any change to the topics, and validate the progress against it. False until they are all known."""
+        metadata = self._reader.metadata()
+        if metadata is not None and metadata != self._metadata:
+            self._validate_and_seek(metadata)
+        return metadata is not None
 
     def close(self) -> None:
         close_client(self._lifecycle, self._consumer.close)
 
+    def _has_reached(self, ends: Offsets) -> bool:
+        return all(partition in ends and self.offset(partition) >= ends[partition] for partition in self._partitions)
+
     def _take(self) -> list[Fetched]:
-        if not self.place():
+        if not self.refresh_topics():
             return []
         metadata = self._metadata or {}
         try:
             return self._reader.take()
         except errors.OffsetOutOfRangeError as error:
-            self._place(metadata, out_of_range=error.args[0])
+            self._validate_and_seek(metadata, truncated=dict.fromkeys(error.args[0]))
         except errors.LogTruncationError as error:
-            self._place(metadata, diverged=error.divergent_offsets)
+            self._validate_and_seek(metadata, truncated=error.divergent_offsets)
         except errors.KafkaError as error:
             if not is_retriable(error):
                 raise
             self._lifecycle.mark_unready("the brokers", error)
-            self._place(metadata)
+            self._validate_and_seek(metadata)
         return []
 
-    def _place(self, metadata: dict[str, TopicMetadata], out_of_range: Any = (), diverged: Any = ()) -> None:
-        """Seek every partition to where the counts end, having checked that the log goes on from there."""
+    def _validate_and_seek(
+        self,
+        metadata: dict[str, TopicMetadata],
+        truncated: Mapping[TopicPartition, OffsetAndMetadata | None] | None = None,
+    ) -> None:
+        """Seek every partition to where the counts end, having checked that the log goes on from there.
+
+        `truncated` has the partitions whose log may have lost its tail, each with the offset where it did, if known.
+        """
         self._metadata = None
-        partitions = [TopicPartition(topic, n) for topic, shape in metadata.items() for n in range(shape.partitions)]
+        partitions = all_partitions(metadata)
         starts = retry_brokers(self._lifecycle, lambda: self._starts(partitions))
-        for topic, shape in metadata.items():
-            self._meet(topic, shape, {p: start for p, start in starts.items() if p.topic == topic})
+        for topic, about in metadata.items():
+            self._check_topic(topic, about, {p: start for p, start in starts.items() if p.topic == topic})
         for partition in partitions:
             where, offset = partition_name(partition), self.offset(partition)
             if offset < starts[partition]:
                 self._gap(f"Offsets {offset} to {starts[partition] - 1} of {where} are gone, and no snapshot has them.")
                 offset = starts[partition]
-            elif partition in diverged or partition in out_of_range:
-                offset = self._lost_tail(partition, where, diverged and diverged.get(partition))
+            elif truncated and partition in truncated:
+                offset = self._offset_after_truncation(partition, truncated[partition])
             if offset != self.offset(partition) or partition not in self._partitions:
                 self.pending_dead_letters.begin(partition, offset)
             self.progress.offsets[partition.topic][partition.partition] = offset
@@ -149,34 +153,34 @@ class LabelConsumer:
             self._consumer.seek(partition, self.offset(partition))
         self._metadata = metadata
 
-    def _starts(self, partitions: list[TopicPartition]) -> dict[TopicPartition, int]:
+    def _starts(self, partitions: list[TopicPartition]) -> Offsets:
         self._reader.metadata()  # raises if a topic has gone, or this would be asked for ever
         return dict(self._consumer.beginning_offsets(partitions))
 
-    def _meet(self, topic: str, shape: TopicMetadata, starts: dict[TopicPartition, int]) -> None:
-        """Give a topic that is new to the model its first offsets."""
+    def _check_topic(self, topic: str, metadata: TopicMetadata, starts: Offsets) -> None:
+        """Give a topic its first offsets if it is new to the model, or has been deleted and created again."""
         known_id, offsets = self.progress.topic_ids.get(topic), self.progress.offsets
-        # Without ids, having fewer partitions is the only sign. With them it means a broker whose news is late.
-        has_shrunk = len(offsets.get(topic, ())) > shape.partitions
-        is_another = shape.id != known_id if shape.id and known_id else has_shrunk
-        if is_another:
+        # Without topic ids, fewer partitions is the only sign of a new topic. With them, it only means stale metadata.
+        has_shrunk = len(offsets.get(topic, ())) > metadata.partitions
+        was_recreated = metadata.id != known_id if metadata.id and known_id else has_shrunk
+        if was_recreated:
             self._gap(f"The topic {topic} is not the one that the model has been counting: it was created again.")
             offsets[topic] = {partition.partition: start for partition, start in starts.items()}
             self._accept_compaction(list(starts))
             self._partitions = [partition for partition in self._partitions if partition.topic != topic]
             self._reader.ends.clear()
-            self._goals.clear()
+            self._catch_up_to.clear()
         elif topic not in offsets:
             if self.progress.since is not None:
                 starts = self._offsets_at(self.progress.since, starts)
             offsets[topic] = {p.partition: 0 if self._whole_history else start for p, start in starts.items()}
             if not self._whole_history:
                 self._accept_compaction(list(starts))
-        if shape.id:
-            self.progress.topic_ids[topic] = shape.id
+        if metadata.id:
+            self.progress.topic_ids[topic] = metadata.id
 
     def _check_compaction(self, fetched: Fetched) -> None:
-        """A replica that read this partition sooner has learned what compaction has since removed."""
+        """Removed records are a gap, since a replica that read this partition sooner has learned them."""
         partition = TopicPartition(fetched.records.topic, fetched.records.partition)
         first = self.offset(partition)
         if first >= self.progress.first_ends.get(partition.topic, {}).get(partition.partition, 0):
@@ -187,15 +191,13 @@ class LabelConsumer:
             self._accept_compaction([partition])
 
     def _accept_compaction(self, partitions: list[TopicPartition]) -> None:
-        """Take the partitions as they are now."""
-        for (topic, number), end in retry_brokers(
-            self._lifecycle, lambda: self._consumer.end_offsets(partitions)
-        ).items():
+        """From now on, records that are missing below these partitions' present ends are no gap."""
+        for (topic, number), end in self._ends(partitions).items():
             self.progress.first_ends.setdefault(topic, {})[number] = end
 
-    def _offsets_at(self, since: float, starts: dict[TopicPartition, int]) -> dict[TopicPartition, int]:
-        # The ends come first, so that a record which arrives between the two questions is not passed over.
-        ends = retry_brokers(self._lifecycle, lambda: self._consumer.end_offsets(list(starts)))
+    def _offsets_at(self, since: float, starts: Offsets) -> Offsets:
+        # The ends are asked for first, so that a record which arrives between the two requests is not skipped.
+        ends = self._ends(list(starts))
         times = dict.fromkeys(starts, max(round(since * 1000), 0))
         found = retry_brokers(self._lifecycle, lambda: self._consumer.offsets_for_times(times))
         offsets = {p: min(found[p].offset, ends[p]) if found[p] else ends[p] for p in starts}
@@ -203,15 +205,16 @@ class LabelConsumer:
             log.warning("Nothing from before --until is retained, so later labels may be gone too", partitions=unsure)
         return offsets
 
-    def _lost_tail(self, partition: TopicPartition, where: str, divergence: Any) -> int:
-        ends = retry_brokers(self._lifecycle, lambda: self._consumer.end_offsets([partition]))
-        end = divergence.offset if divergence else ends[partition]
-        if end >= self.offset(partition):
-            return self.offset(partition)
-        self._gap(
-            f"{where} has lost its offsets from {end} on, but the model has counted up to {self.offset(partition)}."
-        )
-        return int(end)
+    def _offset_after_truncation(self, partition: TopicPartition, divergence: OffsetAndMetadata | None) -> int:
+        ends, counted = self._ends([partition]), self.offset(partition)
+        end: int = divergence.offset if divergence else ends[partition]
+        if end < counted:
+            where = partition_name(partition)
+            self._gap(f"{where} has lost its offsets from {end} on, but the model has counted up to {counted}.")
+        return min(end, counted)
+
+    def _ends(self, partitions: list[TopicPartition]) -> Offsets:
+        return dict(retry_brokers(self._lifecycle, lambda: self._consumer.end_offsets(partitions)))
 
     def _gap(self, problem: str) -> None:
         if not self._accept_gap:

@@ -39,7 +39,7 @@ class PendingDeadLetters:
         while self._bytes > MAX_BYTES:
             self._drop_oldest(max(self._found, key=lambda partition: len(self._found[partition])))
 
-    def fit(self, max_bytes: int) -> None:
+    def set_size_limit(self, max_bytes: int) -> None:
         """Forget the dead letters that were cut to a larger size than their topic now takes."""
         if max_bytes < self._max_bytes:
             for partition in self._found:

@@ -1,4 +1,4 @@
-"""The worker: checks the cluster, restores the model, and works shifts with it until told to stop."""
+"""Starts the worker: checks the cluster, restores the model, and runs a loop for each generation until stopped."""
 
 from contextlib import closing
 from functools import partial
@@ -18,7 +18,7 @@ from streamnb.snapshots.checkpointer import Checkpointer
 from streamnb.snapshots.progress import Progress
 from streamnb.snapshots.recovery import Restored
 from streamnb.worker.label_consumer import read_compacted_topics
-from streamnb.worker.loop import WorkerLoop
+from streamnb.worker.loop import open_loop
 from streamnb.worker.offset_saver import OffsetSaver
 from streamnb.worker.resuming import Resumer
 
@@ -37,26 +37,26 @@ class Worker:
         with running_replica(kafka) as replica:
             store, every = Catalog.of(self._settings).store, self._settings.snapshots.every.total_seconds()
             resumer = Resumer(kafka, lifecycle, store, accept_gap=self._accept_gap)
-            # Asked before the snapshots are: a sibling that starts alongside stores one before it commits.
+            # The offsets are read before the snapshots. A replica that starts at the same time stores a snapshot before
+            # it commits, so in the other order its offsets could be mistaken for those of a run that lost its state.
             has_run = bootstrap(kafka, lifecycle, self._inspect_cluster)
             has_run = has_run or lifecycle.retry("the brokers", resumer.has_run, is_retriable)
             with (
-                closing(OffsetSaver(kafka, replica, store, every, lifecycle.stats)) as saver,
+                closing(OffsetSaver(kafka, replica, store, every, lifecycle.stats)) as offset_saver,
                 closing(Checkpointer(self._settings, replica, lifecycle.stats)) as checkpointer,
             ):
                 restored: Restored | None = self._restore(checkpointer, resumer, has_run=has_run)
                 prepare_to_serve(self._settings, lifecycle, with_model=True)
                 keep_freed_buffers()
-                new_loop = partial(
-                    WorkerLoop, self._settings, lifecycle, replica, has_run=has_run, accept_gap=self._accept_gap
-                )
                 while restored:
-                    with new_loop(restored) as shift:
-                        self.model, self.progress = restored.model, shift.progress
-                        restored = shift.work(checkpointer, saver)
+                    with open_loop(
+                        self._settings, lifecycle, replica, restored, has_run=has_run, accept_gap=self._accept_gap
+                    ) as loop:
+                        self.model, self.progress = restored.model, loop.learner.labels.progress
+                        restored = loop.run(checkpointer, offset_saver)
 
     def _restore(self, checkpointer: Checkpointer, resumer: Resumer, *, has_run: bool) -> Restored:
-        """A model that must be counted from nothing is refused here, before any snapshot of it is stored."""
+        """If the model must be recounted and the topics no longer allow it, stop here, before any snapshot of it."""
         restore = partial(checkpointer.restore, rebuild=self._rebuild, accept_gap=self._accept_gap)
         restored = self._lifecycle.call(restore)
         if restored.source is None and (has_run or not restored.first_start) and not self._accept_gap:

@@ -58,7 +58,8 @@ def add_steps(faults):
     from streamnb.kafka.internals.writer import Writer
     from streamnb.snapshots import format
     from streamnb.snapshots.catalog import Catalog
-    from streamnb.worker.loop import WorkerLoop
+    from streamnb.worker.answerer import Answerer
+    from streamnb.worker.learner import Learner
 
     def after_send(done, writer, *_):
         if faults.armed and faults.armed[1] == "sent":  # one batch is in the log, and the others are not
@@ -72,9 +73,9 @@ def add_steps(faults):
             faults.reach("commit-sent")
 
     outputs = []
-    wrap(WorkerLoop, "_learn", after=lambda *_: faults.reach("learned"))
+    wrap(Learner, "_learn_fetch", after=lambda *_: faults.reach("learned"))
     wrap(Group, "poll", after=lambda turn, _: turn.fetched and faults.reach("polled"))
-    wrap(WorkerLoop, "_answer", after=lambda _, shift, turn: turn.outputs and faults.reach("answered"))
+    wrap(Answerer, "answer", after=lambda _, answerer, turn: turn.outputs and faults.reach("answered"))
     wrap(Writer, "begin", before=lambda _: outputs.clear())
     wrap(Writer, "send", before=lambda *_: outputs.append(1), after=after_send)
     wrap(Writer, "commit", before=lambda _: outputs and faults.reach("offsets-sent"), after=after_commit_sent)

@@ -15,6 +15,7 @@ from streamnb.demo.tickets import tickets
 from streamnb.engine import Engine
 from streamnb.errors import StreamNBError
 from streamnb.wire.decode.registry import RegistryUnavailable
+from streamnb.worker.label_consumer import LabelConsumer
 from tests.broker.deployment import BAD, labelled, unlabelled
 from tests.waiting import eventually
 
@@ -106,9 +107,7 @@ def test_a_bad_label_behind_the_snapshot_is_still_reported(deploy, owner_reads, 
     site = deploy(partitions=1)
     site.cluster.write(site.labels, [*labelled(50), BAD])
     with monkeypatch.context() as patch:
-        patch.setattr(
-            "streamnb.worker.label_consumer.LabelConsumer.caught_up", False
-        )  # it stops before it ever joins the group
+        patch.setattr(LabelConsumer, "_has_reached", lambda *_: False)  # so it never joins the group
         site.embed().has_learned(50).stop()
     site.cluster.write(site.labels, [BAD, *labelled(5)])
 

@@ -7,7 +7,7 @@ from streamnb.join.router import Router
 from streamnb.kafka.batches.decode import Fetched
 from streamnb.kafka.group import Turn
 from streamnb.runtime.lifecycle import Lifecycle
-from streamnb.service.outbox import Outbox
+from streamnb.service.outputs import OutputTopics
 from streamnb.settings.load import Settings
 from tests.settings.test_join import JOIN, KAFKA
 from tests.wire.making import make_records
@@ -19,8 +19,8 @@ def routed(topic, values, unreadable=()):
     """What the turn would write, and how many records were passed over."""
     lifecycle, turn, records = Lifecycle(), Turn(), replace(make_records(values), topic=topic)
     damage = [(make_records(unreadable), Problem(Cause.MALFORMED, "Damaged.", "Send it again."))] if unreadable else []
-    outbox = Outbox(SETTINGS.kafka, lifecycle.stats, turn, {SETTINGS.kafka.dead_letters: ROOM})
-    Router(SETTINGS, lifecycle, admin=None).route(Fetched(records, damage, len(values), -1), turn, outbox, ROOM, ROOM)
+    topics = OutputTopics(SETTINGS.kafka, lifecycle.stats, lambda topic: ROOM)
+    Router(SETTINGS, lifecycle, admin=None).route(Fetched(records, damage, len(values), -1), turn, topics, ROOM)
     return turn.outputs, lifecycle.stats.skipped
 
 

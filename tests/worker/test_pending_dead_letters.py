@@ -11,7 +11,7 @@ PARTITION = TopicPartition("t", 0)
 def found(*batches):
     pending_dead_letters = PendingDeadLetters()
     pending_dead_letters.begin(PARTITION, 10)
-    pending_dead_letters.fit(1000)
+    pending_dead_letters.set_size_limit(1000)
     for offsets in batches:
         column = Column.of([b"x"] * len(offsets))
         pending_dead_letters.add(Records("t", 0, np.array(offsets), np.array(offsets), column, column, column), offsets)
@@ -40,5 +40,5 @@ def test_past_the_memory_bound_the_oldest_are_forgotten(monkeypatch):
 
 def test_dead_letters_cut_for_a_larger_limit_are_forgotten():
     pending_dead_letters = found([12])
-    pending_dead_letters.fit(500)
+    pending_dead_letters.set_size_limit(500)
     assert not pending_dead_letters.cover(PARTITION, 12)

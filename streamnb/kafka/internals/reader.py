@@ -21,6 +21,10 @@ class TopicMetadata(NamedTuple):
     partitions: int
 
 
+def all_partitions(topics: dict[str, TopicMetadata]) -> list[TopicPartition]:
+    return [TopicPartition(topic, n) for topic, metadata in topics.items() for n in range(metadata.partitions)]
+
+
 class FetchReader:
     """Takes whole fetches from a consumer, without ever blocking on the brokers. `news` is set when one arrives."""
 

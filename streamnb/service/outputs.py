@@ -1,0 +1,97 @@
+"""Adds predictions and dead letters to a turn, within their topics' size limits, and counts them once committed."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from itertools import compress
+
+import numpy as np
+import orjson
+
+from streamnb.errors import Cause, Problem
+from streamnb.kafka.batches.encode import sizes, with_trace_headers_only
+from streamnb.kafka.group import Turn
+from streamnb.records import Records
+from streamnb.settings.kafka import KafkaSettings
+from streamnb.stats import RecentDeadLetter, Stats
+from streamnb.wire.encode.dead_letters import dead_letters
+
+
+class OutputTopics:
+    """`max_bytes` gives a topic's current limit on the size of a record.
+
+    A bad event below its partition's offset in `reported` has its dead letter already, and gets no second one.
+    """
+
+    def __init__(
+        self,
+        kafka: KafkaSettings,
+        stats: Stats,
+        max_bytes: Callable[[str], int],
+        reported: Mapping[tuple[str, int], int] | None = None,
+    ) -> None:
+        self._kafka, self._stats, self._max_bytes = kafka, stats, max_bytes
+        self._reported = {} if reported is None else reported
+
+    @property
+    def max_dead_letter_bytes(self) -> int:
+        return self._max_bytes(self._kafka.dead_letters)
+
+    def send_predictions(
+        self, turn: Turn, events: Records, predictions: Records, by_label: Counter[str | None]
+    ) -> None:
+        """A prediction that is too large for its topic is replaced by a dead letter for its event."""
+        if not len(predictions):
+            return
+        max_bytes = self._max_bytes(self._kafka.predictions)
+        if sizes(predictions).max() > max_bytes:
+            fits = sizes(with_trace_headers_only(predictions)) <= max_bytes
+            by_label = by_label - Counter(
+                orjson.loads(predictions.values[row] or b"")["label"] for row in np.flatnonzero(~fits).tolist()
+            )
+            too_large = Problem(
+                Cause.PAST_LIMIT,
+                f"The prediction, with the event's key and id, is over the {max_bytes:,} bytes that its topic takes.",
+                "Shorten the key or the id, or raise the topic's max.message.bytes.",
+            )
+            self.reject(turn, events.take(events.offsets.searchsorted(predictions.offsets[~fits])), too_large)
+            predictions = predictions.take(fits)
+        _send(turn, self._kafka.predictions, predictions)
+        turn.after_commit.append(partial(self._count_predictions, by_label, int(events.timestamps[0])))
+
+    def send_dead_letters(self, turn: Turn, letters: Records, problems: list[Problem]) -> None:
+        if first_new := self._reported.get((letters.topic, letters.partition)):
+            is_new = letters.offsets >= first_new
+            letters, problems = letters.take(is_new), list(compress(problems, is_new))
+        if len(letters):
+            _send(turn, self._kafka.dead_letters, letters)
+            turn.after_commit.append(partial(self._count_dead_letters, letters, problems))
+
+    def reject(self, turn: Turn, events: Records, problem: Problem) -> None:
+        """Send a dead letter for each of these events."""
+        self.send_dead_letters(turn, *self.dead_letters_for(events, problem))
+
+    def dead_letters_for(self, events: Records, problem: Problem) -> tuple[Records, list[Problem]]:
+        """A dead letter for each event, all with the same problem."""
+        problems = dict.fromkeys(range(len(events)), problem)
+        return dead_letters(events, problems, self.max_dead_letter_bytes), [problem] * len(events)
+
+    def _count_predictions(self, by_label: Counter[str | None], oldest_timestamp: int) -> None:
+        self._stats.predictions.update(by_label)
+        if oldest_timestamp > 0:
+            self._stats.latencies.append(max(time.time() - oldest_timestamp / 1000, 0))
+
+    def _count_dead_letters(self, letters: Records, problems: list[Problem]) -> None:
+        self._stats.dead_letters.update(problem.cause.value for problem in problems)
+        recent = self._stats.recent_dead_letters
+        for row in range(len(letters))[-(recent.maxlen or 0) :]:
+            source = f"{letters.topic}[{letters.partition}] at {letters.offsets[row]}"
+            recent.append(RecentDeadLetter(time.time(), problems[row].cause.value, str(problems[row]), source))
+
+
+def _send(turn: Turn, topic: str, records: Records) -> None:
+    # If it kept its event's timestamp, the answer to an old event could expire as soon as it was written.
+    now = np.full(len(records), round(time.time() * 1000))
+    turn.send(topic, replace(with_trace_headers_only(records), timestamps=now))

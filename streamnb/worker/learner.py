@@ -1,0 +1,47 @@
+"""Keeps the model and the offsets that it has learned in step, so that a snapshot never holds one without the other."""
+
+from functools import partial
+
+from streamnb.engine import Engine
+from streamnb.kafka.batches.decode import Fetched
+from streamnb.runtime.lifecycle import Lifecycle
+from streamnb.service.outputs import OutputTopics
+from streamnb.service.process import retry_registry
+from streamnb.settings.kafka import required
+from streamnb.settings.load import Settings
+from streamnb.snapshots.checkpointer import Checkpointer
+from streamnb.snapshots.recovery import Restored
+from streamnb.worker.label_consumer import LabelConsumer
+
+
+class Learner:
+    """Between calls to `learn`, even one cut short by a stop, the model holds just what `labels.progress` covers."""
+
+    def __init__(
+        self, settings: Settings, lifecycle: Lifecycle, restored: Restored, labels: LabelConsumer, outputs: OutputTopics
+    ) -> None:
+        restored.model.watch_quality()
+        self.engine, self.labels = Engine(settings, restored.model, labels.progress.latest_times), labels
+        self._lifecycle, self._generation, self._outputs = lifecycle, restored.generation, outputs
+        self._unlabelled = required(settings.kafka).unlabelled
+
+    def learn(self) -> None:
+        """Learn each fetch that has arrived, and advance its partition's offset."""
+        self.labels.consume(self._learn_fetch)
+
+    def offer_snapshot(self, checkpointer: Checkpointer, *, final: bool = False) -> None:
+        if self.labels.validated:
+            checkpointer.offer(self.engine.model, self.labels.progress, final=final)
+
+    def _learn_fetch(self, fetched: Fetched) -> None:
+        records = self._generation.unskipped(fetched.records, self.labels.progress)
+        mixed, max_bytes = records.topic in self._unlabelled, self._outputs.max_dead_letter_bytes
+        pending = self.labels.pending_dead_letters
+        pending.set_size_limit(max_bytes)
+        learned = retry_registry(self._lifecycle, partial(self.engine.learn, records, mixed=mixed, max_bytes=max_bytes))
+        self._lifecycle.stats.learned += learned.taught
+        self._lifecycle.stats.skipped += learned.skipped
+        if not mixed:  # the owner of a mixed partition reads all of it anyway, and reports its bad events then
+            pending.add(learned.answers.dead_letters, learned.answers.problems)
+            for unreadable, problem in fetched.unreadable:
+                pending.add(*self._outputs.dead_letters_for(unreadable, problem))
