@@ -16,7 +16,7 @@ from streamnb.join.rules import JoinRules
 from streamnb.join.state.changelog import FETCHES, Changelog
 from streamnb.kafka import clients
 from streamnb.kafka.bootstrap import bootstrap
-from streamnb.kafka.group import Group, Turn
+from streamnb.kafka.group import Group, Subscription, Turn
 from streamnb.kafka.transactions.transactions import Transactions
 from streamnb.kafka.waiting import call_with_timeout, retry_brokers
 from streamnb.runtime.lifecycle import Lifecycle
@@ -63,7 +63,7 @@ class JoinService:
             Matcher(settings, lifecycle.stats, rules, changelog),
         )
         inputs = *kafka.unlabelled, *self._join.feedback, names.by_id
-        group = Group(kafka, lifecycle, replica, inputs, lossless=() if self._accept_gap else inputs)
+        group = Group(kafka, lifecycle, replica, Subscription(inputs, lossless=() if self._accept_gap else inputs))
         self._group = stack.enter_context(closing(group))
         outputs = names.by_id, names.changelog, self._join.output, kafka.dead_letters
         self._transactions = stack.enter_context(closing(Transactions(kafka, lifecycle, replica, group, outputs)))
@@ -74,7 +74,7 @@ class JoinService:
         if group.member is None:
             return
         if turn.rewound:
-            self._on_assign(turn.undone)
+            self._on_assign(turn.rolled_back)
         for partition in self._changelog.restore():
             group.resume(TopicPartition(by_id, partition))
         max_bytes = min(map(self._transactions.max_bytes, (by_id, self._names.changelog, self._join.output)))
@@ -88,12 +88,14 @@ class JoinService:
         if time.monotonic() >= self._trim_at:
             turn.after_commit.append(self._trim)
 
-    def _on_assign(self, undone: set[TopicPartition]) -> None:
+    def _on_assign(self, rolled_back: set[TopicPartition]) -> None:
         """Routing goes on at once, but a partition's messages wait until its cache has caught up."""
         owned = self._matching()
         for partition, position in owned.items():
             self._group.pause(partition, position)
-        self._changelog.on_assign([p.partition for p in owned], undone=[p.partition for p in owned if p in undone])
+        self._changelog.on_assign(
+            [p.partition for p in owned], rolled_back=[p.partition for p in owned if p in rolled_back]
+        )
         self._router.rewind()
         self._matcher.rewind()
 

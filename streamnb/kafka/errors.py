@@ -4,6 +4,7 @@ import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import structlog
 from kafka import errors
 
 from streamnb.errors import StreamNBError
@@ -22,6 +23,11 @@ class MissingTopics(StreamNBError):
 
 class Gap(StreamNBError):
     """The log no longer holds events that are needed, or has lost some that were used."""
+
+    def raise_unless(self, *, accepted: bool) -> None:
+        if not accepted:
+            raise self
+        structlog.get_logger().warning("Going on after a gap", gap=self.problem)
 
 
 def is_retriable(error: BaseException) -> bool:

@@ -8,7 +8,7 @@ import math
 import time
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import structlog
 from kafka import ConsumerGroupMetadata, OffsetAndMetadata, TopicPartition, errors
@@ -18,7 +18,8 @@ from streamnb.kafka import apis, clients
 from streamnb.kafka.batches.decode import Fetched
 from streamnb.kafka.errors import Gap, is_retriable
 from streamnb.kafka.internals.membership import Membership
-from streamnb.kafka.internals.reader import FetchReader, TopicMetadata
+from streamnb.kafka.internals.reader import FetchReader, TopicMetadata, all_partitions
+from streamnb.kafka.offsets import Offsets
 from streamnb.kafka.topics import partition_name
 from streamnb.kafka.waiting import call_with_timeout, close_client, retry_brokers
 from streamnb.records import Records
@@ -36,11 +37,12 @@ log = structlog.get_logger()
 
 @dataclass(slots=True)
 class Turn:
-    """What one poll brought, and what is to be committed with its offsets."""
+    """One pass of a loop: what a poll brought, and the output to commit in one transaction with its offsets."""
 
     fetched: list[Fetched] = field(default_factory=list)
     rewound: bool = False  # the positions were just set anew, so anything kept from earlier turns may be stale
-    undone: set[TopicPartition] = field(default_factory=set)  # those set back behind what this replica had committed
+    # Partitions whose committed offset is now behind one that this replica had committed.
+    rolled_back: set[TopicPartition] = field(default_factory=set)
     outputs: list[tuple[str, int, Records]] = field(default_factory=list)
     after_commit: list[Callable[[], None]] = field(default_factory=list)
 
@@ -50,45 +52,44 @@ class Turn:
             self.outputs.append((topic, records.partition if partition is None else partition, records))
 
 
+class ResumeRequest(NamedTuple):
+    """Asks where to go on in assigned partitions that have no committed offset."""
+
+    partitions: list[TopicPartition]
+    topic_tags: dict[str, str]  # the metadata that an offset in each topic is committed with; it names the topic's id
+    group_has_offsets: Callable[[], bool]  # asks the brokers whether any other partition has one
+    keep_alive: Callable[[], object]  # call it often during a long search, to stay in the group
+
+
+class Subscription(NamedTuple):
+    topics: Collection[str]
+    latest: Collection[str] = ()  # the topics to read from their end when the group is new to them
+    lossless: Collection[str] = ()  # the topics in which a gap is an error, and not just a warning
+    resume: Callable[[ResumeRequest], Offsets] | None = None  # a partition that it leaves out is taken to be new
+
+
 class Group:
-    """Topics in `latest` are read from their end when the group is new to them. Those in `lossless` may have no gap.
-
-    `resume` is asked first about any partition that has no committed offset.
-    """
-
-    def __init__(
-        self,
-        kafka: KafkaSettings,
-        lifecycle: Lifecycle,
-        replica: str,
-        topics: Collection[str],
-        *,
-        latest: Collection[str] = (),
-        lossless: Collection[str] = (),
-        resume: Callable[..., dict[TopicPartition, int]] | None = None,
-    ) -> None:
+    def __init__(self, kafka: KafkaSettings, lifecycle: Lifecycle, replica: str, subscription: Subscription) -> None:
         self.member: ConsumerGroupMetadata | None = None  # the generation that the positions belong to
-        self.positions: dict[TopicPartition, int] = {}
-        self._uncommitted: dict[TopicPartition, int] = {}
-        self._reached: dict[TopicPartition, int] = {}  # by this replica's commits
+        self.positions: Offsets = {}
+        self._kafka, self._lifecycle, self._replica, self._subscription = kafka, lifecycle, replica, subscription
+        self._uncommitted: Offsets = {}
+        self._committed_here: Offsets = {}  # by this replica
         self._metadata: dict[str, TopicMetadata] = {}
-        self._tails: dict[tuple[TopicPartition, int], int] = {}  # where to read instead of a lost committed offset
-        self._kafka, self._lifecycle, self._replica = kafka, lifecycle, replica
-        self._held_since, self._resume = math.inf, resume
-        self._latest, self._lossless, self._joined = set(latest), lossless, False
+        # For a committed offset that a truncated log no longer reaches, the offset to read from instead.
+        self._truncated: dict[tuple[TopicPartition, int], int] = {}
+        self._latest, self._joined, self._held_since = set(subscription.latest), False, math.inf
         self._consumer = retry_brokers(
             lifecycle, lambda: clients.consumer(kafka, group_id=kafka.group, group_instance_id=replica)
         )
-        self._consumer.subscribe(list(topics))
-        self._reader, self._membership = (
-            FetchReader(self._consumer, topics, lifecycle.wake_up),
-            Membership(self._consumer, lifecycle.wake_up),
-        )
+        self._consumer.subscribe(list(subscription.topics))
+        self._reader = FetchReader(self._consumer, subscription.topics, lifecycle.wake_up)
+        self._membership = Membership(self._consumer, lifecycle.wake_up)
 
     @property
     def uncommitted(self) -> dict[TopicPartition, OffsetAndMetadata]:
-        """Each offset is marked with its topic's id, since it means nothing in a later topic of the same name."""
-        return {p: OffsetAndMetadata(at, self._mark(p.topic), -1) for p, at in self._uncommitted.items()}
+        """Each offset is tagged with its topic's id, since it means nothing in a later topic of the same name."""
+        return {p: OffsetAndMetadata(at, self._topic_tag(p.topic), -1) for p, at in self._uncommitted.items()}
 
     @property
     def outage(self) -> str | None:
@@ -96,7 +97,7 @@ class Group:
 
     @property
     def offsets_held_for(self) -> float:
-        """The seconds for which an unfinished transaction has kept this replica from taking up its partitions."""
+        """The seconds for which an unfinished transaction has kept this replica from reading the group's offsets."""
         return max(time.monotonic() - self._held_since, 0)
 
     def lag(self, topics: Collection[str]) -> int:
@@ -112,7 +113,7 @@ class Group:
                 raise
             self.rewind()
             if isinstance(error, errors.OffsetOutOfRangeError | errors.LogTruncationError):
-                self._check_tails(error)
+                self._check_truncation(error)
             elif not isinstance(error, errors.UnstableOffsetCommitError):
                 self._lifecycle.mark_unready("the group", error)
             elif self.offsets_held_for > HANGING_AFTER:
@@ -131,7 +132,7 @@ class Group:
             self._advance(partition, offset)
 
     def seek(self, partition: TopicPartition, offset: int) -> None:
-        """Take back the part of this turn's reading that lies from `offset` on."""
+        """Leave this turn's records from `offset` on uncommitted, and fetch them again."""
         self._advance(partition, offset)
         self._consumer.seek(partition, offset)
 
@@ -141,11 +142,12 @@ class Group:
             self._consumer.resume(partition)
 
     def note_commit(self) -> None:
-        self._tails = {lost: end for lost, end in self._tails.items() if lost[0] not in self._uncommitted}
-        self._reached |= self._uncommitted
+        self._truncated = {(p, at): end for (p, at), end in self._truncated.items() if p not in self._uncommitted}
+        self._committed_here |= self._uncommitted
         self._uncommitted.clear()
 
     def rewind(self) -> None:
+        """Forget the positions. The next poll seeks every partition to its committed offset."""
         self.member, self.positions, self._uncommitted = None, {}, {}
 
     def close(self) -> None:
@@ -162,27 +164,28 @@ class Group:
                 self.rewind()
         self._metadata = metadata
         if not self._joined:
-            call_with_timeout(self._lifecycle, self._evict_former_self)
+            call_with_timeout(self._lifecycle, self._remove_previous_instance)
             self._joined = True
         member = self._membership.poll()
         if member is None or member != self.member:
             self.rewind()
             if member is None or not self._on_assign(member):
                 return Turn()
-            undone = {p for p, at in self.positions.items() if at < self._reached.pop(p, 0)}
-            return Turn(rewound=True, undone=undone)
+            rolled_back = {p for p, at in self.positions.items() if at < self._committed_here.pop(p, 0)}
+            return Turn(rewound=True, rolled_back=rolled_back)
         fetched = self._reader.take()
         for part in fetched:
             self._advance(TopicPartition(part.records.topic, part.records.partition), part.next_offset)
         return Turn(fetched)
 
-    def _evict_former_self(self) -> None:
-        """Stepping into its place instead would keep its assignment, whatever topics and partitions have come since."""
+    def _remove_previous_instance(self) -> None:
+        """A static member that simply rejoined would keep its old assignment, and miss any topic added since."""
         with clients.admin(self._kafka) as admin:
             if apis.offers(admin, "LeaveGroup", 3):
                 admin.remove_group_members(self._kafka.group, [MemberToRemove(group_instance_id=self._replica)])
 
     def _on_assign(self, member: ConsumerGroupMetadata) -> bool:
+        """Seek each assigned partition to where the group left off. False if that is not known yet."""
         owned = sorted(self._consumer.assignment())
         offsets = self._committed(owned)
         resumed = self._resumed([partition for partition in owned if partition not in offsets])
@@ -200,7 +203,7 @@ class Group:
                 where = partition_name(partition)
                 self._gap(partition, f"Offsets {offset} to {start - 1} of {where} expired before they were answered.")
             self.positions[partition] = max(offset, start)
-            if offsets.get(partition, -1) < start or any(partition == lost for lost, _ in self._tails):
+            if offsets.get(partition, -1) < start or any(partition == truncated for truncated, _ in self._truncated):
                 self._uncommitted[partition] = self.positions[partition]
             self._consumer.seek(partition, self.positions[partition])
         self.member = member
@@ -208,16 +211,16 @@ class Group:
         log.info("Reading partitions", offsets={partition_name(p): at for p, at in self.positions.items()})
         return True
 
-    def _resumed(self, partitions: list[TopicPartition]) -> dict[TopicPartition, int]:
-        if not (partitions and self._resume):
+    def _resumed(self, partitions: list[TopicPartition]) -> Offsets:
+        if not (partitions and self._subscription.resume):
             return {}
-        every = [TopicPartition(topic, n) for topic, shape in self._metadata.items() for n in range(shape.partitions)]
-        marks = {topic: self._mark(topic) for topic in self._metadata}
-        return self._resume(partitions, marks, lambda: bool(self._committed(every)), self._membership.poll)
+        tags, every = {topic: self._topic_tag(topic) for topic in self._metadata}, all_partitions(self._metadata)
+        request = ResumeRequest(partitions, tags, lambda: bool(self._committed(every)), self._membership.poll)
+        return self._subscription.resume(request)
 
     def _begin_at_the_end(self, topic: str, owned: list[TopicPartition]) -> bool:
         """A new group starts at the ends, but a new partition at its beginning. So that the two can be told apart,
-        the owner of partition 0 commits every end at once, and the others wait for that."""
+        the owner of partition 0 commits every end at once. For the others, this is false until it has."""
         partitions = [TopicPartition(topic, number) for number in range(self._metadata[topic].partitions)]
         if partitions[0] not in owned:
             return bool(self._committed(partitions[:1]))
@@ -225,15 +228,17 @@ class Group:
             self._uncommitted |= call_with_timeout(self._lifecycle, lambda: self._consumer.end_offsets(partitions))
         return True
 
-    def _committed(self, partitions: list[TopicPartition]) -> dict[TopicPartition, int]:
+    def _committed(self, partitions: list[TopicPartition]) -> Offsets:
+        """Leaves out any offset that was committed in an earlier topic of the same name."""
         found = call_with_timeout(self._lifecycle, lambda: self._membership.committed(partitions)) if partitions else {}
-        stale = {
-            p for p, at in found.items() if at.metadata.startswith("topic ") and at.metadata != self._mark(p.topic)
+        return {
+            partition: self._truncated.get((partition, at.offset), at.offset)
+            for partition, at in found.items()
+            if not at.metadata.startswith("topic ") or at.metadata == self._topic_tag(partition.topic)
         }
-        return {p: self._tails.get((p, at.offset), at.offset) for p, at in found.items() if p not in stale}
 
-    def _check_tails(self, error: Any) -> None:
-        """A log that has lost its tail may end before the committed offset, to which a rewind would only return."""
+    def _check_truncation(self, error: Any) -> None:
+        """A log that has lost its tail may end before the committed offset, so seeking there would only fail again."""
         diverged = getattr(error, "divergent_offsets", {})
         partitions = list(diverged or error.args[0])
         ends = retry_brokers(self._lifecycle, lambda: self._consumer.end_offsets(partitions))
@@ -242,16 +247,15 @@ class Group:
             if offset > ends[partition]:
                 where, end = partition_name(partition), ends[partition]
                 self._gap(partition, f"{where} has lost its offsets from {end} on, but {offset} is committed.")
-                self._tails[partition, offset] = ends[partition]
+                self._truncated[partition, offset] = ends[partition]
 
     def _gap(self, partition: TopicPartition, problem: str) -> None:
-        if partition.topic in self._lossless:
-            raise Gap(problem, "Start again with --accept-gap to go on with the events that remain.")
-        log.warning("Going on after a gap", gap=problem)
+        gap = Gap(problem, "Start again with --accept-gap to go on with the events that remain.")
+        gap.raise_unless(accepted=partition.topic not in self._subscription.lossless)
 
     def _advance(self, partition: TopicPartition, offset: int) -> None:
         if offset != self.positions[partition]:
             self.positions[partition] = self._uncommitted[partition] = offset
 
-    def _mark(self, topic: str) -> str:
+    def _topic_tag(self, topic: str) -> str:
         return f"topic {id}" if (id := self._metadata[topic].id) else ""

@@ -1,8 +1,7 @@
-"""Looks back through the output topics for the last answer to each input partition."""
+"""Searches the output topics backwards for the last answer to each input partition, when its offset is lost."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import ExitStack, suppress
-from functools import cached_property
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import orjson
@@ -29,16 +28,16 @@ class CommittedAnswer(NamedTuple):
     learned: int
 
 
-class AnswerLog(ExitStack):
+class AnswerLog:
     """The worker's topics as they were when this was made. `keep_alive` is called often during a long read."""
 
     def __init__(
         self, kafka: KafkaSettings, lifecycle: Lifecycle, keep_alive: Callable[[], object] = lambda: None
     ) -> None:
-        super().__init__()
         self._kafka, self._lifecycle, self._keep_alive = kafka, lifecycle, keep_alive
         self.retained: dict[TopicPartition, range] = {}  # of the inputs and the outputs
         self.readable: set[str] = set()
+        self._reader: FetchReader | None = None  # connected at the first read; on most starts there is none
         retry_brokers(lifecycle, self._describe)
 
     def partitions(self, *names: str) -> list[TopicPartition]:
@@ -63,8 +62,16 @@ class AnswerLog(ExitStack):
                 wanted -= found.keys()
                 yield from found.items()
 
-    def has_expired_whole(self, output: str) -> bool:
-        """Whether the topic has had records, and now has none."""
+    def last_predictions(self) -> Iterator[CommittedAnswer]:
+        """The last one for each unlabelled partition that has any."""
+        sources = self.partitions(*self._kafka.unlabelled)
+        return (answer for _, answer in self.last_answers(self._kafka.predictions, sources, {}))
+
+    def has_predicted(self) -> bool:
+        """A predictions topic whose records have all expired counts too: it was most likely this deployment's."""
+        if any(self.last_predictions()):
+            return True
+        output = self._kafka.predictions
         retained = {partition: self.retained[partition] for partition in self.partitions(output)}
         was_used = any(offsets.start for offsets in retained.values())
         return was_used and output in self.readable and not any(map(len, self._read(retained)))
@@ -73,6 +80,10 @@ class AnswerLog(ExitStack):
         if offset not in self.retained[partition]:
             return None
         return next(filter(len, self._read({partition: range(offset, offset + 1)})), None)
+
+    def close(self) -> None:
+        if self._reader:
+            close_client(self._lifecycle, self._reader.consumer.close)
 
     def _describe(self) -> None:
         names = [*self._kafka.inputs, *self._kafka.outputs]
@@ -94,24 +105,23 @@ class AnswerLog(ExitStack):
             unread, span = {partition: offsets[:-span] for partition, offsets in unread.items()}, 4 * span
 
     def _read(self, ranges: dict[TopicPartition, range]) -> Iterator[Records]:
+        if self._reader is None:
+            consumer = retry_brokers(self._lifecycle, lambda: clients.consumer(self._kafka))
+            self._reader = FetchReader(consumer, self.readable, self._lifecycle.wake_up)
         for records in read_ranges(self._reader, self._lifecycle, ranges):
             self._keep_alive()
             yield records
-
-    @cached_property
-    def _reader(self) -> FetchReader:
-        """On most starts there is nothing to read."""
-        consumer = retry_brokers(self._lifecycle, lambda: clients.consumer(self._kafka))
-        self.callback(close_client, self._lifecycle, consumer.close)
-        return FetchReader(consumer, self.readable, self._lifecycle.wake_up)
 
 
 def _last_in(records: Records, sources: Collection[TopicPartition]) -> dict[TopicPartition, CommittedAnswer]:
     """Searching the bytes finds the few records that are worth parsing."""
     data, values, found = records.values.data.tobytes(), records.values, {}
     for source in sources if len(records) else ():
-        mark, end = b'"source":{"topic":%b,"partition":%d,' % (orjson.dumps(source.topic), source.partition), len(data)
-        while source not in found and (end := data.rfind(mark, 0, end)) >= 0:
+        needle, end = (
+            b'"source":{"topic":%b,"partition":%d,' % (orjson.dumps(source.topic), source.partition),
+            len(data),
+        )
+        while source not in found and (end := data.rfind(needle, 0, end)) >= 0:
             for row in ((values.starts <= end) & (end < values.ends)).nonzero()[0].tolist():
                 if answer := _answer_to(source, records, row):
                     found[source] = answer

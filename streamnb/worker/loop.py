@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 
-from streamnb.kafka.group import Group
+from streamnb.kafka.group import Group, Subscription
 from streamnb.kafka.transactions.transactions import Transactions
 from streamnb.runtime.lifecycle import Lifecycle, Stopped
 from streamnb.service.outputs import OutputTopics
@@ -65,14 +65,16 @@ def open_loop(
     kafka, progress = required(settings.kafka), restored.progress
     whole_history = needs_whole_history(progress, restored.generation, first_start=restored.first_start and not has_run)
     resumer = Resumer(kafka, lifecycle, Catalog.of(settings).store, accept_gap=accept_gap)
-    latest = kafka.unlabelled if kafka.start == "latest" else ()
-    lossless = () if accept_gap else kafka.unlabelled
+    subscription = Subscription(
+        kafka.inputs,
+        latest=kafka.unlabelled if kafka.start == "latest" else (),
+        lossless=() if accept_gap else kafka.unlabelled,
+        resume=resumer.offsets,
+    )
     labels = LabelConsumer(kafka, lifecycle, progress, whole_history=whole_history, accept_gap=accept_gap)
     with (
         closing(labels),
-        closing(
-            Group(kafka, lifecycle, replica, kafka.inputs, latest=latest, lossless=lossless, resume=resumer.offsets)
-        ) as group,
+        closing(Group(kafka, lifecycle, replica, subscription)) as group,
         closing(Transactions(kafka, lifecycle, replica, group, kafka.outputs)) as transactions,
     ):
         outputs = OutputTopics(kafka, lifecycle.stats, transactions.max_bytes, resumer.reported)

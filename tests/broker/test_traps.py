@@ -14,7 +14,7 @@ from structlog.testing import capture_logs
 
 from streamnb.engine import Engine
 from streamnb.kafka import clients
-from streamnb.kafka.group import Group
+from streamnb.kafka.group import Group, Subscription
 from streamnb.kafka.internals.membership import Membership
 from streamnb.kafka.internals.writer import Writer
 from streamnb.runtime.lifecycle import Lifecycle
@@ -194,8 +194,8 @@ def test_a_member_that_waits_for_a_siblings_start_has_nothing_to_commit(deploy):
     site = deploy()
     kafka, (own, shared) = site.settings.kafka, sorted([site.events, site.labels])
     with (
-        closing(Group(kafka, Lifecycle(), "a", [shared])) as sibling,
-        closing(Group(kafka, Lifecycle(), "b", [own, shared], latest=[own, shared])) as waiting,
+        closing(Group(kafka, Lifecycle(), "a", Subscription([shared]))) as sibling,
+        closing(Group(kafka, Lifecycle(), "b", Subscription([own, shared], latest=[own, shared]))) as waiting,
     ):
         eventually(lambda: sibling.poll() and sibling.member)
         eventually(lambda: sibling.poll() and waiting.poll() and len(sibling.positions) == 1)

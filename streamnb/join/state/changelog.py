@@ -67,13 +67,13 @@ class Changelog:
     def restoring(self) -> bool:
         return bool(self._behind)
 
-    def on_assign(self, partitions: Collection[int], *, undone: Collection[int]) -> None:
+    def on_assign(self, partitions: Collection[int], *, rolled_back: Collection[int]) -> None:
         """Call this once the group's committed offsets are known, for then no former owner can commit any more."""
         for partition in self.stores.keys() - set(partitions):
             self.stores.pop(partition).close()
         for partition in set(partitions) - self.stores.keys():
             self.stores[partition] = StateCache(self._folder / str(partition), self._rules, self._partitions)
-        for partition in undone:  # its cache holds what the changelog has since lost
+        for partition in rolled_back:  # its cache holds what the changelog has since lost
             self.stores[partition].clear()
         for folder in self._folder.glob("*"):
             abandoned = folder.name.isdecimal() and int(folder.name) not in self.stores
