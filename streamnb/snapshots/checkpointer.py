@@ -29,7 +29,7 @@ from streamnb.snapshots.fingerprint import sources_fingerprint
 from streamnb.snapshots.format import Snapshot
 from streamnb.snapshots.progress import Generation, Progress
 from streamnb.snapshots.recovery import OtherSettings, Restored, recover
-from streamnb.snapshots.stores.folder import StoreUnavailable, Vanished
+from streamnb.snapshots.stores.store import SnapshotDeleted, StoreUnavailable
 from streamnb.stats import Stats
 
 LOOK_EVERY = 10.0  # seconds between looks for a new generation, at most
@@ -198,7 +198,7 @@ class Checkpointer:
         """Two that started together in an empty folder would in time delete each other's last snapshot."""
         for entry in entries if progress.offsets else ():
             if entry.fingerprint not in self._topics_of:
-                with suppress(Vanished):
+                with suppress(SnapshotDeleted):
                     for _, snapshot in self._catalog.readable([entry]):
                         self._topics_of[entry.fingerprint] = list(snapshot.progress.offsets)
             if progress.counted_none_of(self._topics_of.get(entry.fingerprint, ())):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import structlog
 from pydantic import TypeAdapter, ValidationError
 
-from streamnb.snapshots.stores.folder import Store
+from streamnb.snapshots.stores.store import Store
 
 NAME = "offsets.json"
 

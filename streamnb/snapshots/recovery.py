@@ -15,7 +15,7 @@ from streamnb.snapshots.entries import Entry, current
 from streamnb.snapshots.fingerprint import fingerprint, sources_fingerprint
 from streamnb.snapshots.format import Damaged, Snapshot
 from streamnb.snapshots.progress import Generation, Progress
-from streamnb.snapshots.stores.folder import Vanished
+from streamnb.snapshots.stores.store import SnapshotDeleted
 
 STALE = timedelta(days=1)
 
@@ -49,7 +49,7 @@ class AllDamaged(StreamNBError):
 def recover(catalog: Catalog, settings: Settings, *, rebuild: bool = False, accept_gap: bool = False) -> Restored:
     """Writes nothing: a rebuild's generation opens with its first snapshot, so a refused one leaves no trace."""
     for _ in range(3):
-        with suppress(Vanished):
+        with suppress(SnapshotDeleted):
             return _recover(catalog, settings, rebuild, accept_gap)
     return _recover(catalog, settings, rebuild, accept_gap)
 

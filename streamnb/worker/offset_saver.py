@@ -13,7 +13,7 @@ from streamnb.kafka import apis, clients, topics
 from streamnb.kafka.offsets import partitions_of, stable_ends
 from streamnb.settings.kafka import KafkaSettings
 from streamnb.snapshots.offsets import Committed, SavedOffsets, save_offsets
-from streamnb.snapshots.stores.folder import Store
+from streamnb.snapshots.stores.store import Store
 from streamnb.stats import Stats
 
 MARKERS_WITHIN = 0.1  # seconds by which a transaction's markers may reach its partitions apart

@@ -15,7 +15,7 @@ from streamnb.kafka.waiting import call_with_timeout
 from streamnb.runtime.lifecycle import Lifecycle
 from streamnb.settings.kafka import KafkaSettings
 from streamnb.snapshots.offsets import load_offsets
-from streamnb.snapshots.stores.folder import Store, StoreUnavailable
+from streamnb.snapshots.stores.store import Store, StoreUnavailable
 from streamnb.worker.answer_log import AnswerLog
 from streamnb.worker.offset_search import OffsetSearch
 

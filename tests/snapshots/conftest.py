@@ -6,8 +6,8 @@ from uuid import uuid4
 import pytest
 
 from streamnb.settings.snapshots import SnapshotSettings
-from streamnb.snapshots.stores.folder import StoreUnavailable
 from streamnb.snapshots.stores.location import open_store
+from streamnb.snapshots.stores.store import StoreUnavailable
 from tests.ports import free_ports
 from tests.programs import running
 from tests.waiting import eventually

@@ -12,7 +12,7 @@ from structlog.testing import capture_logs
 from streamnb.snapshots import format
 from streamnb.snapshots.catalog import Catalog
 from streamnb.snapshots.progress import Progress
-from streamnb.snapshots.stores.folder import StoreUnavailable
+from streamnb.snapshots.stores.store import StoreUnavailable
 from tests.snapshots.replica import Replica, files_of, settings_for, store_at, truncate
 
 

@@ -10,9 +10,9 @@ from streamnb.model.state import State
 from streamnb.settings.snapshots import SnapshotSettings
 from streamnb.snapshots.format import PARTIAL, Snapshot
 from streamnb.snapshots.offsets import NAME, Committed, SavedOffsets, load_offsets, save_offsets
-from streamnb.snapshots.stores.folder import StoreUnavailable, Vanished
 from streamnb.snapshots.stores.location import open_store
-from streamnb.snapshots.stores.s3 import PASSING
+from streamnb.snapshots.stores.s3 import STAGING_PREFIX
+from streamnb.snapshots.stores.store import SnapshotDeleted, StoreUnavailable
 
 SNAPSHOT = Snapshot(State({"learned": 3}, {"counts": np.arange(3.0)}))
 
@@ -32,7 +32,7 @@ def test_a_store_lists_reads_and_deletes_what_was_written(anywhere):
     store.delete("a")
     store.delete("a")  # as a sibling might
     assert store.sizes() == {}
-    with pytest.raises(Vanished):
+    with pytest.raises(SnapshotDeleted):
         store.read("a")
 
 
@@ -63,7 +63,9 @@ def test_abandoned_partial_files_are_removed_and_fresh_ones_left(folder):
 
 def test_what_a_killed_upload_left_in_the_temporary_folder_is_removed(bucket, tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    abandoned, fresh, foreign = (tmp_path / name for name in (PASSING + "abandoned", PASSING + "fresh", "streamnb-x"))
+    abandoned, fresh, foreign = (
+        tmp_path / name for name in (STAGING_PREFIX + "abandoned", STAGING_PREFIX + "fresh", "streamnb-x")
+    )
     for each in (abandoned, fresh, foreign):
         each.mkdir()
     for old in (abandoned, foreign):

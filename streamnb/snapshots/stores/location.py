@@ -4,7 +4,8 @@ from pathlib import Path
 from urllib.parse import quote
 
 from streamnb.settings.snapshots import SnapshotSettings
-from streamnb.snapshots.stores.folder import Folder, Store
+from streamnb.snapshots.stores.folder import Folder
+from streamnb.snapshots.stores.store import Store
 
 
 def open_store(settings: SnapshotSettings, group: str | None) -> Store:

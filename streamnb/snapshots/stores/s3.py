@@ -15,9 +15,10 @@ from obstore.store import S3Store
 from streamnb.settings.snapshots import SnapshotSettings
 from streamnb.snapshots import format
 from streamnb.snapshots.format import Snapshot
-from streamnb.snapshots.stores.folder import StoreUnavailable, Vanished, sweep
+from streamnb.snapshots.stores.leftovers import remove_leftovers
+from streamnb.snapshots.stores.store import SnapshotDeleted, StoreUnavailable
 
-PASSING = "streamnb-snapshot-"
+STAGING_PREFIX = "streamnb-snapshot-"
 ENDPOINT_VARIABLES = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")  # the first that is set counts
 
 
@@ -42,7 +43,7 @@ class Bucket:
                 "expires_at": None,
             }
             config |= {"credential_provider": lambda: keys, "skip_signature": False}
-        with self._explained("reach"):
+        with self._translate_errors("reach"):
             self._store = S3Store(
                 bucket,
                 client_options={
@@ -55,56 +56,56 @@ class Bucket:
             )
 
     def sizes(self) -> dict[str, int]:
-        with self._explained("list"):
+        with self._translate_errors("list"):
             listed = self._store.list_with_delimiter(self._prefix or None)["objects"]
         return {each["path"].removeprefix(self._prefix): each["size"] for each in listed}
 
     def read(self, name: str) -> Snapshot:
-        with self._explained("read"), _passage() as folder:
+        with self._translate_errors("read"), _staging_folder() as folder:
             try:
                 download = self._store.get(self._prefix + name)
             except FileNotFoundError:
-                raise Vanished(name) from None
+                raise SnapshotDeleted(name) from None
             with (path := Path(folder, name)).open("wb") as file:
                 file.writelines(download)
             return format.read(path, f"Snapshot {name}")
 
     def write(self, name: str, snapshot: Snapshot) -> None:
-        with self._explained("write"), _passage() as folder:
+        with self._translate_errors("write"), _staging_folder() as folder:
             format.write(path := Path(folder, name), snapshot)
             self._store.put(self._prefix + name, path, max_concurrency=4)
 
     def read_bytes(self, name: str) -> bytes | None:
-        with self._explained("read"), suppress(FileNotFoundError):
+        with self._translate_errors("read"), suppress(FileNotFoundError):
             return bytes(self._store.get(self._prefix + name).bytes())
         return None
 
     def write_bytes(self, name: str, content: bytes) -> None:
-        with self._explained("write"):
+        with self._translate_errors("write"):
             self._store.put(self._prefix + name, content)
 
     def delete(self, name: str) -> None:
-        with self._explained("delete"), suppress(FileNotFoundError):
+        with self._translate_errors("delete"), suppress(FileNotFoundError):
             self._store.delete(self._prefix + name)
 
     @contextmanager
-    def _explained(self, verb: str) -> Iterator[None]:
+    def _translate_errors(self, verb: str) -> Iterator[None]:
         try:
             yield
         except (BaseError, OSError, ValueError) as error:
             raise StoreUnavailable(
-                f"Cannot {verb} snapshots in {self.location}: {_gist(error)}.",
+                f"Cannot {verb} snapshots in {self.location}: {_safe_summary(error)}.",
                 "Check that the bucket exists, that the endpoint, region and keys under [snapshots] are right, "
                 "and that the temporary folder has free space.",
             ) from None
 
 
-def _passage() -> TemporaryDirectory[str]:
-    sweep(Path(gettempdir()), PASSING)
-    return TemporaryDirectory(prefix=PASSING)
+def _staging_folder() -> TemporaryDirectory[str]:
+    remove_leftovers(Path(gettempdir()), STAGING_PREFIX)
+    return TemporaryDirectory(prefix=STAGING_PREFIX)
 
 
-def _gist(error: Exception) -> str:
+def _safe_summary(error: Exception) -> str:
     """S3's own code if it gave one. The rest of its reply can repeat a key or a session token."""
     if code := re.search(r"<Code>(\w+)</Code>", str(error)):
         return f"the server answered {code[1]}"
