@@ -10,6 +10,7 @@ import numpy as np
 from numba.core.dispatcher import Dispatcher
 
 import streamnb
+from streamnb.features.sources import DictEvents
 from streamnb.model.batch import Batch
 from streamnb.model.model import Model
 from streamnb.records import Column
@@ -30,8 +31,8 @@ def exercise(method: str) -> None:
     texts = [" ".join(f"w{n % 2 if k < 70 else n}x{k}" for k in range(90)) for n in numbers]
     events = [{"text": texts[n], "size": "sl"[n % 2], "total": n % 7, "weight": n % 11} for n in numbers]
     for day in (0, 1000):
-        model.process(Batch(events, [n % 2 for n in numbers], times=np.full(len(events), day * DAY)))
-        model.process(Batch(events[:2]), explain=3)
+        model.process(Batch(DictEvents(events), [n % 2 for n in numbers], times=np.full(len(events), day * DAY)))
+        model.process(Batch(DictEvents(events[:2])), explain=3)
     Model.restore(model.state()).summary()
 
 

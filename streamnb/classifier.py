@@ -14,8 +14,9 @@ import numpy as np
 
 from streamnb.errors import BadEvent, Cause, Problem, SettingsError
 from streamnb.features.paths import column, values_at
+from streamnb.features.sources import DictEvents
 from streamnb.jit.decorators import Floats, Structs
-from streamnb.model.batch import AGE, CONFIDENCE, LEARNED, RANKS, REASON, REASONS, WINNER, Ask, Batch, Because, Outcome
+from streamnb.model.batch import AGE, NO_CLASS, REASONS, Ask, Batch, Because, Outcome
 from streamnb.model.model import Model
 from streamnb.model.reports.summary import Summary
 from streamnb.settings.load import validate
@@ -49,11 +50,11 @@ class Predictions(Sequence[Prediction]):
 
     def __init__(self, outcomes: list[Outcome]) -> None:
         self._outcomes = outcomes
-        self._starts = np.cumsum([0, *(len(outcome.rows) for outcome in outcomes)])
+        self._starts = np.cumsum([0, *(len(outcome.predictions) for outcome in outcomes)])
 
     @cached_property
     def labels(self) -> list[str | None]:
-        return [label for o in self._outcomes for label in map([*o.labels, None].__getitem__, o.winners.tolist())]
+        return list(chain.from_iterable(map(_winners, self._outcomes)))
 
     def __len__(self) -> int:
         return int(self._starts[-1])
@@ -142,12 +143,14 @@ class Classifier:
         """Predict one event. `top` classes are listed, or all if it is 0, and the `explain` strongest features."""
         if type(event) is not dict:
             _checked([event])
-        return self._model.predict(event, top, explain, _prediction)
+        return _prediction(*self._model.predict(DictEvents((event,)), top, explain))
 
     def predict_many(self, events: Iterable[EventMapping], *, top: int = 5, explain: int = 0) -> Predictions:
         outcomes, problems, done = [], dict[int, Problem](), 0
         for chunk, _, _ in _chunks(events, None, None):
-            outcomes.append(self._model.process(Batch(_checked(chunk)), learn=False, top=top, explain=explain))
+            outcomes.append(
+                self._model.process(Batch(DictEvents(_checked(chunk))), learn=False, top=top, explain=explain)
+            )
             problems.update((done + row, problem) for row, problem in outcomes[-1].problems.items())
             done += len(chunk)
         if problems:
@@ -194,28 +197,31 @@ class Classifier:
                 labels, previous = (_without(untimed, items) for items in (labels, previous))
         stated = None if times is None else _seconds(times)
         weighed_at = np.full(len(events), now()) if timed and stated is None else stated
-        batch = Batch(events, labels, previous, ids, weighed_at, _ages(stated))
+        batch = Batch(DictEvents(events), labels, previous, ids, weighed_at, _ages(stated))
         outcome = self._model.process(batch, ask=Ask.NONE)
-        if outcome.taught + outcome.repeated + len(outcome.problems) == len(events):
+        if outcome.learned + outcome.repeated + len(outcome.problems) == len(events):
             return outcome.problems | untimed
         unlabelled = Problem(Cause.NO_LABEL, "The event has no label.", 'Pass one, or put it in the event as "label".')
         pairs = enumerate(zip(labels, previous or labels, strict=True))
         return {row: unlabelled for row, pair in pairs if all(map(is_missing, pair))} | outcome.problems | untimed
 
 
-def _prediction(names: list[str], facts: Sequence[int], figures: Sequence[float], because: list[Because]) -> Prediction:
-    probabilities, rank, end = {}, RANKS, len(facts)
-    while rank < end and (number := facts[rank]) >= 0:
-        probabilities[names[number]], rank = figures[rank], rank + 1
-    label = names[winner] if (winner := facts[WINNER]) >= 0 else None
-    parts = label, figures[CONFIDENCE], probabilities, REASONS[facts[REASON]], facts[LEARNED], because
+def _prediction(labels: list[str], prediction: Any, ranked: list[Any], because: list[Because]) -> Prediction:
+    """From an item of type PREDICTION and its ranked classes, as tuples."""
+    _row, winner, reason, confidence, learned, _actual, _actual_probability = prediction
+    probabilities = {labels[number]: probability for number, probability in ranked if number != NO_CLASS}
+    parts = None if winner == NO_CLASS else labels[winner], confidence, probabilities, REASONS[reason], learned, because
     return tuple.__new__(Prediction, parts)  # half the time of Prediction(*parts)
 
 
 def _predictions(outcome: Outcome, rows: slice) -> Iterator[Prediction]:
-    facts, figures = outcome.facts[rows].tolist(), outcome.figures[rows].tolist()
-    because = outcome.because[rows] if outcome.because else [[] for _ in facts]
-    return map(_prediction, repeat(outcome.labels), facts, figures, because)
+    predictions, ranked = outcome.predictions[rows].tolist(), outcome.ranked[rows].tolist()
+    because = outcome.because[rows] if outcome.because else [[] for _ in predictions]
+    return map(_prediction, repeat(outcome.labels), predictions, ranked, because)
+
+
+def _winners(outcome: Outcome) -> Iterator[str | None]:
+    return map([*outcome.labels, None].__getitem__, outcome.predictions["winner"].tolist())  # NO_CLASS is -1
 
 
 def _chunks(events: Iterable[EventMapping], *others: Iterable[Any] | None) -> Iterator[tuple[Any, ...]]:

@@ -1,194 +1,168 @@
-"""Records in, records out. The worker and `streamnb replay` both drive this, so they cannot disagree."""
+"""Records in, records out. The worker and `streamnb replay` both drive this one pass, so they cannot disagree."""
 
-import math
+import threading
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from streamnb.errors import Cause, Problem
-from streamnb.jit.decorators import Bytes
-from streamnb.model.batch import OLD_HALF, WINNER, Ask, Batch, Outcome
+from streamnb.features.sources import DictEvents
+from streamnb.jit.decorators import Ints
+from streamnb.model.batch import NO_CLASS, Ask, Batch, Outcome
 from streamnb.model.model import Model
-from streamnb.records import Answers, Column, Records
+from streamnb.model.reports.quality import ProbeSampler, QualityMonitor
+from streamnb.records import Records
 from streamnb.settings.load import Settings
 from streamnb.wire.decode.envelopes import describe_keys
-from streamnb.wire.decode.events import EventReader, Events, Reading
-from streamnb.wire.decode.label_times import ages, start_of_the_future, times_to_weigh_by
+from streamnb.wire.decode.events import EventReader, Events, ReadResult
+from streamnb.wire.decode.label_times import LabelTimes, LatestTimes
 from streamnb.wire.decode.registry import Registry
 from streamnb.wire.decode.values import Event
-from streamnb.wire.encode.dead_letters import MAX_RECORD_BYTES, dead_letters
 from streamnb.wire.encode.predictions import Draft, PredictionWriter
 
-# Decoded events are worked through in chunks that stay in the CPU's cache.
-CHUNK_BYTES = 1 << 20
-BYTES_PER_EVENT = 256  # what its objects take besides their text
-NONE = Column.nulls(0)
+
+class Task(NamedTuple):
+    """What a pass does with its records. Every task finds the problems of all the events that it looks at."""
+
+    learn: bool
+    ask: Ask
+    read_labels: bool = True  # else every event is unlabelled, whatever it holds
+    require_labels: bool = False  # an event with no label is a problem
+    top: int | None = None  # in place of [output] top
 
 
-class Learned(NamedTuple):
-    taught: int  # with those that were known already
-    skipped: int
-    answers: Answers
+LEARN = Task(learn=True, ask=Ask.NONE, require_labels=True)  # a labelled topic
+CHECK_LABELS = Task(learn=False, ask=Ask.NONE, require_labels=True)  # the same, by the replica that reports problems
+ANSWER = Task(learn=False, ask=Ask.UNLABELLED, read_labels=False)  # an unlabelled topic
+LEARN_MIXED = Task(learn=True, ask=Ask.NONE)  # a topic with both kinds of event
+ANSWER_MIXED = Task(learn=False, ask=Ask.UNLABELLED)
+REPLAY = Task(learn=True, ask=Ask.UNLABELLED)  # a file, in order
+EVALUATE = Task(learn=True, ask=Ask.ALL, top=0)
 
 
-class Answered(NamedTuple):
-    answers: Answers
-    by_label: Counter[str | None]
-    skipped: int
-
-
-class Replayed(NamedTuple):
-    lines: Bytes  # predictions, as JSON Lines
-    problems: dict[int, Problem]  # by line
-    taught: int
-    repeated: int
-    predicted: int
-    skipped: int
-    events: list[Event]
-    classes: list[str]
+@dataclass(slots=True)
+class Processed:
+    predictions: Records  # each keeps its source's topic, partition, offset, key and headers
+    by_label: Counter[str | None] = field(default_factory=Counter)  # None counts the abstentions
+    problems: dict[int, Problem] = field(default_factory=dict)  # by the record's row, in order
+    learned: int = 0
+    repeated: int = 0  # labelled events that were known already
+    skipped: int = 0  # tombstones and deletes
 
 
 class Engine:
-    """Every method may raise RegistryUnavailable, and has then learned nothing of the records.
+    """`latest_times` belongs in a snapshot beside the model, and is kept up to date. See LabelTimes."""
 
-    A dead letter is cut to fit in `room` bytes. With a half-life by time, `latest_times` is kept up to date with the
-    time of each partition's latest label, and belongs in a snapshot beside the model.
-    """
+    def __init__(self, settings: Settings, model: Model, latest_times: LatestTimes | None = None) -> None:
+        self.model, self.quality = model, QualityMonitor()
+        self._settings, half_life = settings, settings.model.half_life
+        registry, timed = Registry(settings.registry), isinstance(half_life, timedelta)
+        self._reader = EventReader(settings.event, registry, list(settings.fields), timed=timed, decays=bool(half_life))
+        self._times, self._writer = LabelTimes(half_life, latest_times), PredictionWriter()
+        self._probes = ProbeSampler()
+        self._refit_thread: threading.Thread | None = None
 
-    def __init__(
-        self, settings: Settings, model: Model, latest_times: dict[str, dict[int, float]] | None = None
-    ) -> None:
-        self.model = model
-        self._settings, self._latest_times = settings, {} if latest_times is None else latest_times
-        self._timed = isinstance(settings.model.half_life, timedelta)
-        registry, decays = Registry(settings.registry), settings.model.half_life is not None
-        self._reader = EventReader(settings.event, registry, list(settings.fields), timed=self._timed, decays=decays)
-        self._writer = PredictionWriter()
+    def process(
+        self,
+        records: Records,
+        task: Task,
+        objects: list[Event] | None = None,
+        on_events: Callable[[list[Event]], None] | None = None,
+    ) -> Processed:
+        """Raises RegistryUnavailable, and has then learned nothing of the records.
 
-    def learn(self, records: Records, *, mixed: bool, max_bytes: int = MAX_RECORD_BYTES) -> Learned:
-        """Learn the labelled records. The others are passed over on a mixed topic, and else are dead letters."""
-        taught, skipped, problems = 0, 0, {}
-        for first, chunk, reading in self._read(records, labels=True):
-            self._keep_labelled(reading, refuse_others=not mixed)
-            outcome = self._process(chunk, reading, learn=True, ask=Ask.NONE)
-            taught += outcome.taught + outcome.repeated
-            skipped += reading.skipped
-            problems.update({first + row: problem for row, problem in reading.problems.items()})
-        return Learned(taught, skipped, _answers(records, None, problems, max_bytes))
+        `objects` are the events of a file that is not JSON. `on_events` is shown the events that could be read.
+        """
+        result, drafts, predicted_rows = Processed(Records.empty(records.topic, records.partition)), [], []
+        for first, chunk, (events, unreadable, skipped) in self._read(records, task, objects):
+            if on_events:
+                on_events(events.objects)
+            events, unlabelled = self._select(events, task)
+            batch, events, untimed = self._batch(events, chunk, task)
+            if task.learn and task.ask == Ask.NONE:
+                self._probe(events)
+            outcome = self._run_model(batch, task)
 
-    def answer(
-        self, records: Records, *, labelled: bool, unlabelled: bool, max_bytes: int = MAX_RECORD_BYTES
-    ) -> Answered:
-        """Predict the unlabelled records and report the bad ones, learning nothing. The flags describe the topic."""
-        rows, drafts, skipped, problems, labels = [], [], 0, {}, list[str]()
-        for first, chunk, reading in self._read(records, labels=labelled):
-            if not unlabelled:
-                self._keep_labelled(reading, refuse_others=True)
-            outcome = self._process(chunk, reading, learn=False, ask=Ask.UNLABELLED if unlabelled else Ask.NONE)
-            if len(outcome.facts):
-                rows.append(reading.events.rows[outcome.rows] + first)
-                drafts.append(_draft(chunk, reading.events, outcome))
-            skipped, labels = skipped + reading.skipped, outcome.labels
-            problems.update({first + row: problem for row, problem in reading.problems.items()})
-        if not drafts:
-            return Answered(_answers(records, None, problems, max_bytes), Counter(), skipped)
+            problems = unreadable | unlabelled | untimed | outcome.problems
+            result.problems.update((first + row, problems[row]) for row in sorted(problems))
+            result.learned += outcome.learned
+            result.repeated += outcome.repeated
+            result.skipped += skipped
+            if len(rows := outcome.predictions["row"]):
+                predicted_rows.append(first + rows)
+                drafts.append(Draft.of(outcome, events.ids_of(rows), chunk.offsets[rows]))
+                result.by_label.update(_count_winners(outcome))
+        if drafts:
+            values = self._writer.write(drafts, records.topic, records.partition)
+            result.predictions = replace(_sources(records, predicted_rows), values=values)
+        return result
 
-        sources = records.take(np.concatenate(rows)) if sum(map(len, rows)) < len(records) else records
-        predicted = replace(sources, values=self._writer.write(drafts, labels, records.topic, records.partition))
-        counts = np.bincount(np.concatenate([draft.facts[:, WINNER] for draft in drafts]) + 1)
-        by_label = Counter({labels[n - 1] if n else None: int(counts[n]) for n in np.flatnonzero(counts).tolist()})
-        return Answered(_answers(records, predicted, problems, max_bytes), by_label, skipped)
-
-    def replay(self, records: Records, *, evaluate: bool, objects: list[Event] | None = None) -> Iterator[Replayed]:
-        """Learn and predict in one pass, in order. `objects` are the events of a file that is not JSON."""
-        for _, chunk, reading in self._read(records, labels=True, objects=objects):
-            ask = Ask.ALL if evaluate else Ask.UNLABELLED
-            all_files = replace(chunk, topic="")  # times run on from one file to the next
-            outcome = self._process(all_files, reading, learn=True, ask=ask, top=0 if evaluate else None)
-            draft = _draft(chunk, reading.events, outcome)
-            lines = self._writer.write([draft], outcome.labels, records.topic, records.partition).data
-            problems = {int(chunk.offsets[row]): problem for row, problem in sorted(reading.problems.items())}
-            counts = outcome.taught, outcome.repeated, len(outcome.rows), reading.skipped
-            yield Replayed(lines, problems, *counts, reading.events.objects, outcome.labels)
+    def refit_ahead(self) -> None:
+        """If a refit will soon be due, start it on another thread, so that no prediction need wait for it."""
+        if not (self._refit_thread and self._refit_thread.is_alive()) and (refit := self.model.early_refit()):
+            self._refit_thread = threading.Thread(target=refit, name="refit")
+            self._refit_thread.start()
 
     def _read(
-        self, records: Records, *, labels: bool, objects: list[Event] | None = None
-    ) -> Iterable[tuple[int, Records, Reading]]:
+        self, records: Records, task: Task, objects: list[Event] | None
+    ) -> Iterable[tuple[int, Records, ReadResult]]:
         """Each chunk's first row, its records, and what they hold."""
         chunks = (
-            (rows.start, chunk, self._reader.read(chunk, labels=labels, objects=objects and objects[rows]))
-            for rows, chunk in _chunks(records)
+            (rows.start, chunk, self._reader.read(chunk, labels=task.read_labels, objects=objects and objects[rows]))
+            for rows, chunk in records.chunks()
         )
         # Any chunk may need a schema that cannot be fetched, so all are read before any is learned.
         return list(chunks) if self._settings.registry.url else chunks
 
-    def _keep_labelled(self, reading: Reading, *, refuse_others: bool) -> None:
-        events, teaching = reading.events, reading.events.teaching
-        if teaching.all():
-            return
-        reading.events = events.take(np.flatnonzero(teaching))
-        if not refuse_others:
-            return
-        # An update that only removes a label has taught something, though its new row has no label.
-        for at in np.flatnonzero(~np.isin(events.rows, reading.events.rows)).tolist():
-            reading.problems[int(events.rows[at])] = Problem(
-                Cause.NO_LABEL,
-                f'The event has no label in "{self._settings.event.label}". {describe_keys(events.objects[at])}',
-                "Check [event] label and root. If the topic mixes both kinds of event, list it as unlabelled too.",
-            )
+    def _select(self, events: Events, task: Task) -> tuple[Events, dict[int, Problem]]:
+        """A task that predicts nothing has no use for unlabelled events."""
+        if task.ask != Ask.NONE or (is_labelled := events.labelled_flags()).all():
+            return events, {}
+        labelled = events.take(np.flatnonzero(is_labelled))
+        if not task.require_labels:
+            return labelled, {}
+        # An update that only removes a label is a retraction, though its new row has no label.
+        others = np.flatnonzero(~np.isin(events.rows, labelled.rows)).tolist()
+        return labelled, {int(events.rows[at]): self._no_label(events.objects[at]) for at in others}
 
-    def _process(self, chunk: Records, reading: Reading, *, learn: bool, ask: Ask, top: int | None = None) -> Outcome:
-        output, batch = self._settings.output, self._batch(chunk, reading, learn=learn)
-        top = output.top if top is None else top
-        outcome = self.model.process(batch, learn=learn, ask=ask, top=top, explain=output.explain)
-        reading.problems.update(_by_record(reading.events, outcome))
+    def _no_label(self, event: Event) -> Problem:
+        return Problem(
+            Cause.NO_LABEL,
+            f'The event has no label in "{self._settings.event.label}". {describe_keys(event)}',
+            "Check [event] label and root. If the topic mixes both kinds of event, list it as unlabelled too.",
+        )
+
+    def _batch(self, events: Events, chunk: Records, task: Task) -> tuple[Batch, Events, dict[int, Problem]]:
+        """The batch, the events that are in it, and the problems of those that lack a time."""
+        if events.labels is None and events.previous is None:
+            return Batch(DictEvents(events.objects), rows=events.rows), events, {}
+        events, times, untimed = self._times.to_weigh_by(events, chunk, advance=task.learn)
+        ages = self._times.ages(events, chunk) if task.learn else None
+        labels = events.labels, events.previous, events.own_ids
+        return Batch(DictEvents(events.objects), *labels, times, ages, events.halves, events.rows), events, untimed
+
+    def _probe(self, events: Events) -> None:
+        """Judge the model's quality on a few labelled events that it is about to learn."""
+        probe = self._probes.sample(events.objects, events.labels) if events.labels else None
+        if probe and len(self.model.labels) > 1:
+            self.quality.add(self.model.process(probe, learn=False, ask=Ask.ALL, top=1), keep_all=False)
+
+    def _run_model(self, batch: Batch, task: Task) -> Outcome:
+        top, explain = self._settings.output.top if task.top is None else task.top, self._settings.output.explain
+        outcome = self.model.process(batch, learn=task.learn, ask=task.ask, top=top, explain=explain)
+        if task.ask == Ask.ALL:
+            self.quality.add(outcome, keep_all=True)
         return outcome
 
-    def _batch(self, chunk: Records, reading: Reading, *, learn: bool) -> Batch:
-        if reading.events.labels is None and reading.events.previous is None:
-            return Batch(reading.events.objects)
-        future, times = start_of_the_future(self._settings.model.half_life), None
-        if self._timed:
-            latest = self._latest_times.get(chunk.topic, {}).get(chunk.partition, -math.inf)
-            times, latest = times_to_weigh_by(reading, chunk, latest, future)
-            if learn and math.isfinite(latest):
-                self._latest_times.setdefault(chunk.topic, {})[chunk.partition] = latest
-        events = reading.events
-        label_ages = ages(events, chunk, future) if learn else None
-        return Batch(events.objects, events.labels, events.previous, events.own_ids, times, label_ages, events.halves)
+
+def _count_winners(outcome: Outcome) -> dict[str | None, int]:
+    counts = np.bincount(outcome.predictions["winner"] - NO_CLASS).tolist()
+    return {label: count for label, count in zip([None, *outcome.labels], counts, strict=False) if count}
 
 
-def _answers(records: Records, predicted: Records | None, problems: dict[int, Problem], max_bytes: int) -> Answers:
-    nothing = Records(records.topic, records.partition, NONE.starts, NONE.starts, NONE, NONE, NONE)
-    refused = dead_letters(records, problems, max_bytes) if problems else nothing
-    return Answers(predicted or nothing, refused, [problems[row] for row in sorted(problems)])
-
-
-def _draft(chunk: Records, events: Events, outcome: Outcome) -> Draft:
-    if len(outcome.facts) == len(events):
-        return Draft.of(outcome, events.ids, chunk.offsets[events.rows])
-    ids = list(map(events.ids.__getitem__, outcome.rows.tolist()))
-    return Draft.of(outcome, ids, chunk.offsets[events.rows[outcome.rows]])
-
-
-def _chunks(records: Records) -> Iterator[tuple[slice, Records]]:
-    if len(records.values.data) + len(records) * BYTES_PER_EVENT <= CHUNK_BYTES:
-        yield slice(0, len(records)), records
-        return
-    numbers = np.cumsum(records.values.ends - records.values.starts + BYTES_PER_EVENT) // CHUNK_BYTES
-    for first, end in pairwise([0, *(np.flatnonzero(np.diff(numbers)) + 1).tolist(), len(records)]):
-        yield slice(first, end), records.take(slice(first, end))
-
-
-def _by_record(events: Events, outcome: Outcome) -> dict[int, Problem]:
-    """A row's earlier state that cannot be used was never learned, so failing to retract it is no problem."""
-    return {
-        int(events.rows[at]): problem
-        for at, problem in outcome.problems.items()
-        if events.halves is None or events.halves[at] != OLD_HALF
-    }
+def _sources(records: Records, rows: list[Ints]) -> Records:
+    return records if sum(map(len, rows)) == len(records) else records.take(np.concatenate(rows))

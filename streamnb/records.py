@@ -1,15 +1,19 @@
 """Batches of records, kept as byte buffers and arrays of offsets, because per-record Python is what costs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
 
-from streamnb.errors import Problem
 from streamnb.jit.decorators import Bytes, Flags, Ints
 
 Selection = Ints | Flags | slice
+
+# Decoded events are worked through in chunks that stay in the CPU's cache.
+CHUNK_BYTES = 1 << 20
+BYTES_PER_EVENT = 256  # what its objects take besides their text
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +51,9 @@ class Column:
         return replace(self, starts=self.starts[rows], ends=self.ends[rows])
 
 
+NO_ROWS = Column.nulls(0)
+
+
 @dataclass(frozen=True, slots=True)
 class Records:
     """Records of one partition, in order. For a file, `topic` is its name and an offset is a line number."""
@@ -59,6 +66,10 @@ class Records:
     values: Column  # null for a tombstone
     headers: Column  # as Kafka writes them (a count, then names and values), or null for none
 
+    @classmethod
+    def empty(cls, topic: str, partition: int) -> Self:
+        return cls(topic, partition, NO_ROWS.starts, NO_ROWS.starts, NO_ROWS, NO_ROWS, NO_ROWS)
+
     def __len__(self) -> int:
         return len(self.offsets)
 
@@ -66,11 +77,12 @@ class Records:
         columns = self.keys.take(rows), self.values.take(rows), self.headers.take(rows)
         return type(self)(self.topic, self.partition, self.offsets[rows], self.timestamps[rows], *columns)
 
-
-@dataclass(frozen=True, slots=True)
-class Answers:
-    """What came of a batch: predictions, and the records that could not be used."""
-
-    predictions: Records  # each keeps its source's topic, partition, offset, key and headers
-    dead_letters: Records  # likewise; a value is the envelope that holds the cause and the original bytes
-    problems: list[Problem]  # one for each dead letter
+    def chunks(self) -> Iterator[tuple[slice, Self]]:
+        """Each chunk's rows and records."""
+        values = self.values
+        if len(values.data) + len(self) * BYTES_PER_EVENT <= CHUNK_BYTES:
+            yield slice(0, len(self)), self
+            return
+        numbers = np.cumsum(values.ends - values.starts + BYTES_PER_EVENT) // CHUNK_BYTES
+        for first, end in pairwise([0, *(np.flatnonzero(np.diff(numbers)) + 1).tolist(), len(self)]):
+            yield slice(first, end), self.take(slice(first, end))

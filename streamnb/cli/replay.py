@@ -14,11 +14,9 @@ from streamnb.cli.options import EVENTS_FILE, Config, Decimal, Delimiter, prepar
 from streamnb.errors import SettingsError, StreamNBError
 
 if TYPE_CHECKING:
-    from streamnb.cli.unused_settings import UnusedSettings
-    from streamnb.engine import Engine
     from streamnb.files.lines import Source
     from streamnb.files.tables import TableOptions
-    from streamnb.settings.load import Settings
+    from streamnb.replay import Replay
 
 EARLIEST_UNTIL = 1e8  # 1973. A smaller count of seconds is a year or a month, such as 2024 or 202405
 
@@ -46,8 +44,8 @@ def replay(
         raise SettingsError(problem, "Set [event] time to the field that holds it.")
 
     from streamnb.cli.unused_settings import UnusedSettings
-    from streamnb.engine import Engine
     from streamnb.model.model import Model
+    from streamnb.replay import Replay
 
     since, options = _moment(until), table_options(delimiter, decimal)
     if resume or save:
@@ -56,58 +54,41 @@ def replay(
     if save:
         history.check_until(resumed, since)
     model = resumed.model if resumed else Model(settings.fields, settings.model)
-    if evaluate:
-        model.watch_quality()
 
-    tally: Counter[str] = Counter()
-    engine, unused = Engine(settings, model), UnusedSettings(settings)
+    unused = UnusedSettings(settings)
+    run = Replay(settings, model, evaluate=evaluate, on_events=unused.see)
     for path in files:
-        tally.update(_replay_file(path, engine, settings, options, evaluate, unused))
-    _say("\n".join([_summary(tally), *(unused.warnings() if tally["learned"] else ())]))
+        _replay_file(run, path, options)
+    totals = run.totals
+    _say("\n".join([_summary(totals), *(unused.warnings(model.labels) if totals["learned"] else ())]))
     if evaluate:
         from rich.console import Console
 
         from streamnb.cli.report import print_quality
 
-        print_quality(model.quality(), Console(stderr=True, width=None if sys.stderr.isatty() else 160))
-    if not model.learned and (save or tally["predicted"]):
+        print_quality(run.engine.quality.report(), Console(stderr=True, width=None if sys.stderr.isatty() else 160))
+    if not model.learned and (save or totals["predicted"]):
         check = f'Check that the labels are in "{settings.event.label}", where [event] label says.'
-        remedy = "Mend the lines above." if tally["refused"] else check
+        remedy = "Mend the lines above." if totals["refused"] else check
         if save:  # running workers would load the empty model
             raise StreamNBError("Nothing was learned, so the model was not saved.", remedy)
         _say(f"Nothing was learned, so the model knows nothing. {remedy}")
     if save:
         entry = history.save(settings, model, resumed=resumed, until=since)
         _say(f"Saved snapshot {entry.id} in {settings.snapshots.location}.")
-    raise typer.Exit(1 if tally["refused"] else 0)
+    raise typer.Exit(1 if totals["refused"] else 0)
 
 
-def _replay_file(
-    path: Path,
-    engine: "Engine",
-    settings: "Settings",
-    options: "TableOptions",
-    evaluate: bool,
-    unused: "UnusedSettings",
-) -> Counter[str]:
-    from streamnb.files.formats import read_chunks
+def _replay_file(run: "Replay", path: Path, options: "TableOptions") -> None:
     from streamnb.files.lines import open_source, printable
 
-    tally: Counter[str] = Counter()
     with open_source(path) as source, _progress(source) as advance:
-        for records, objects, problems in read_chunks(source, settings, options):
-            for replayed in engine.replay(records, evaluate=evaluate, objects=objects):
-                _print(replayed.lines.data)
-                problems.update(replayed.problems)
-                unused.see(replayed)
-                tally.update(learned=replayed.taught, predicted=replayed.predicted, skipped=replayed.skipped)
-                tally["already known"] += replayed.repeated
+        for predictions, problems, events in run.file(source, options):
+            _print(predictions)
             if problems:
-                reports = (f"{source.name}:{line}: {bad.cause}: {bad}" for line, bad in sorted(problems.items()))
+                reports = (f"{source.name}:{line}: {bad.cause}: {bad}" for line, bad in problems.items())
                 _say("\n".join(map(printable, reports)))
-                tally.update(refused=len(problems))
-            advance(len(records))
-    return tally
+            advance(events)
 
 
 def _print(lines: memoryview) -> None:
@@ -124,9 +105,10 @@ def _say(text: str) -> None:
     print(text, file=sys.stderr)
 
 
-def _summary(tally: Counter[str]) -> str:
-    counts = [f"{name} {tally[name]:,}" for name in ("already known", "skipped", "refused") if tally[name]]
-    return ", ".join([f"Learned {tally['learned']:,}", f"predicted {tally['predicted']:,}", *counts]) + "."
+def _summary(totals: Counter[str]) -> str:
+    words = {"repeated": "already known", "skipped": "skipped", "refused": "refused"}
+    counts = [f"{word} {totals[name]:,}" for name, word in words.items() if totals[name]]
+    return ", ".join([f"Learned {totals['learned']:,}", f"predicted {totals['predicted']:,}", *counts]) + "."
 
 
 def _moment(until: str | None) -> float | None:

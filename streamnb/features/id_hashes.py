@@ -1,4 +1,4 @@
-"""An event's id as a hash."""
+"""An event's id as a hash, by which the model knows the event when it comes again."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -47,7 +47,7 @@ VIEW = np.dtype(
 class Layout(NamedTuple):
     fields: Structs
     views: Structs
-    declared: Floats  # sorted within a field; a value is the point of its key
+    declared: Floats  # sorted within a field; a category's value is its key, as a number
 
 
 def in_order(fields: Mapping[str, FieldSpec]) -> dict[str, FieldSpec]:
@@ -56,7 +56,7 @@ def in_order(fields: Mapping[str, FieldSpec]) -> dict[str, FieldSpec]:
 
 
 def lay_out(fields: Mapping[str, FieldSpec], *, textbook: bool) -> Layout:
-    """The layout of fields that are already in order. Declared values are left for the reader to fill in."""
+    """The layout of fields that are already in order. Declared values are left for the schema to fill in."""
     rows, views = [], list[tuple[int, int, int, int, bool, bool]]()
     for name, field in fields.items():
         kinds, likelihood = _views(field, textbook)

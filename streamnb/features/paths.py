@@ -10,30 +10,28 @@ import numpy as np
 
 from streamnb.jit import cpython as py
 from streamnb.jit.cpython import Object
-from streamnb.jit.decorators import Ints, bare_kernel, step
+from streamnb.jit.decorators import Structs, bare_kernel, step
 
 ABSENT, FAILED = 0, -1  # in place of an object
-MAPPING, WHOLE, FIRST_STEP = range(3)  # the columns of a path; a zero follows its last step
+# Addresses of Python objects: the class Mapping, the whole path as one key, and the tuple of its steps.
+PATH = np.dtype([("mapping", np.int64), ("whole", np.int64), ("steps", np.int64)])
 
 
 class Paths:
-    """Paths as rows of objects, for compiled code."""
+    """Paths in the form that compiled code reads."""
 
     def __init__(self, paths: Iterable[str]) -> None:
         # The table only points at these, so they are kept here.
-        self._rows: list[list[Any]] = [
-            [Mapping, *map(sys.intern, [path, *(path.split(".") if "." in path else ())])] for path in paths
-        ]
-        self.table = np.zeros((len(self._rows), max(map(len, self._rows)) + 1), np.int64)
-        for row, objects in zip(self.table, self._rows, strict=True):
-            row[: len(objects)] = list(map(id, objects))
+        self._wholes = list(map(sys.intern, paths))
+        self._steps = [tuple(map(sys.intern, path.split("."))) if "." in path else () for path in self._wholes]
+        pairs = zip(self._wholes, self._steps, strict=True)
+        self.table = np.array([(id(Mapping), id(whole), id(steps)) for whole, steps in pairs], PATH)
 
     def adopt_keys(self, event: Mapping[str, Any]) -> None:
         """Use the event's own key objects. Parsers share those between events, and a dict finds them by address."""
         keys = {key: key for key in islice(event, 256) if type(key) is str}
-        for objects in self._rows:
-            objects[WHOLE] = keys.get(objects[WHOLE], objects[WHOLE])
-        self.table[:, WHOLE] = [id(objects[WHOLE]) for objects in self._rows]
+        self._wholes = [keys.get(whole, whole) for whole in self._wholes]
+        self.table["whole"] = list(map(id, self._wholes))
 
 
 def column(events: list[Any], path: str) -> list[Any] | None:
@@ -62,14 +60,15 @@ def _parsed(path: str) -> Paths:
 
 
 @step
-def reach(event: Object, path: Ints) -> Object:
-    """A new reference to the value, or ABSENT, or FAILED."""
-    value = _item(event, path[WHOLE], path[MAPPING])
-    if value == ABSENT and path[FIRST_STEP]:
-        value, at = event, FIRST_STEP
+def reach(event: Object, path: Any) -> Object:
+    """A new reference to the value at a PATH, or ABSENT, or FAILED."""
+    value = _item(event, path.whole, path.mapping)
+    steps = py.PyTuple_Size(path.steps) if value == ABSENT else 0
+    if steps:
+        value, at = event, 0
         py.Py_IncRef(value)
-        while value > 0 and path[at]:
-            holder, value, at = value, _item(value, path[at], path[MAPPING]), at + 1
+        while value > 0 and at < steps:
+            holder, value, at = value, _item(value, py.PyTuple_GetItem(path.steps, at), path.mapping), at + 1
             py.Py_DecRef(holder)
     return value
 
@@ -86,7 +85,7 @@ def _item(holder: Object, key: Object, mapping: Object) -> Object:
 
 
 @bare_kernel(gil=True)
-def _fill(events: Object, count: int, paths: Ints, values: Object) -> int:
+def _fill(events: Object, count: int, paths: Structs, values: Object) -> int:
     found = 0
     for row in range(count):
         event = py.PyList_GetItem(events, row)

@@ -1,19 +1,19 @@
-"""Compiled code that turns one event's cells into features, in scratch space that the next event reuses."""
+"""Compiled code that turns one row of the columns into features, in scratch space that the next event reuses."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamnb.features.columns import BOUNDS, CULPRIT, FAULT, SOUND, TOO_LARGE, TOO_LONG, UNDECLARED, Columns
+from streamnb.features.columns import SOUND, TOO_LARGE, TOO_LONG, UNDECLARED, Columns
 from streamnb.features.hashing import GOLDEN, START, extend, follow, key_of
 from streamnb.features.layout import BUCKETS, INTERVALS, PAIRS, STEMS, TRIPLES, WORDS, Layout
-from streamnb.features.unicode import CODE, DIGIT, LETTER, MARK, SPACE, UNSPACED, Alphabets, Letters, fold_cell, part
+from streamnb.features.unicode import CODE, DIGIT, LETTER, MARK, SPACE, UNSPACED, Alphabets, Letters, fold_text, part
 from streamnb.jit.decorators import Floats, Structs, kernel, step, tight_step
 from streamnb.jit.simd import rank
 from streamnb.limits import MAX_CHARACTERS_PER_EVENT, MAX_FEATURES_PER_EVENT, MAX_MAGNITUDE
 
-ITEM_END = 0x1F  # parts the items of a list within a cell
+ITEM_END = 0x1F  # parts the items of a list within a value
 STEM_LENGTH = 4
 NAME_LENGTH = 60  # letters kept to name a feature
 
@@ -27,7 +27,7 @@ FEATURE = np.dtype([("key", np.uint64), ("start", np.int32), ("length", np.int16
 class EventFeatures(NamedTuple):
     letters: Letters  # features point in here for their names
     features: Structs
-    points: Floats  # each field as one number, NaN if missing: a number itself, a text's length, a category's key
+    values: Floats  # each field as one number, NaN if missing: a number itself, a text's length, a category's key
 
     @classmethod
     def empty(cls, fields: int) -> "EventFeatures":
@@ -37,38 +37,39 @@ class EventFeatures(NamedTuple):
 
 
 @tight_step
-def read(layout: Layout, alphabets: Alphabets, cells: Columns, at: int, event: EventFeatures) -> int:
-    """Read the event in this row of the cells, and return how many features it has. A fault is noted in the row."""
-    row, count, end = cells.rows[at], 0, 0
-    texts = len(layout.fields) - cells.numbers.shape[1]
-    if row[FAULT]:
+def tokenize(layout: Layout, alphabets: Alphabets, columns: Columns, row: int, event: EventFeatures) -> int:
+    """Read the event in this row, and return how many features it has. A fault is noted in the columns."""
+    bounds, count, end = columns.bounds[row], 0, 0
+    texts = len(layout.fields) - columns.numbers.shape[1]
+    if columns.faults[row].kind:
         return count
     for index in range(len(layout.fields)):
         field, first, fault = layout.fields[index], count, SOUND
         declared, seed = layout.declared[field.start : field.end], layout.views[field.view_id].seed
         if index >= texts:
-            point = cells.numbers[at, index - texts] + 0.0  # adding zero turns -0.0 into 0.0
-            if abs(point) > MAX_MAGNITUDE:
+            value = columns.numbers[row, index - texts] + 0.0  # adding zero turns -0.0 into 0.0
+            if abs(value) > MAX_MAGNITUDE:
                 fault = TOO_LARGE
-            elif field.kind == INTERVALS and not math.isnan(point):
-                point = float(rank(declared, point))
-                count = _emit(event, count, bucket_key(seed, int(point)), field.view_id, 0, 0)
+            elif field.kind == INTERVALS and not math.isnan(value):
+                value = float(rank(declared, value))
+                count = _emit(event, count, bucket_key(seed, int(value)), field.view_id, 0, 0)
         else:
-            cell, start = cells.text[row[BOUNDS + index] : row[BOUNDS + index + 1]], end
-            end = fold_cell(alphabets, field.alphabet, cell, event.letters, start)
+            text, start = columns.text[bounds[index] : bounds[index + 1]], end
+            end = fold_text(alphabets, field.alphabet, text, event.letters, start)
             if end >= MAX_CHARACTERS_PER_EVENT:
-                fault, point = TOO_LONG, math.nan
+                fault, value = TOO_LONG, math.nan
             elif field.kind == WORDS:
-                count, point = _read_words(layout.views, field.view_id, field.views > 1, event, start, end, count)
+                count, value = _read_words(layout.views, field, event, start, end, count)
             else:
-                count = _read_values(seed, field.view_id, event, start, end, count)
-                point = point_of(event.features[first].key) if count > first else math.nan
+                count = _read_items(seed, field.view_id, event, start, end, count)
+                value = key_as_number(event.features[first].key) if count > first else math.nan
                 if len(declared) and not _all_declared(declared, event.features[first:count]):
                     fault = UNDECLARED
         if fault or count > MAX_FEATURES_PER_EVENT:
-            row[FAULT], row[CULPRIT] = TOO_LONG if count > MAX_FEATURES_PER_EVENT else fault, index
+            columns.faults[row].kind = TOO_LONG if count > MAX_FEATURES_PER_EVENT else fault
+            columns.faults[row].field = index
             break
-        event.points[index] = point
+        event.values[index] = value
     return count
 
 
@@ -80,11 +81,10 @@ def _emit(event: EventFeatures, count: int, key: np.uint64, view: int, start: in
 
 
 @tight_step
-def _read_words(
-    views: Structs, view: int, weighted: bool, event: EventFeatures, at: int, end: int, count: int
-) -> tuple[int, float]:
+def _read_words(views: Structs, field: Any, event: EventFeatures, at: int, end: int, count: int) -> tuple[int, float]:
     """A word is a run of letters and digits, or one symbol or unspaced character; marks stay with what they follow."""
     letters, words, blank = event.letters, 0, True
+    view, weighted = field.view_id, field.views > 1  # the textbook method has only the view of words
     letters[end] = 0  # a space, to end the last word
     last = second_last = START
     last_start = second_start = last_end = at
@@ -119,8 +119,8 @@ def _read_words(
 
 
 @step
-def _read_values(seed: np.uint64, view: int, event: EventFeatures, at: int, end: int, count: int) -> int:
-    """Each item of a cell is one feature, without the space around it."""
+def _read_items(seed: np.uint64, view: int, event: EventFeatures, at: int, end: int, count: int) -> int:
+    """Each item of a list is one feature, without the space around it."""
     letters = event.letters
     while at < end and count <= MAX_FEATURES_PER_EVENT:
         if part(letters[np.uint64(at)]) == SPACE:
@@ -139,14 +139,14 @@ def _read_values(seed: np.uint64, view: int, event: EventFeatures, at: int, end:
 @step
 def _all_declared(declared: Floats, features: Structs) -> bool:
     for k in range(len(features)):
-        point = point_of(features[k].key)
-        if declared[min(rank(declared, point), len(declared) - 1)] != point:
+        value = key_as_number(features[k].key)
+        if declared[min(rank(declared, value), len(declared) - 1)] != value:
             return False
     return True
 
 
 @step
-def point_of(key: np.uint64) -> float:
+def key_as_number(key: np.uint64) -> float:
     return float(key >> np.uint64(11))
 
 
@@ -165,7 +165,7 @@ def bucket_of(number: float, level: int) -> int:
 def add_buckets(layout: Layout, event: EventFeatures, count: int) -> int:
     """Add each number's buckets to the features. Only learning needs them all: a prediction starts at the finest."""
     for index in range(len(layout.fields)):
-        field, number = layout.fields[index], event.points[index]
+        field, number = layout.fields[index], event.values[index]
         if field.kind == BUCKETS and not math.isnan(number):
             for level in range(LEVELS):
                 key = bucket_key(layout.views[field.view_id].seed, bucket_of(number, level))
@@ -174,10 +174,12 @@ def add_buckets(layout: Layout, event: EventFeatures, count: int) -> int:
 
 
 @kernel
-def value_points(alphabets: Alphabets, alphabet: int, seed: np.uint64, text: Letters, event: EventFeatures) -> Floats:
-    """The points of the values in one cell."""
-    end = fold_cell(alphabets, alphabet, text, event.letters, 0)
-    points = np.empty(_read_values(seed, 0, event, 0, min(end, MAX_CHARACTERS_PER_EVENT), 0))
-    for k in range(len(points)):
-        points[k] = point_of(event.features[k].key)
-    return points
+def declared_values(
+    alphabets: Alphabets, alphabet: int, seed: np.uint64, text: Letters, event: EventFeatures
+) -> Floats:
+    """Each item of the text as a number, as `tokenize` would give it."""
+    end = fold_text(alphabets, alphabet, text, event.letters, 0)
+    values = np.empty(_read_items(seed, 0, event, 0, min(end, MAX_CHARACTERS_PER_EVENT), 0))
+    for k in range(len(values)):
+        values[k] = key_as_number(event.features[k].key)
+    return values

@@ -69,18 +69,18 @@ def part(letter: int) -> int:
 
 
 @step
-def fold_cell(tables: Alphabets, alphabet: int, cell: Letters, out: Letters, end: int) -> int:
-    """Fold a cell onto out[end:], and return where its letters end.
+def fold_text(tables: Alphabets, alphabet: int, text: Letters, out: Letters, end: int) -> int:
+    """Fold a text onto out[end:], and return where its letters end.
 
     The length of `out` is a power of two. Past its end the letters wrap around, and the caller gives up on the event.
     """
     letters, mask, marks = tables.letters[alphabet], len(out) - 1, 0
-    first, plain, most = end, 0, min(len(cell), len(out) - end)
-    while plain < most and cell[np.uint64(plain)] < 128:  # these fold to one letter, and that is never a mark
-        out[np.uint64(first + plain)], plain = letters[cell[np.uint64(plain)]], plain + 1
+    first, plain, most = end, 0, min(len(text), len(out) - end)
+    while plain < most and text[np.uint64(plain)] < 128:  # these fold to one letter, and that is never a mark
+        out[np.uint64(first + plain)], plain = letters[text[np.uint64(plain)]], plain + 1
     end += plain
-    for at in range(plain, len(cell)):
-        code = cell[np.uint64(at)]
+    for at in range(plain, len(text)):
+        code = text[np.uint64(at)]
         if code < LOW:
             letter = letters[code]
         elif TAGS <= code < TAGS_END:

@@ -1,7 +1,7 @@
-"""Binds a kernel to a large tuple of arrays once, since numba would check and unpack all sixty at every call."""
+"""Hands a kernel a large tuple of arrays as one pointer, since numba would check and unpack each at every call."""
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 import numba
@@ -9,22 +9,33 @@ import numpy as np
 from numba import types
 from numba.core import cgutils
 from numba.core.datamodel import models
+from numba.core.registry import cpu_target
 from numba.extending import NativeValue, intrinsic, register_model, unbox
 
 from streamnb.jit.decorators import Bytes, bare_kernel
 
-ROOM = 1 << 13  # bytes for the arrays' descriptions
+
+class Pointer:
+    """The address of a named tuple's compiled form. A kernel takes `address`, and reads the tuple as `argument[0]`.
+
+    It keeps the arrays alive, and sees what is written into them. If one of them is replaced, make a new pointer.
+    """
+
+    __slots__ = ("_arrays", "_memory", "address")
+
+    def __init__(self, arrays: tuple[Any, ...]) -> None:
+        kind, size, store = _FORMS.get(type(arrays)) or _describe(arrays)
+        if numba.config.BOUNDSCHECK and numba.typeof(arrays) != kind:
+            raise TypeError(f"Every {type(arrays).__name__} must hold arrays of the same types and layouts.")
+        self._arrays, self._memory = arrays, np.empty(size, np.uint8)
+        self.address: int = store(self._memory, arrays)
 
 
-def bind(kernel: Any, parts: tuple[Any, ...], others: tuple[Any, ...]) -> Callable[..., Any]:
-    """A bare kernel, given a pointer to `parts` as its first argument. The others are trusted to have these types."""
-    room, store = np.empty(ROOM, np.uint8), _storer(kernel.__module__)
-    store(room, parts)
-    # The call has worked out their type already, which takes `typeof` a millisecond.
-    kind = store.signatures[0][1] if len(store.signatures) == 1 else numba.typeof(parts)
-    bound = partial(_entry(kernel, kind, others), room.ctypes.data)
-    vars(bound)["kept_alive"] = room, parts
-    return bound
+@cache
+def entry_point(kernel: Any, *parameters: type) -> Callable[..., Any]:
+    """A bare kernel, to be called with no check of types. Each parameter is `int`, or a class that has a Pointer."""
+    signature = tuple(numba.int64 if each is int else Address(_FORMS[each][0]) for each in parameters)
+    return kernel.compile(signature)  # type: ignore[no-any-return]
 
 
 class Address(types.CPointer):  # type: ignore[misc]
@@ -33,6 +44,27 @@ class Address(types.CPointer):  # type: ignore[misc]
 
 register_model(Address)(models.PointerModel)
 
+# By class of tuple: its numba type, the bytes that it takes, and the function that writes it there.
+_FORMS: dict[type, tuple[Any, int, Callable[..., int]]] = {}
+
+
+def _describe(arrays: tuple[Any, ...]) -> tuple[Any, int, Callable[..., int]]:
+    kind, context = numba.typeof(arrays), cpu_target.target_context
+    store = _store_kernel(type(arrays).__module__).compile((numba.uint8[::1], kind))
+    form = _FORMS[type(arrays)] = kind, context.get_abi_sizeof(context.get_data_type(kind)), store
+    return form
+
+
+@cache
+def _store_kernel(module: str) -> Any:
+    """There is one for each module that defines such a tuple, so that it is recompiled when the tuple changes."""
+
+    def store(memory: Bytes, arrays: Any) -> int:
+        _address_in(memory, arrays)[0] = arrays
+        return memory.ctypes.data
+
+    return bare_kernel(gil=True, built_from=module)(store)
+
 
 @unbox(Address)  # type: ignore[untyped-decorator]
 def _from_int(kind: Address, number: Any, c: Any) -> Any:
@@ -40,25 +72,9 @@ def _from_int(kind: Address, number: Any, c: Any) -> Any:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def _address_in(_: Any, room: Any, parts: Any) -> Any:
+def _address_in(_: Any, memory: Any, arrays: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        assert context.get_abi_sizeof(context.get_data_type(parts)) <= ROOM
-        data = cgutils.create_struct_proxy(room)(context, builder, arguments[0]).data
+        data = cgutils.create_struct_proxy(memory)(context, builder, arguments[0]).data
         return builder.bitcast(data, context.get_value_type(signature.return_type))
 
-    return Address(parts)(room, parts), generate
-
-
-@cache
-def _entry(kernel: Any, kind: Any, others: tuple[Any, ...]) -> Any:
-    return kernel.compile((Address(kind), *others))
-
-
-@cache
-def _storer(module: str) -> Any:
-    """There is one for each bound kernel's module, since that is what knows the types of the parts."""
-
-    def store(room: Bytes, parts: Any) -> None:
-        _address_in(room, parts)[0] = parts
-
-    return bare_kernel(gil=True, built_from=module)(store)
+    return Address(arrays)(memory, arrays), generate

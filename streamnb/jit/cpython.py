@@ -33,6 +33,7 @@ def _constant(symbol: str) -> Any:
 # These give a borrowed reference.
 PyList_GetItem = _function("PyList_GetItem", 2)
 PyDict_GetItemWithError = _function("PyDict_GetItemWithError", 2)
+PyTuple_GetItem = _function("PyTuple_GetItem", 2)
 PyErr_Occurred = _function("PyErr_Occurred", 0)
 
 # These give a new one.
@@ -47,6 +48,7 @@ PyList_SetItem = _function("PyList_SetItem", 3, types.intc)  # takes over the re
 PyLong_AsDouble = _function("PyLong_AsDouble", 1, types.float64)
 PyObject_IsInstance = _function("PyObject_IsInstance", 2, types.intc)
 PySequence_Contains = _function("PySequence_Contains", 2, types.intc)
+PyTuple_Size = _function("PyTuple_Size", 1)
 PyUnicode_AsUCS4 = _function("PyUnicode_AsUCS4", 4)
 PyUnicode_GetLength = _function("PyUnicode_GetLength", 1)
 

@@ -21,7 +21,7 @@ from streamnb.model.labels import Labels
 from streamnb.records import Column, Records
 from streamnb.settings.events import EventSettings, Place
 from streamnb.settings.load import Settings
-from streamnb.values import quoted, spell, spell_id
+from streamnb.values import spell_id
 from streamnb.wire.decode.envelopes import describe_keys
 from streamnb.wire.decode.events import EventReader
 from streamnb.wire.decode.headers import header
@@ -67,7 +67,7 @@ class JoinDecoder:
         )
         self._events = EventReader(places, self._registry, list(settings.fields), timed=False)
         self._feedback = EventReader(places, self._registry, [], timed=bool(places.time))
-        self._spell_text = lru_cache(256)(self._spell_label)
+        self._checked_text = lru_cache(256)(self._labels.checked)
         bare = _bare(places)
         self._bare_feedback = None if bare == places else EventReader(bare, self._registry, [], timed=bool(bare.time))
 
@@ -78,7 +78,7 @@ class JoinDecoder:
         sources = records.take(events.rows)
         times = _times(sources, now)
         columns = (
-            *(events.rows.tolist(), events.ids, events.own_ids, events.objects, events.teaching.tolist()),
+            *(events.rows.tolist(), events.ids, events.own_ids, events.objects, events.labelled_flags().tolist()),
             sources.offsets.tolist(),
             *(times.tolist(), self._keys(sources), self._headers(sources), self._envelopes(sources)),
         )
@@ -131,28 +131,19 @@ class JoinDecoder:
             events.rows.tolist(),
             events.ids,
             events.objects,
-            events.teaching.tolist(),
+            events.labelled_flags().tolist(),
             events.labels or repeat(None),
         )
-        for row, id, feedback, teaches, label, rank, original in zip(*columns, ranks, originals, strict=False):
+        for row, id, feedback, labelled, label, rank, original in zip(*columns, ranks, originals, strict=False):
             try:
-                if not teaches:
+                if not labelled:
                     raise BadEvent(*self._no_label(feedback))
-                spelling = self._spell_text(label) if type(label) is str else self._spell_label(label)
+                # A label that the worker would refuse must stop here, or it would refuse its correction too.
+                spelling = self._checked_text(label) if type(label) is str else self._labels.checked(label)
                 taken.add(row, id, Feedback(now, rank, spelling, original), max_bytes)
             except BadEvent as error:
                 taken.problems[row] = Problem.of(error)
         return taken
-
-    def _spell_label(self, label: object) -> str | None:
-        """A label that the worker would refuse must stop here, or it would refuse the label's correction too."""
-        try:
-            spelling = None if label is None else spell(label)
-        except ValueError as error:
-            raise BadEvent(Cause.WRONG_TYPE, f"The label {quoted(label)} {error}.", "Send one plain label.") from None
-        if spelling and (problem := self._labels.objection(spelling)):
-            raise BadEvent(*problem)
-        return spelling
 
     def _no_label(self, feedback: dict[str, Any]) -> Problem:
         problem = f'The feedback has no label in "{self._places.label}". {describe_keys(feedback)}'

@@ -7,20 +7,31 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamnb.errors import Problem
+from streamnb.features.sources import EventSource
 from streamnb.jit.decorators import Floats, Ints, Structs
 
 REASONS = (None, "untrained", "low_confidence", "impossible")
 ANSWERED, UNTRAINED, LOW_CONFIDENCE, IMPOSSIBLE = range(len(REASONS))
+NO_CLASS = -1
 
-# The columns of an outcome's facts and figures. From RANKS on they hold the likeliest classes and their probabilities.
-ROW, WINNER, REASON, LEARNED, ACTUAL, RANKS = range(6)
-CONFIDENCE, CHANCE_OF_ACTUAL = range(2)
-
-# An update of a row is two events: the retraction of its earlier state, and then its new one.
+# An update of a database row is two events: the retraction of its earlier state, and then its new one.
 NO_HALF, OLD_HALF, NEW_HALF = range(3)
 
 # What tells the newer of two labels for one event, most significant part first. A part is zero where it is unknown.
 AGE = np.dtype([("event_time", np.float64), ("timestamp", np.int64), ("offset", np.int64)])
+
+PREDICTION = np.dtype(
+    [
+        ("row", np.int64),
+        ("winner", np.int64),  # NO_CLASS in an abstention
+        ("reason", np.int64),  # an index into REASONS
+        ("confidence", np.float64),
+        ("learned", np.int64),
+        ("actual", np.int64),  # the event's own label, or NO_CLASS
+        ("actual_probability", np.float64),
+    ]
+)
+RANKED_CLASS = np.dtype([("label", np.int64), ("probability", np.float64)])
 
 
 class Ask(IntEnum):
@@ -34,13 +45,14 @@ class Ask(IntEnum):
 class Batch(NamedTuple):
     """Events, and for each a label, a previous label and an id as JSON gave them. None and "" mean there is none."""
 
-    events: list[Any]  # mappings
+    events: EventSource
     labels: Sequence[Any] | None = None
     previous: Sequence[Any] | None = None
     ids: Sequence[Any] | None = None
     times: Floats | None = None  # seconds since 1970; read only with a half-life by time
     ages: Structs | None = None  # of type AGE; without them, a label is newer than all that came before it
-    halves: Ints | None = None  # for each event, which half of an update it is, if any
+    halves: Ints | None = None  # which half of an update each event is, if any
+    rows: Ints | None = None  # the record that each came from, by which the outcome names it. By default 0, 1, 2...
 
 
 class Because(NamedTuple):
@@ -52,29 +64,12 @@ class Because(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """A row with a problem is neither learned nor predicted. The tables have a line for each row predicted."""
+    """A row with a problem is neither learned nor predicted."""
 
-    problems: dict[int, Problem]
-    taught: int  # events learned, corrections included
+    problems: dict[int, Problem]  # by row
+    learned: int  # events that changed the model, corrections included
     repeated: int  # events that were known already, and changed nothing
     labels: list[str]  # what each class number stands for
-    facts: Ints  # a class is -1 where there is none: an abstention's winner, or an unlabelled row's actual class
-    figures: Floats
-    because: list[list[Because]] | None
-
-    @property
-    def rows(self) -> Ints:
-        return self.facts[:, ROW]
-
-    @property
-    def winners(self) -> Ints:
-        return self.facts[:, WINNER]
-
-    @property
-    def classes(self) -> Ints:
-        """Likeliest first, padded with -1."""
-        return self.facts[:, RANKS:]
-
-    @property
-    def probabilities(self) -> Floats:
-        return self.figures[:, RANKS:]
+    predictions: Structs  # of type PREDICTION
+    ranked: Structs  # [prediction, :]: of type RANKED_CLASS, likeliest first, padded with NO_CLASS
+    because: list[list[Because]] | None  # for each prediction

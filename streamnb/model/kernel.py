@@ -1,116 +1,149 @@
-"""The one pass over a batch: read each event, predict it, learn it.
+"""The one pass over a batch: tokenize each event, predict it, learn it.
 
 Whatever is rare (a new class, a full table, a refit) is Python's to do. The pass stops, says why, and is called again.
-It stops at the same events however the stream is cut into batches.
+What it learns and predicts is the same however the stream is cut into batches.
 """
 
 from collections.abc import Callable
 from typing import Any
 
-import numba
-
-from streamnb.features.columns import FAULT
-from streamnb.features.tokenize import read
-from streamnb.jit.bind import bind
-from streamnb.jit.decorators import Floats, Ints, Structs, bare_kernel, step
+from streamnb.features.tokenize import tokenize
+from streamnb.jit.bind import entry_point
+from streamnb.jit.decorators import Structs, bare_kernel, step
 from streamnb.model import textbook
-from streamnb.model.batch import ACTUAL, ANSWERED, LEARNED, LOW_CONFIDENCE, REASON, ROW, Ask
+from streamnb.model.batch import ANSWERED, LOW_CONFIDENCE, NO_CLASS, Ask
+from streamnb.model.cache import Counts
+from streamnb.model.compiled import (
+    DONE,
+    EXPLAINED,
+    FAULTY,
+    NEW_CLASS,
+    OVER_LIMIT,
+    REPEATED,
+    SMALL_CACHE,
+    STALE_FIT,
+    ModelArrays,
+)
 from streamnb.model.counts.compaction import cost
-from streamnb.model.counts.ids import must_grow
+from streamnb.model.counts.vocabulary import LAST_SERIAL
 from streamnb.model.decision import decide, rival_of
 from streamnb.model.learning import learn_event
-from streamnb.model.parts import DONE, EXPLAINED, FAULTY, NEW_CLASS, STALE_FIT, UNTIDY, Parts
-from streamnb.model.scratch import LAST_SERIAL, OF_THE_PRIOR
-from streamnb.model.targets import CLASS, TARGET
+from streamnb.model.request import Request
+from streamnb.model.scratch import ScratchArrays
+from streamnb.model.trace import NOT_TRACING, is_tracing, start_tracing
 from streamnb.model.weighted import scoring
 from streamnb.model.weighted.fitting import is_stale
-from streamnb.model.weighted.sample import is_full
+from streamnb.model.weighted.sample import must_prune
 
 UNLABELLED, ALL = int(Ask.UNLABELLED), int(Ask.ALL)
 
 
-def runner(parts: Parts) -> Callable[..., tuple[int, int, int, int]]:
-    """`_run`, bound to these parts."""
-    ints, floats = numba.int64[:, ::1], numba.float64[:, ::1]
-    return bind(_run, parts, (numba.from_dtype(TARGET)[::1], ints, ints, floats, *[numba.int64] * 5))
+def compiled_pass() -> Callable[[int, int, int, int, int], tuple[int, int, int, int, int]]:
+    """`_run`, to be called with the addresses of three Pointers. One of each kind must have been made."""
+    return entry_point(_run, ModelArrays, ScratchArrays, Request, int, int)
 
 
 @bare_kernel(gil=False)
 def _run(
-    bound: Any, lessons: Structs, codes: Ints, facts: Ints, figures: Floats,
-    start: int, predicted: int, learn: int, ask: int, explain: int,
-) -> tuple[int, int, int, int]:  # fmt: skip
-    """Go through the events in the cells, from the batch's row `start` on.
+    model_pointer: Any, scratch_pointer: Any, request_pointer: Any, start: int, predicted: int
+) -> tuple[int, int, int, int, int]:
+    """Go through the events that are in the columns, from the batch's event `start` on.
 
-    A batch with no labels has no `lessons`.
-    Return why the pass stopped, the row to go on from, the predictions so far, and how many features that row has.
+    Return why the pass stopped, the event to go on from, and the predictions so far. Also return how many events this
+    call has learned, and how many it knew already.
     """
-    parts: Parts = bound[0]
-    cells, event = parts.cells, parts.event
-    for row in range(start, cells.span[1]):
+    model: ModelArrays = model_pointer[0]
+    scratch: ScratchArrays = scratch_pointer[0]
+    request: Request = request_pointer[0]
+    span, spellings, learned, repeated = scratch.columns.span[0], request.spellings, 0, 0
+    for event in range(start, span.end):
         label = previous = 0
-        if len(lessons):
-            if lessons[row].refused:
+        if len(request.targets):
+            if request.targets[event].refused:
                 continue
-            label, previous = lessons[row].label, lessons[row].previous
-        count = read(parts.layout, parts.alphabets, cells, row - cells.span[0], event)
-        if cells.rows[row - cells.span[0], FAULT]:
-            return FAULTY, row, predicted, count
-        labelled = label > 0 or previous > 0
-        # With no id, a retraction may come before its event, and needs a class to wait in.
-        if learn and (
-            (label and codes[label, CLASS] < 0) or (previous and codes[previous, CLASS] < 0 and not lessons[row].id)
-        ):
-            return NEW_CLASS, row, predicted, count
+            label, previous = request.targets[event].label, request.targets[event].previous
+        count = tokenize(scratch.layout, scratch.alphabets, scratch.columns, event - span.first, scratch.event)
+        if scratch.columns.faults[event - span.first].kind:
+            return FAULTY, event, predicted, learned, repeated
+        is_labelled = label > 0 or previous > 0
+        if request.learn and is_labelled and _needs_a_class(request.targets[event], spellings):
+            return NEW_CLASS, event, predicted, learned, repeated
 
-        wanted = (ask == ALL and label > 0) or (ask >= UNLABELLED and not labelled)
-        if wanted and not (predicted and facts[predicted - 1, ROW] == row):  # it may be answered, before a stop
-            if not parts.rules[0].textbook and is_stale(parts.totals, 1.0):
-                return STALE_FIT, row, predicted, count
-            answer, predicted = facts[predicted], predicted + 1
-            answer[ROW], answer[LEARNED], answer[ACTUAL] = row, parts.totals.clock[0].learned, codes[label, CLASS]
-            if _predict(parts, event.features[:count], explain > 0, answer, figures[predicted - 1]):
-                return EXPLAINED, row, predicted, count
-        if learn and labelled:
-            stop, count = learn_event(parts, lessons, row, codes, count)
+        is_asked = (request.ask == ALL and label > 0) or (request.ask >= UNLABELLED and not is_labelled)
+        if is_asked and not (predicted and request.predictions[predicted - 1].row == event):  # as before a stop
+            stop = _prepare(model, scratch, count)
             if stop:
-                return stop, row, predicted, count
-        if _is_untidy(parts):
-            return UNTIDY, row + 1, predicted, 0
-    return DONE, cells.span[1], predicted, 0
+                return stop, event, predicted, learned, repeated
+            prediction, ranked, predicted = request.predictions[predicted], request.ranked[predicted], predicted + 1
+            prediction.row, prediction.actual = event, spellings[label].class_number
+            if _predict(model, scratch, count, request.explain > 0, prediction, ranked):
+                return EXPLAINED, event, predicted, learned, repeated
+        if request.learn and is_labelled:
+            stop = learn_event(model, scratch, request.targets[event], spellings, count)
+            if stop != DONE and stop != REPEATED:
+                return stop, event, predicted, learned, repeated
+            learned, repeated = learned + (stop == DONE), repeated + (stop == REPEATED)
+        if _is_over_a_limit(model):
+            return OVER_LIMIT, event + 1, predicted, learned, repeated
+    return DONE, span.end, predicted, learned, repeated
 
 
 @step
-def _predict(parts: Parts, features: Structs, explain: bool, facts: Ints, figures: Floats) -> bool:
-    """Return whether the workspace now holds an explanation. That takes scoring again, with the leaders known."""
-    layout, vocabulary, totals, space = parts.layout, parts.vocabulary, parts.totals, parts.space
-    rules, memo, points = parts.rules[0], space.memo[0], parts.event.points
-    if memo.lessons != totals.clock[0].lessons:
-        memo.lessons, memo.known = totals.clock[0].lessons, 0
+def _needs_a_class(target: Any, spellings: Structs) -> bool:
+    """With no id, a retraction may come before its event, and needs a class to wait in."""
+    if target.label and spellings[target.label].class_number == NO_CLASS:
+        return True
+    return bool(target.previous != 0 and target.id == 0 and spellings[target.previous].class_number == NO_CLASS)
+
+
+@step
+def _prepare(model: ModelArrays, scratch: ScratchArrays, count: int) -> int:
+    """Bring the cache up to date for an event with so many features, or say what Python must do first."""
+    rules, totals, status = model.rules[0], model.totals, model.cache.status[0]
+    counts = Counts(scratch.layout, model.vocabulary, totals, model.cache)
+    if not rules.is_textbook and is_stale(totals, 1.0):
+        return STALE_FIT
+    if len(model.cache.prior) != len(totals.classes):
+        scratch.scoring.cache_rows_needed[0] = scoring.cache_rows_for(counts, count)
+        return SMALL_CACHE
+    if status.updates != totals.clock[0].updates:
+        status.updates, status.known_classes = totals.clock[0].updates, 0
         for c in range(len(totals.classes)):
-            memo.known += totals.classes[c].events > 0
-        if rules.textbook:
-            textbook.prepare(layout, vocabulary, totals, rules.smoothing, rules.uniform > 0, space)
+            status.known_classes += totals.classes[c].events > 0
+        if rules.is_textbook:
+            textbook.prepare(counts, rules.smoothing, rules.has_uniform_prior > 0)
         else:
-            scoring.prepare(layout, totals, parts.fit, rules.uniform > 0, space)
-    memo.leader = -1
-    while True:
-        if rules.textbook:
-            textbook.score(layout, vocabulary, totals, rules.smoothing, features, points, space)
-        else:
-            scoring.score(layout, vocabulary, totals, parts.fit, features, points, space)
-        if memo.leader >= 0:
-            return True
-        leader = decide(space.scores, space.marked, totals.classes, parts.rules, memo.known, facts, figures)
-        if not explain or facts[REASON] not in (ANSWERED, LOW_CONFIDENCE):
-            return False
-        memo.leader, memo.rival, memo.lead = leader, rival_of(leader, space.scores, totals.classes), 0.0
-        space.trace[: len(features) + len(points) + len(parts.fit.grids)] = 0.0
-        space.trace[OF_THE_PRIOR] = 0.0
+            scoring.prepare(counts, model.fit, rules.has_uniform_prior > 0)
+    if not rules.is_textbook and scoring.should_grow_cache(counts, count):
+        scratch.scoring.cache_rows_needed[0] = 4 * len(model.cache.evidence) + scoring.cache_rows_for(counts, count)
+        return SMALL_CACHE
+    return DONE
 
 
 @step
-def _is_untidy(parts: Parts) -> bool:
-    serial = max(parts.vocabulary.usage[0].visit, parts.space.memo[0].next_ticket)
-    is_over_budget = cost(parts.vocabulary) > parts.rules[0].budget
-    return bool(is_over_budget or is_full(parts.sample) or must_grow(parts.ids) or serial > LAST_SERIAL)
+def _predict(
+    model: ModelArrays, scratch: ScratchArrays, count: int, explain: bool, prediction: Any, ranked: Structs
+) -> bool:
+    """Return whether the scratch now holds an explanation. That takes scoring again, with the leaders known."""
+    rules, classes, trace = model.rules[0], model.totals.classes, scratch.scoring.trace
+    counts = Counts(scratch.layout, model.vocabulary, model.totals, model.cache)
+    features, values = scratch.event.features[:count], scratch.event.values
+    prediction.learned, trace.comparison[0].leader = model.totals.clock[0].learned, NOT_TRACING
+    while True:
+        if rules.is_textbook:
+            textbook.score(counts, rules.smoothing, features, values, scratch.scoring)
+        else:
+            scoring.score(counts, model.fit, features, values, scratch.scoring)
+        if is_tracing(trace):
+            return True
+        leader = decide(scratch.scoring, classes, rules, model.cache.status[0].known_classes, prediction, ranked)
+        if not explain or prediction.reason not in (ANSWERED, LOW_CONFIDENCE):
+            return False
+        start_tracing(trace, leader, rival_of(leader, scratch.scoring.probabilities, classes), count)
+
+
+@step
+def _is_over_a_limit(model: ModelArrays) -> bool:
+    usage = model.vocabulary.usage[0]
+    is_over_budget = cost(model.vocabulary) > model.rules[0].vocabulary_budget
+    return bool(is_over_budget or must_prune(model.sample) or max(usage.last_visit, usage.last_cache_id) > LAST_SERIAL)

@@ -7,52 +7,62 @@ from typing import Any
 
 import numpy as np
 
-from streamnb.errors import Cause, Problem
+from streamnb.errors import BadEvent, Cause, Problem
 from streamnb.jit.decorators import Ints
 from streamnb.limits import MAX_CLASSES, MAX_LABEL_LENGTH
+from streamnb.model.batch import NO_CLASS
 from streamnb.settings.model import ModelSpec
 from streamnb.values import fold, is_missing, quoted, spell
 
-MOST_SPELLINGS = 16  # counted for one class
+MAX_SPELLINGS = 16  # counted for one class
 PLAIN = frozenset({str, type(None)})
 
 
 class Labels:
+    __slots__ = ("_declared", "_numbers", "_thresholds", "names", "spellings")
+
     def __init__(self, spec: ModelSpec) -> None:
         self.names: list[str] = []  # as written out. The list is replaced, never changed, so outcomes can share it
         self.spellings: list[Counter[str]] = []
-        self.numbers: dict[str, int] = {}  # by folded name
+        self._numbers: dict[str, int] = {}  # by folded name
         self._declared = {fold(label): label for label in spec.labels or ()}
         self._thresholds = {fold(label): threshold for label, threshold in spec.thresholds.items()}
 
-    def encode(self, values: Sequence[Any], spellings: dict[str, int], problems: dict[int, Problem]) -> Ints:
-        """Each value's index among a batch's spellings, which are added to. No label, or a refused one, is 0."""
-        codes, refused = _distinct_texts(values), {}
-        if codes is None:
-            values = [_spelled(value, row, problems) for row, value in enumerate(values)]
-            codes = dict.fromkeys(values, 0)
-        for value in codes:
-            if spelling := (value or "").strip():
-                if problem := self.objection(spelling):
-                    refused[value] = problem
-                else:
-                    codes[value] = spellings.setdefault(spelling, len(spellings))
-        if refused:
-            problems |= {row: refused[value] for row, value in enumerate(values) if value in refused}
-        return np.fromiter(map(codes.__getitem__, values), np.int64, len(values))
+    def checked(self, label: object) -> str | None:
+        """A label's text, or None for no label. Raises BadEvent for one that no event may have."""
+        if is_missing(label):
+            return None
+        try:
+            text = spell(label)
+        except ValueError as error:
+            problem = f"The label {quoted(label)} {error}."
+            raise BadEvent(Cause.WRONG_TYPE, problem, "Give each event one plain label.") from None
+        if len(text) > MAX_LABEL_LENGTH:
+            problem = f"The label {quoted(text)} is longer than {MAX_LABEL_LENGTH} characters."
+            raise BadEvent(Cause.PAST_LIMIT, problem, "Check that [event] label names the right field.")
+        if self._declared and fold(text) not in self._declared:
+            problem = f"The label {quoted(text)} is not declared."
+            raise BadEvent(Cause.UNDECLARED_LABEL, problem, "Add it to [model] labels.")
+        return text
 
-    def objection(self, spelling: str) -> Problem | None:
-        if len(spelling) > MAX_LABEL_LENGTH:
-            problem = f"The label {quoted(spelling)} is longer than {MAX_LABEL_LENGTH} characters."
-            return Problem(Cause.PAST_LIMIT, problem, "Check that [event] label names the right field.")
-        if self._declared and fold(spelling) not in self._declared:
-            return Problem(
-                Cause.UNDECLARED_LABEL, f"The label {quoted(spelling)} is not declared.", "Add it to [model] labels."
-            )
-        return None
+    def encode(self, labels: Sequence[Any], indexes: dict[str, int]) -> tuple[Ints, dict[int, Problem]]:
+        """Each label's index among a batch's spellings, which are added to, and the problems of those refused.
+
+        No label, or a refused one, has the index 0. Each distinct label is checked once.
+        """
+        keys, distinct = _distinct(labels)
+        index_of, refused = dict.fromkeys(distinct, 0), {}
+        for key, label in distinct.items():
+            try:
+                if text := self.checked(label):
+                    index_of[key] = indexes.setdefault(text, len(indexes))
+            except BadEvent as error:
+                refused[key] = Problem.of(error)
+        problems = {event: refused[key] for event, key in enumerate(keys) if key in refused} if refused else {}
+        return np.fromiter(map(index_of.__getitem__, keys), np.int64, len(keys)), problems
 
     def number(self, spelling: str) -> int:
-        return self.numbers.get(fold(spelling), -1)
+        return self._numbers.get(fold(spelling), NO_CLASS)
 
     def threshold(self, spelling: str) -> float:
         return self._thresholds.get(fold(spelling), math.inf)
@@ -60,16 +70,16 @@ class Labels:
     def add(self, spelling: str, number: int) -> None:
         """Name a new class. Its number is the next one, or that of a class whose place it takes."""
         if number < len(self.names):
-            del self.numbers[fold(self.names[number])]
-        self.numbers[fold(spelling)] = number
+            del self._numbers[fold(self.names[number])]
+        self._numbers[fold(spelling)] = number
         self.names = [*self.names[:number], self._declared.get(fold(spelling), spelling), *self.names[number + 1 :]]
         self.spellings[number : number + 1] = [Counter({spelling: 0})]
 
-    def tally(self, number: int, spelling: str, change: int) -> None:
-        """Count a spelling. Unless the label is declared, the most frequent one is written out."""
+    def count_spelling(self, number: int, spelling: str, events: int) -> None:
+        """Unless the label is declared, the most frequent spelling is the one that is written out."""
         counts = self.spellings[number]
-        if spelling in counts or len(counts) < MOST_SPELLINGS:
-            counts[spelling] += change
+        if spelling in counts or len(counts) < MAX_SPELLINGS:
+            counts[spelling] += events
         if len(counts) > 1 and not self._declared:
             name = max(counts, key=lambda known: (counts[known], known))
             if name != self.names[number]:
@@ -81,20 +91,13 @@ def one_class_too_many(spelling: str) -> Problem:
     return Problem(Cause.PAST_LIMIT, problem, "Check that [event] label names the right field.")
 
 
-def _distinct_texts(values: Sequence[Any]) -> dict[Any, int] | None:
-    """None unless each value is text or None. Others must be spelled first, or 1 and true would be one key."""
+def _distinct(labels: Sequence[Any]) -> tuple[Sequence[Any], dict[Any, Any]]:
+    """A dictionary key for each label, and the label of each distinct key. 1 and true must not share one."""
     try:
-        distinct = dict.fromkeys(values, 0)
-    except TypeError:
-        return None
-    return distinct if PLAIN.issuperset(map(type, distinct)) else None
-
-
-def _spelled(value: Any, row: int, problems: dict[int, Problem]) -> str | None:
-    try:
-        return None if is_missing(value) else spell(value)
-    except ValueError as error:
-        problems[row] = Problem(
-            Cause.WRONG_TYPE, f"The label {quoted(value)} {error}.", "Give each event one plain label."
-        )
-        return None
+        distinct = dict.fromkeys(labels)
+        if PLAIN.issuperset(map(type, distinct)):
+            return labels, {label: label for label in distinct}
+        keys: list[Any] = list(zip(map(type, labels), labels, strict=True))
+    except TypeError:  # such as a list, which cannot be a key
+        keys = list(range(len(labels)))
+    return keys, dict(zip(keys, labels, strict=True))

@@ -8,8 +8,9 @@ import numpy as np
 from streamnb.features.layout import BUCKETS, in_order, lay_out
 from streamnb.limits import MAX_MEMORY
 from streamnb.model.counts.ids import KNOWN_ID
-from streamnb.model.state import FIELDS, Arrays, State
-from streamnb.model.weighted.sample import MEMBER, NUMBER_FEATURES, RICH
+from streamnb.model.state import FIELDS, MEMBER_KEYS, State
+from streamnb.model.weighted.design import Arrays
+from streamnb.model.weighted.sample import NUMBER_FEATURES, RICH
 
 
 def from_version_1(saved: State) -> State:
@@ -41,6 +42,6 @@ def _merged_sample(fields: dict[str, Any], arrays: Arrays) -> Arrays:
     identities = np.where(rich, arrays["sample.content"], arrays["sample.identity"])
     order = np.argsort(-arrays["sample.priority"], kind="stable")
     distinct, firsts, member_of = np.unique(identities[order], return_index=True, return_inverse=True)
-    merged = {f"sample.{name}": arrays[f"sample.{name}"][order[firsts]] for name in (*(MEMBER.names or ()), "points")}
+    merged = {key: arrays[key][order[firsts]] for key in (*MEMBER_KEYS, "sample.points")}
     own = np.bincount(member_of, arrays["sample.own"][order], len(distinct)).astype(np.float64)
     return merged | {"sample.identity": distinct, "sample.own": own}

@@ -1,55 +1,67 @@
-"""The model as its callers see it: batches in, outcomes out, and the upkeep between."""
+"""The model as its callers see it: batches in, outcomes out. It runs the kernel, and does what that stops for."""
 
 import threading
 from collections.abc import Callable, Mapping
-from functools import lru_cache
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
 from streamnb.errors import BadEvent, Problem
-from streamnb.features.from_dicts import DictReader
-from streamnb.jit.decorators import Floats, Ints
-from streamnb.limits import MAX_CLASSES
-from streamnb.model import parts, state
-from streamnb.model.batch import ACTUAL, RANKS, ROW, WINNER, Ask, Batch, Because, Outcome
+from streamnb.features.sources import EventSource, describe_fault
+from streamnb.jit.bind import Pointer
+from streamnb.model import compiled, state
+from streamnb.model.batch import OLD_HALF, Ask, Batch, Because, Outcome
+from streamnb.model.cache import Cache
 from streamnb.model.compatibility import check_settings
+from streamnb.model.compiled import RULES, ModelArrays
 from streamnb.model.counts.compaction import cost
-from streamnb.model.kernel import UNLABELLED
+from streamnb.model.kernel import compiled_pass
 from streamnb.model.labels import Labels, one_class_too_many
 from streamnb.model.reports.explain import explanation
-from streamnb.model.reports.quality import Quality, Scoreboard
 from streamnb.model.reports.summary import Summary, summarise
+from streamnb.model.request import Request, room_for
+from streamnb.model.scratch import Scratch, ScratchPool
 from streamnb.model.state import State
-from streamnb.model.tables import VOCABULARY_SHARE, Tables
-from streamnb.model.targets import TARGET, Targets, read_targets
+from streamnb.model.tables import FitInputs, Tables
+from streamnb.model.targets import NO_TARGETS, Targets, read_targets
+from streamnb.model.weighted.fitting import is_stale
 from streamnb.settings.model import FieldSpec, ModelSpec
 from streamnb.values import fold
 
-PROBES = 32  # labelled events of a batch that are scored for live quality
-BUSY, PROBE_EVERY = 256, 8192  # large batches mean a backlog, and then only one in several is sampled
 NEGATIVE = "top and explain cannot be negative."
+EARLY = 0.8  # how far toward the next refit one may start on another thread
+QUICK_FIT = 512  # members of a sample that is too small to be worth that
+LARGEST_COPY = 32 << 20  # a larger vocabulary would take too much memory to copy, and as long as to refit
 
-Built = TypeVar("Built")
+
+class _Pass:
+    """One batch on its way through the kernel."""
+
+    def __init__(self, events: EventSource, targets: Targets, request: Request, explain: int) -> None:
+        self.events, self.targets, self.request, self.explain = events, targets, request, explain
+        self.predicted = self.learned = self.repeated = 0
+        self.problems: dict[int, Problem] = {}  # these two are by event
+        self.because: dict[int, list[Because]] = {}
+        self.replaced_names: tuple[str, ...] = ()  # of the classes whose numbers it has given to new ones
 
 
 class Model:
-    """Count tables and the method that reads them. Any thread may call it."""
+    """Count tables, and the method that reads them. Any thread may call it.
+
+    It holds only what it has learned, and a cache. Models with the same fields share their schema and scratch space.
+    """
 
     def __init__(self, fields: Mapping[str, FieldSpec], spec: ModelSpec, *, load_extractors: bool = True) -> None:
         self.fields, self.spec = dict(fields), spec
-        self._reader = DictReader(fields, textbook=spec.method == "textbook")
-        self._labels = Labels(spec)
-        self._tables = Tables(self._reader, spec)
-        self._scoreboard = Scoreboard()
-        self._watching, self._unprobed = False, PROBE_EVERY
-        self._no_lessons = Targets(self._labels, np.zeros(0, TARGET), [""])
-        self._one_line = lru_cache(4)(_one_line)
-        self._replaced_names: list[str] = []  # of the classes whose numbers this batch has given to others
-        self._lock, self._busy = threading.RLock(), False
-        self._fitter: threading.Thread | None = None
+        self._pool = ScratchPool.shared(fields, textbook=spec.method == "textbook")
+        self._schema = self._pool.schema
+        self._labels, self._tables = Labels(spec), Tables(self._schema.layout, int(spec.memory))
+        self._rules = _rules(spec, self._tables.vocabulary_budget)
+        self._cache = Cache.empty(self._schema.layout, classes=0, rows=0)
+        self._pointer: Pointer | None = None  # to the arrays as they now are; None once one has been replaced
+        self._lock, self._is_in_a_pass = threading.RLock(), False
         if load_extractors:
-            self._reader.load_extractors()  # a wrong name should fail now, and not at the first event
+            self._schema.load_extractors()  # a wrong name should fail now, and not at the first event
 
     @classmethod
     def restore(
@@ -59,12 +71,12 @@ class Model:
         saved_fields, saved_spec = state.settings(saved)
         model = cls(fields or saved_fields, spec or saved_spec, load_extractors=fields is not None)
         check_settings(saved_fields, saved_spec, model.fields, model.spec)
-        state.load(saved, model.fields, model._labels, model._tables)
+        state.load(saved, model._schema, model._labels, model._tables)
         return model
 
     def state(self) -> State:
         with self._lock:
-            return state.save(self.fields, self.spec, self._labels, self._tables)
+            return state.save(self.fields, self.spec, self._labels, self._tables, self._as_if_refitted())
 
     @property
     def learned(self) -> int:
@@ -75,174 +87,215 @@ class Model:
         return self._tables.totals.features
 
     @property
+    def labels(self) -> list[str]:
+        return self._labels.names
+
+    @property
     def memory_bytes(self) -> int:
-        """How much of `memory` is spoken for: the vocabulary, and in proportion all that is kept beside it."""
         with self._lock:
-            return int(cost(self._tables.vocabulary) / VOCABULARY_SHARE)
+            return self._tables.memory_spoken_for()
 
     def summary(self, top: int = 10) -> Summary:
         with self._lock:
-            return summarise(self._reader, self._labels, self._tables, self.spec, self.memory_bytes, top)
-
-    def watch_quality(self) -> None:
-        """From now on, score a few of each batch's labelled events before the batch is learned."""
-        self._watching = True
-
-    def quality(self) -> Quality:
-        with self._lock:
-            return self._scoreboard.report(self._labels.names)
+            return summarise(self._schema, self._labels.names, self._tables, self._as_if_refitted().fit, top)
 
     def process(
         self, batch: Batch, *, learn: bool = True, ask: Ask = Ask.UNLABELLED, top: int = 5, explain: int = 0
     ) -> Outcome:
         """Go through a batch in order, so that each prediction sees every labelled event above it.
 
-        With `learn=False` nothing changes, but every problem that learning would meet is still found. `top=0` lists
+        With `learn=False` nothing is learned, but every problem that learning would meet is still found. `top=0` lists
         every class.
         """
         if top < 0 or explain < 0:
             raise ValueError(NEGATIVE)
         with self._lock:
-            if self._watching and learn and ask != Ask.ALL and batch.labels is not None:
-                self._probe(batch)
-            outcome = self._pass(batch, learn, ask, top, explain)
-            if learn and ask == Ask.ALL:
-                self._scoreboard.add(outcome, keep_all=True)
-            return outcome
+            targets, problems = read_targets(batch, self._labels, self.spec.half_life, learn=learn)
+            if not learn and self._tables.vacant_class() is None:
+                problems = self._refuse_new_labels(targets) | problems
+            classes = len(self._labels.names) + len(targets.texts) - 1  # the most that there can be at its end
+            predictions, ranked = room_for(len(batch.events) if ask else 0, min(top or classes, classes) or 1)
+            request = Request(targets.table, targets.spellings, predictions, ranked, int(learn), int(ask), int(explain))
+            work, scratch = _Pass(batch.events, targets, request, explain), self._pool.borrow()
+            try:
+                self._run(work, Pointer(request), scratch)
+            finally:
+                self._pool.give_back(scratch)
+                targets.count_spellings(self._labels)
+            return _outcome(batch, work, work.problems | problems, self._labels.names)
 
-    def predict(self, event: Any, top: int, explain: int, build: Callable[..., Built]) -> Built:
-        """What `process` would give for one event. `build` may read, but not keep, its facts and figures."""
+    def predict(self, event: EventSource, top: int, explain: int) -> tuple[list[str], Any, Any, list[Because]]:
+        """What `process` would give for one event, in a third of the time. Raises BadEvent.
+
+        Return the labels, the prediction and its ranked classes as tuples, and the explanation.
+        """
         if top < 0 or explain < 0:
             raise ValueError(NEGATIVE)
-        problems: dict[int, Problem] = {}
         self._lock.acquire()  # half the time of `with`
+        scratch = self._pool.borrow()
         try:
-            names, lessons = self._labels.names, self._no_lessons
-            facts, figures, flat_facts, flat_figures = self._one_line(top, len(names))
-            _, because = self._go_through([event], lessons, facts, figures, problems, 0, UNLABELLED, explain)
-            if problems:
-                raise BadEvent(*problems[0])
-            return build(names, flat_facts, flat_figures, because[0] if because else [])
+            labels = self._labels.names
+            listed = top if 0 < top < len(labels) else len(labels) or 1
+            request, pointer = scratch.request_for_one(listed, explain)
+            work = _Pass(event, NO_TARGETS, request, explain)
+            self._run(work, pointer, scratch)
+            if work.problems:
+                raise BadEvent(*work.problems[0])
+            return labels, request.predictions.item(), request.ranked.tolist()[0], work.because.get(0) or []
         finally:
+            self._pool.give_back(scratch)
             self._lock.release()
 
-    def refit_ahead(self) -> None:
-        """If a refit will soon be due, start it on another thread, so that no prediction need wait for it."""
+    def early_refit(self) -> Callable[[], None] | None:
+        """When a long refit is nearly due, a function for another thread that does it, on a copy of the counts."""
         with self._lock:
-            if not (self._fitter and self._fitter.is_alive()) and (refit := self._tables.early_refit(self._lock)):
-                self._fitter = threading.Thread(target=refit, name="refit")
-                self._fitter.start()
+            tables = self._tables
+            is_nearly_due = is_stale(tables.totals, EARLY) and not is_stale(tables.totals)
+            if self._schema.textbook or not is_nearly_due:
+                return None
+            if tables.sample.usage["members"][0] < QUICK_FIT or cost(tables.vocabulary) > LARGEST_COPY:
+                return None
+            inputs, staleness = tables.copy_of_fit_inputs(with_vocabulary=True), tables.totals.clock["staleness"][0]
 
-    def _probe(self, batch: Batch) -> None:
-        self._unprobed += len(batch.events)
-        if len(batch.events) > BUSY and self._unprobed < PROBE_EVERY:
-            return
-        self._unprobed = 0
-        labelled = [row for row, label in enumerate(batch.labels or ()) if label is not None]
-        if (rows := labelled[:: len(labelled) // PROBES + 1]) and len(self._labels.names) > 1 and batch.labels:
-            probe = Batch([batch.events[row] for row in rows], [batch.labels[row] for row in rows])
-            self._scoreboard.add(self._pass(probe, False, Ask.ALL, 1, 0), keep_all=False)
+        def refit_and_adopt() -> None:
+            fit = self._refitted(inputs).fit
+            with self._lock:
+                if tables.fit is inputs.fit:  # else a prediction could not wait, and has had a later one made
+                    self._release_arrays()
+                    tables.fit = fit
+                    tables.totals.clock["staleness"] -= staleness
 
-    def _pass(self, batch: Batch, learn: bool, ask: Ask, top: int, explain: int) -> Outcome:
-        problems: dict[int, Problem] = {}
-        lessons = self._no_lessons
-        if batch.labels is not None or batch.previous is not None:
-            lessons = read_targets(batch, self._labels, self.spec.half_life, learn, problems)
-            if not learn and self._tables.vacant_class() is None:
-                _refuse_new_labels(lessons, problems)
-        classes, repeats = len(self._labels.names) + len(lessons.spellings) - 1, self._tables.ids.status["repeats"]
-        taught_before, repeats_before, self._replaced_names = self._tables.totals.lessons, int(repeats[0]), []
-        facts, figures = _results(len(batch.events) if ask else 0, top, classes)
-        try:
-            predicted, because = self._go_through(batch.events, lessons, facts, figures, problems, learn, ask, explain)
-        finally:
-            lessons.tally_spellings()
-        return Outcome(
-            dict(sorted(problems.items())) if problems else problems,
-            self._tables.totals.lessons - taught_before,
-            int(repeats[0]) - repeats_before,
-            self._labels.names + self._replaced_names if self._replaced_names else self._labels.names,
-            facts[:predicted],
-            figures[:predicted],
-            [because.get(row, []) for row in facts[:predicted, ROW].tolist()] if explain else None,
-        )
+        return refit_and_adopt
 
-    def _go_through(
-        self, events: list[Any], lessons: Targets, facts: Ints, figures: Floats, problems: dict[int, Problem],
-        learn: int, ask: int, explain: int,
-    ) -> tuple[int, dict[int, list[Because]]]:  # fmt: skip
-        """Run the compiled loop, and do what it stops for. Return how many events it predicted, and their causes."""
-        if self._busy:  # the lock lets its own thread in again, which would overwrite the cells
+    def _run(self, work: _Pass, request: Pointer, scratch: Scratch) -> None:
+        if self._is_in_a_pass:  # the lock lets its own thread in again
             raise RuntimeError("An extractor cannot call the model that it serves.")
-        reader, tables, because = self._reader, self._tables, {}
-        row = end = predicted = 0
+        event, end, count = 0, 0, len(work.events)
         try:
-            self._busy = True
-            while row < len(events):
-                if row == end:
-                    end = reader.fill(events, row, problems)
-                stop, row, predicted, features = tables.run(
-                    lessons.table, lessons.codes, facts, figures, row, predicted, learn, ask, 1 if explain else 0
+            self._is_in_a_pass = True
+            while event < count:
+                if event == end:
+                    end, unconverted = work.events.fill(scratch.buffer, event)
+                    if unconverted:
+                        work.problems |= unconverted
+                if self._pointer is None:
+                    self._point_at_arrays()
+                stop, event, work.predicted, learned, repeated = self._kernel(
+                    self._address, scratch.pointer.address, request.address, event, work.predicted
                 )
-                if not stop:
-                    continue
-                if stop == parts.FAULTY:
-                    problems[row] = problems.get(row) or reader.problem(events[row], row)
-                    row += 1
-                elif stop == parts.NEW_CLASS:
-                    self._add_classes(lessons, row, problems, facts[:predicted])
-                elif stop == parts.NO_ROOM:
-                    tables.grow(features)
-                elif stop == parts.FAR_FUTURE:
-                    tables.move_origin(lessons.table["time"][row])
-                elif stop == parts.STALE_FIT:
-                    tables.refit_if_stale()
-                elif stop == parts.EXPLAINED:
-                    because[row] = explanation(reader, tables, events[row], features, explain)
-                else:
-                    tables.tidy()
+                work.learned, work.repeated = work.learned + learned, work.repeated + repeated
+                if stop != compiled.DONE:
+                    event = self._handle(stop, event, work, scratch)
         finally:
-            self._busy = False
-        return predicted, because
+            self._is_in_a_pass = False
 
-    def _add_classes(self, lessons: Targets, row: int, problems: dict[int, Problem], predictions: Ints) -> None:
+    def _handle(self, stop: int, event: int, work: _Pass, scratch: Scratch) -> int:
+        """Do what the kernel stopped for. Return the event to go on from."""
+        tables, arrays = self._tables, scratch.arrays
+        if stop == compiled.FAULTY:
+            if event not in work.problems:
+                work.problems[event] = describe_fault(self._schema, arrays.columns, work.events, event)
+            return event + 1
+        if stop == compiled.EXPLAINED:
+            work.because[event] = explanation(self._schema, tables.fit, arrays, work.events, event)[: work.explain]
+            return event
+
+        self._release_arrays()
+        if stop == compiled.NEW_CLASS:
+            self._add_classes(work, event)
+        elif stop == compiled.NO_ROOM:
+            tables.grow(arrays.learning.needed, for_an_id=bool(work.targets.table["id"][event]))
+        elif stop == compiled.FAR_FUTURE:
+            tables.move_origin(work.targets.table["time"][event])
+        elif stop == compiled.OVER_LIMIT:
+            tables.enforce_limits()
+        elif stop == compiled.STALE_FIT:
+            tables.fit = tables.fit_inputs().refitted(arrays).fit
+        elif stop == compiled.SMALL_CACHE:
+            rows = 0 if self._schema.textbook else int(arrays.scoring.cache_rows_needed[0])
+            self._cache = Cache.empty(self._schema.layout, len(tables.totals.classes), rows)
+        return event
+
+    def _point_at_arrays(self) -> None:
+        tables = self._tables
+        counts = tables.vocabulary, tables.totals, tables.admission, tables.ids
+        self._pointer = Pointer(ModelArrays(self._rules, *counts, tables.sample, tables.fit, self._cache))
+        self._address, self._kernel = self._pointer.address, compiled_pass()
+
+    def _release_arrays(self) -> None:
+        """Call this before any array is replaced."""
+        self._pointer = None
+        self._cache.invalidate()
+
+    def _as_if_refitted(self) -> FitInputs:
+        """The fit, sample and totals that the next prediction would leave. The model's own stay as they are.
+
+        So a summary or a snapshot changes no later answer, and a snapshot is the same before and after a prediction.
+        """
+        if self._schema.textbook or not is_stale(self._tables.totals):
+            return self._tables.fit_inputs()
+        return self._refitted(self._tables.copy_of_fit_inputs(with_vocabulary=False))
+
+    def _refitted(self, inputs: FitInputs) -> FitInputs:
+        scratch = self._pool.borrow()
+        try:
+            return inputs.refitted(scratch.arrays)
+        finally:
+            self._pool.give_back(scratch)
+
+    def _add_classes(self, work: _Pass, event: int) -> None:
         """A class is made only for an event that is otherwise sound, so bad events cannot use up the limit."""
-        while new_labels := lessons.new_labels(row):
-            label, number = new_labels[0], self._tables.vacant_class(lessons.classes_of(row))
+        targets, labels = work.targets, self._labels
+        while missing := targets.labels_without_a_class(event, labels):
+            label, number = missing[0], self._tables.vacant_class(targets.classes_of(event))
             if number is None:
-                problems[row], lessons.table["refused"][row] = one_class_too_many(label), True
+                work.problems[event], targets.table["refused"][event] = one_class_too_many(label), True
                 return
-            if number < len(self._labels.names):
-                self._keep_name(number, predictions)
-                lessons.forget_class(number)
-                self._scoreboard.forget_class(number)
-                self._tables.replace_class(number, fold(label), self._labels.threshold(label))
+            if number < len(labels.names):
+                _keep_name(work, number, labels.names)
+                targets.forget_class(number)
+                self._tables.replace_class(number, fold(label), labels.threshold(label))
             else:
-                self._tables.add_class(fold(label), self._labels.threshold(label))
-            self._labels.add(label, number)
+                self._tables.add_class(fold(label), labels.threshold(label))
+            labels.add(label, number)
 
-    def _keep_name(self, number: int, predictions: Ints) -> None:
-        """The batch's earlier predictions go on naming a class that is replaced, by a number past all the others."""
-        for classes in (predictions[:, WINNER], predictions[:, ACTUAL], predictions[:, RANKS:]):
-            classes[classes == number] = MAX_CLASSES + len(self._replaced_names)
-        self._replaced_names.append(self._labels.names[number])
-
-
-def _refuse_new_labels(lessons: Targets, problems: dict[int, Problem]) -> None:
-    """Find what learning would refuse at the limit of classes."""
-    for row in range(len(lessons.table)):
-        if new_labels := lessons.new_labels(row):
-            problems.setdefault(row, one_class_too_many(new_labels[0]))
-            lessons.table["refused"][row] = True
+    def _refuse_new_labels(self, targets: Targets) -> dict[int, Problem]:
+        """Refuse what learning would, at the limit of classes."""
+        problems = {}
+        for event in range(len(targets.table)):
+            if missing := targets.labels_without_a_class(event, self._labels):
+                problems[event], targets.table["refused"][event] = one_class_too_many(missing[0]), True
+        return problems
 
 
-def _results(predictions: int, top: int, classes: int) -> tuple[Ints, Floats]:
-    """Room for the facts and figures of so many predictions."""
-    listed = min(top or classes, classes) or 1
-    return np.empty((predictions, RANKS + listed), np.int64), np.empty((predictions, RANKS + listed))
+def _rules(spec: ModelSpec, vocabulary_budget: int) -> Any:
+    rules = np.zeros(1, RULES)
+    rules["is_textbook"], rules["has_uniform_prior"] = spec.method == "textbook", spec.prior == "uniform"
+    rules["smoothing"], rules["min_confidence"] = spec.smoothing, spec.min_confidence
+    rules["has_thresholds"], rules["vocabulary_budget"] = bool(spec.thresholds), vocabulary_budget
+    rules["half_life"] = spec.half_life if isinstance(spec.half_life, float) else 0
+    return rules
 
 
-def _one_line(top: int, classes: int) -> tuple[Ints, Floats, memoryview, memoryview]:
-    """Tables for one prediction, and their only lines."""
-    facts, figures = _results(1, top, classes)
-    return facts, figures, facts[0].data, figures[0].data
+def _keep_name(work: _Pass, number: int, names: list[str]) -> None:
+    """The batch's earlier predictions go on naming a class that is replaced, by a number past all the others."""
+    predictions, ranked = work.request.predictions[: work.predicted], work.request.ranked[: work.predicted]
+    for classes in (predictions["winner"], predictions["actual"], ranked["label"]):
+        classes[classes == number] = len(names) + len(work.replaced_names)
+    work.replaced_names += (names[number],)
+
+
+def _outcome(batch: Batch, work: _Pass, problems: dict[int, Problem], labels: list[str]) -> Outcome:
+    """From here on, an event is named by its row."""
+    predictions, ranked = work.request.predictions[: work.predicted], work.request.ranked[: work.predicted]
+    because = [work.because.get(event, []) for event in predictions["row"].tolist()] if work.explain else None
+    if batch.rows is not None and work.predicted:
+        predictions["row"] = batch.rows[predictions["row"]]
+    by_row = {
+        event if batch.rows is None else int(batch.rows[event]): problems[event]
+        for event in sorted(problems)
+        # An earlier state of a row that cannot be used was never learned, so failing to retract it is no problem.
+        if batch.halves is None or batch.halves[event] != OLD_HALF
+    }
+    labels = [*labels, *work.replaced_names] if work.replaced_names else labels
+    return Outcome(by_row, work.learned, work.repeated, labels, predictions, ranked, because)

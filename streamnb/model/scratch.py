@@ -1,97 +1,137 @@
-"""Scratch space for scoring, and what one prediction leaves for the next until something is learned."""
+"""The memory that working on one event needs, and that the next event reuses.
 
-from typing import NamedTuple
+It is sized for the largest event allowed, but pages that are never written cost nothing. It belongs to no model: a
+call borrows one from its schema's pool, so there are only as many as there are calls at once.
+"""
+
+from collections.abc import Mapping
+from typing import ClassVar, NamedTuple
+from weakref import WeakValueDictionary
 
 import numpy as np
 
+from streamnb.features.columns import Columns
 from streamnb.features.layout import Layout
+from streamnb.features.schema import Schema
+from streamnb.features.sources import ColumnBuffer
 from streamnb.features.tokenize import EventFeatures
-from streamnb.jit.decorators import Floats, Ints, Singles, Structs, step
-from streamnb.jit.simd import NARROW, aligned, padded
-from streamnb.limits import MAX_INTERACTIONS
+from streamnb.features.unicode import Alphabets
+from streamnb.jit.bind import Pointer
+from streamnb.jit.decorators import Floats, Ints, Keys, Singles, Structs
+from streamnb.jit.simd import aligned
+from streamnb.limits import MAX_CLASSES
+from streamnb.model.counts.ids import KNOWN_ID
+from streamnb.model.request import Request, single_prediction
+from streamnb.model.trace import Trace
+from streamnb.settings.model import FieldSpec
 
-CACHE_BYTES = 32 << 20
-LAST_SERIAL = 1 << 31  # visits and tickets are 32 bits wide, and start again well before they would wrap
-
-MEMO = np.dtype(
-    [
-        ("lessons", np.int64),  # the clock's, when the rest was worked out
-        ("first_ticket", np.int64),  # a row's ticket, less this, is its place in the cache; older ones are void
-        ("next_ticket", np.int64),
-        ("known", np.int64),  # classes with any events
-        ("prior_squares", np.float64),
-        ("leader", np.int64),  # when explaining, the two classes compared; otherwise -1
-        ("rival", np.int64),
-        ("lead", np.float64),
-    ]
-)
-# The rows of `by_number` that follow the moments. The weighted method has a bell for each class; the textbook uses
-# the first of the same rows for a feature's counts.
-CENTRE, STEEPNESS, HEIGHT, NUMBER_ROWS = range(3, 7)
-SEEN = CENTRE
-POOLED = np.dtype([(name, np.float64) for name in ("mean", "variance", "lowest", "highest")])
-OF_THE_PRIOR = -1  # in the trace
-FOUND = np.dtype([(name, np.uint32) for name in ("slot", "feature", "ticket", "view_id")])
+# What a model lacked room for, when it could not learn an event.
+NEEDED = np.dtype([(name, np.int64) for name in ("rows", "name_bytes", "entries", "sample_members", "sample_keys")])
+# One of an event's features that the vocabulary knows.
+KNOWN_FEATURE = np.dtype([(name, np.uint32) for name in ("slot", "feature", "cache_id", "view_id")])
 
 
-class Scratch(NamedTuple):
-    memo: Structs  # one item
-    prior: Floats
-    scores: Floats  # by class: log-probabilities up to a constant, and then probabilities
-    marked: Floats  # by class, for ranking them; padded, so that no scalar loop follows the vector one
-    sums: Singles  # [2, class]: the weighted method's running scores, and where they start
-    by_view: Floats  # [view, class]
-    by_number: Floats  # [field, :, class]
-    pooled: Structs  # [field]: a number's mean and variance over all classes, and the ends of its usual range
-    share: Floats  # [view]: what one of the event's known features counts for
-    tally: Ints  # [view]: how many of them it has
-    cache: Singles  # [place, class]
-    numbers: Floats  # [place]: the number that a row of the cache was worked out for
-    found: Structs  # the event's known features
-    places: Ints  # where those are in the cache
-    shares: Singles  # and what each counts for
-    bins: Ints  # [field]: where the event lies among the knots of the grids
-    trace: Floats  # what each feature, then each field, then each grid, then the prior, added to the leader's lead
+class LearningScratch(NamedTuple):
+    slots: Ints  # the vocabulary's, for the event's features
+    held_back: Keys  # the words that the admission filter makes wait
+    # Each has one item: what is known of the event before this copy of it, after it, and before its row was updated.
+    before: Structs
+    after: Structs
+    old_row: Structs
+    needed: Structs  # one item
 
     @classmethod
-    def empty(cls, layout: Layout, event: EventFeatures, classes: int) -> "Scratch":
-        fields, views, features = len(layout.fields), len(layout.views), len(event.features)
-        width = padded(classes)
-        places = CACHE_BYTES // 4 // width
+    def empty(cls, features: int) -> "LearningScratch":
+        slots, held_back = np.empty(features, np.int64), np.empty(features, np.uint64)
+        before, after, old_row = (np.zeros(1, KNOWN_ID) for _ in range(3))
+        return cls(slots, held_back, before, after, old_row, np.zeros(1, NEEDED))
+
+
+class ScoringScratch(NamedTuple):
+    known: Structs  # the event's known features
+    cache_rows: Ints  # where the evidence of those is cached
+    shares: Singles  # and what each counts for
+    view_sizes: Ints  # [view]: how many known features the event has
+    view_shares: Floats  # [view]: what one of them counts for
+    bins: Ints  # [field]: where the event lies among the edges of the interaction tables
+    cells: Ints  # [interaction table]
+    cache_rows_needed: Ints  # one item: the size that the cache should be made
+    # These are by class. A model uses as many items as it has classes.
+    sums: Singles  # the weighted method's running scores
+    beliefs: Floats  # its view of a number, from one bucket to the next
+    counts: Floats  # the textbook method's counts of one feature
+    scores: Floats  # log-probabilities, up to a constant
+    probabilities: Floats
+    marked: Floats  # the probabilities, marked with their classes for ranking
+    trace: Trace
+
+    @classmethod
+    def empty(cls, layout: Layout, features: int) -> "ScoringScratch":
+        fields, views, trace = len(layout.fields), len(layout.views), Trace.empty(features, len(layout.fields))
         return cls(
-            memo=np.array([(-1, 1, 1, 0, 0, -1, -1, 0)], MEMO),
-            prior=np.zeros(classes),
-            scores=np.zeros(classes),
-            marked=np.full(width if classes > NARROW else classes, -1.0),
-            sums=np.zeros((2, width), np.float32),
-            by_view=np.zeros((views, classes)),
-            by_number=np.zeros((fields, NUMBER_ROWS, classes)),
-            pooled=np.zeros(fields, POOLED),
-            share=np.zeros(views),
-            tally=np.empty(views, np.int64),
-            cache=aligned(places * width, np.float32, np.empty).reshape(places, width),
-            numbers=np.empty(places),
-            found=np.empty(features, FOUND),
-            places=np.empty(features, np.int64),
+            known=np.empty(features, KNOWN_FEATURE),
+            cache_rows=np.empty(features, np.int64),
             shares=np.empty(features, np.float32),
+            view_sizes=np.empty(views, np.int64),
+            view_shares=np.empty(views),
             bins=np.empty(fields, np.int64),
-            trace=np.empty(features + fields + MAX_INTERACTIONS + 1),
+            cells=np.empty(len(trace.by_interaction), np.int64),
+            cache_rows_needed=np.zeros(1, np.int64),
+            sums=aligned(MAX_CLASSES, np.float32),
+            **{
+                name: aligned(MAX_CLASSES, float) for name in ("beliefs", "counts", "scores", "probabilities", "marked")
+            },
+            trace=trace,
         )
 
-    def for_classes(self, layout: Layout, event: EventFeatures, classes: int) -> "Scratch":
-        """The same with room for more classes. Tickets run on, since rows still hold old ones."""
-        self.forget()
-        return self.empty(layout, event, classes)._replace(memo=self.memo)
 
-    def forget(self) -> None:
-        self.memo["lessons"] = -1
+class ScratchArrays(NamedTuple):
+    """With the schema's own arrays, which compiled code needs wherever it needs these."""
+
+    layout: Layout
+    alphabets: Alphabets
+    columns: Columns
+    event: EventFeatures
+    learning: LearningScratch
+    scoring: ScoringScratch
 
 
-@step
-def credit(space: Scratch, scores: Floats | Singles, source: int) -> None:
-    """When explaining, put down the change in the lead since the last call to this source."""
-    memo = space.memo[0]
-    if memo.leader >= 0:
-        lead = float(scores[memo.leader]) - float(scores[memo.rival])
-        space.trace[source] += lead - memo.lead
-        memo.lead = lead
+class Scratch:
+    def __init__(self, schema: Schema) -> None:
+        self.buffer, event = ColumnBuffer(schema), EventFeatures.empty(len(schema.fields))
+        features = len(event.features)
+        learning, scoring = LearningScratch.empty(features), ScoringScratch.empty(schema.layout, features)
+        self.arrays = ScratchArrays(schema.layout, schema.alphabets, self.buffer.columns, event, learning, scoring)
+        self.pointer = Pointer(self.arrays)
+        self._last_shape, self._last_request = (1, 0), single_prediction(1, 0)
+
+    def request_for_one(self, listed: int, explain: int) -> tuple[Request, Pointer]:
+        """A request for one prediction that lists so many classes. Making one would cost more than the prediction."""
+        if (listed, explain) != self._last_shape:
+            self._last_shape, self._last_request = (listed, explain), single_prediction(listed, explain)
+        return self._last_request
+
+
+class ScratchPool:
+    """A schema, and the scratch spaces for it that are not in use. Any thread may borrow one."""
+
+    _shared: ClassVar["WeakValueDictionary[object, ScratchPool]"] = WeakValueDictionary()
+
+    def __init__(self, schema: Schema) -> None:
+        self.schema = schema
+        self._free: list[Scratch] = []
+
+    @classmethod
+    def shared(cls, fields: Mapping[str, FieldSpec], *, textbook: bool) -> "ScratchPool":
+        """The one pool of all the models that have these fields."""
+        key = frozenset(fields.items()), textbook
+        return cls._shared.get(key) or cls._shared.setdefault(key, cls(Schema(fields, textbook=textbook)))
+
+    def borrow(self) -> Scratch:
+        try:
+            return self._free.pop()
+        except IndexError:
+            return Scratch(self.schema)
+
+    def give_back(self, scratch: Scratch) -> None:
+        self._free.append(scratch)

@@ -1,80 +1,87 @@
-"""Holds a model's arrays, and replaces them when they must grow, shed features, change scale or be refitted."""
+"""All that a model has learned, as arrays. They start empty, and are replaced when they must grow or shed features."""
 
 import math
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
-from functools import cached_property
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from streamnb.features.from_dicts import DictReader
 from streamnb.features.hashing import seed
-from streamnb.features.tokenize import EventFeatures
-from streamnb.jit.decorators import Flags, Keys, Structs
+from streamnb.features.layout import Layout
+from streamnb.jit.decorators import Flags, Structs
 from streamnb.limits import MAX_CLASSES
-from streamnb.model.counts.admission import new_filter
-from streamnb.model.counts.compaction import CompactVocabulary, compact, cost, expand, rescale, survivors, without_class
-from streamnb.model.counts.ids import KNOWN_ID, NO_CLASS, KnownIds, must_grow
+from streamnb.model.batch import NO_CLASS
+from streamnb.model.counts.admission import NO_FILTER, AdmissionFilter
+from streamnb.model.counts.compaction import (
+    CompactVocabulary,
+    Room,
+    compact,
+    cost,
+    expand,
+    rescale,
+    survivors,
+    without_class,
+)
+from streamnb.model.counts.ids import KnownIds, must_grow
 from streamnb.model.counts.totals import Totals
-from streamnb.model.kernel import runner
-from streamnb.model.parts import RULES, Parts
-from streamnb.model.scratch import LAST_SERIAL, Scratch
-from streamnb.model.weighted.fitting import Fit, is_stale, refit
-from streamnb.model.weighted.sample import Sample, is_full, prune
-from streamnb.settings.model import ModelSpec
+from streamnb.model.counts.vocabulary import LAST_SERIAL, Vocabulary
+from streamnb.model.scratch import ScratchArrays
+from streamnb.model.weighted.fit import Fit
+from streamnb.model.weighted.fitting import refit
+from streamnb.model.weighted.sample import Sample, has_room, must_prune
+from streamnb.model.weighted.training_set import prune
 
-# Of `memory`. The rest is for the copies that growing, evicting and saving the vocabulary need for a moment.
-VOCABULARY_SHARE, DOOR_SHARE, IDS_SHARE = 0.36, 1 / 8, 1 / 8
+# Of `memory`. The rest is for the copies that growing, evicting and saving need for a moment.
+VOCABULARY_SHARE, ADMISSION_SHARE, IDS_SHARE = 0.36, 1 / 8, 1 / 8
 SAMPLE_SHARE, LEAST_SAMPLE, LARGEST_SAMPLE = 1 / 16, 8 << 20, 32 << 20
-EARLY, QUICK_FIT = 0.8, 512  # how far toward the next refit it may start aside, and a sample too small to be worth that
-LARGEST_COPY = 32 << 20  # a larger vocabulary would take too much memory to copy, and as long as to refit
 FADED = 1e-12  # a count that has decayed below this is forgotten
 
 
+class FitInputs(NamedTuple):
+    """What a fit is made from, and the fit that was last made from it."""
+
+    vocabulary: Vocabulary
+    totals: Totals
+    sample: Sample
+    fit: Fit
+
+    def refitted(self, scratch: ScratchArrays) -> "FitInputs":
+        """The same with a new fit. The totals and the sample are changed in place."""
+        fit = refit(self.vocabulary, self.totals, self.sample, self.fit, scratch)
+        self.totals.clock["staleness"] = 0
+        return self._replace(fit=fit)
+
+
 class Tables:
-    def __init__(self, reader: DictReader, spec: ModelSpec) -> None:
-        self.layout, self.event, self._reader = reader.layout, reader.event, reader
-        self.textbook, self.budget = spec.method == "textbook", int(spec.memory * VOCABULARY_SHARE)
-        in_events = spec.half_life if isinstance(spec.half_life, float) else 0
-        deciding = spec.prior == "uniform", spec.smoothing, spec.min_confidence, bool(spec.thresholds)
-        rules = self.textbook, *deciding, in_events, self.budget
-        self._rules, self._slots = np.array([rules], RULES), np.empty(len(self.event.features), np.int64)
+    __slots__ = ("admission", "evicted", "fit", "ids", "memory", "sample", "totals", "vocabulary")
 
-        self.vocabulary = expand(CompactVocabulary.empty(), self.budget)
-        self.totals = Totals.empty(self.layout)
-        self.sample = Sample.empty(
-            len(reader.names), int(np.clip(spec.memory * SAMPLE_SHARE, LEAST_SAMPLE, LARGEST_SAMPLE))
-        )
-        self.fit = Fit.starting(self.layout)
-        self.space = Scratch.empty(self.layout, self.event, 0)
-        self.door, self._door_size = new_filter(0), int(spec.memory * DOOR_SHARE)
-        self._strangers = np.empty(len(self.event.features), np.uint64)
-        self.ids = KnownIds.empty(len(reader.names), int(spec.memory * IDS_SHARE))
-        self._versions = np.zeros(3, KNOWN_ID)
-        self.evicted = 0
+    def __init__(self, layout: Layout, memory: int) -> None:
+        self.memory = memory
+        self.vocabulary = expand(CompactVocabulary.empty(), self.vocabulary_budget, Room())
+        self.totals = Totals.empty(layout)
+        self.admission, self.evicted = NO_FILTER, 0
+        self.ids = KnownIds.empty(len(layout.fields), int(memory * IDS_SHARE))
+        sample_bytes = int(min(max(memory * SAMPLE_SHARE, LEAST_SAMPLE), LARGEST_SAMPLE))
+        self.sample = Sample.empty(len(layout.fields), max_keys=sample_bytes // 8)
+        self.fit = Fit.starting(layout)
 
-    def __setattr__(self, name: str, value: object) -> None:
-        """`run` holds on to the arrays it was bound to, so it goes when any of them is replaced."""
-        self.__dict__.pop("run", None)
-        super().__setattr__(name, value)
+    @property
+    def vocabulary_budget(self) -> int:
+        return int(self.memory * VOCABULARY_SHARE)
 
-    @cached_property
-    def run(self) -> Callable[..., tuple[int, int, int, int]]:
-        """The compiled loop, for this model."""
-        learned = self.vocabulary, self.totals, self.sample, self.fit, self.door, self.ids
-        scratch = self._reader.cells, self.event, self.space, self._slots, self._strangers, self._versions
-        return runner(Parts(self._rules, self.layout, self._reader.alphabets, *learned, *scratch))
+    def memory_spoken_for(self) -> int:
+        """How much of `memory` is: the vocabulary's bytes, and in proportion all that is kept beside it."""
+        return int(cost(self.vocabulary) / VOCABULARY_SHARE)
 
     def vacant_class(self, in_use: Sequence[int] = ()) -> int | None:
         """The number for a new class: the next one, or at the limit that of a class which has no events left."""
-        events = self.totals.classes["events"]
-        if len(events) < MAX_CLASSES:
-            return len(events)
-        return next((int(number) for number in np.flatnonzero(events <= 0) if number not in in_use), None)
+        if len(self.totals.classes) < MAX_CLASSES:
+            return len(self.totals.classes)
+        empty = np.flatnonzero(self.totals.classes["events"] <= 0).tolist()
+        return next((number for number in empty if number not in in_use), None)
 
     def add_class(self, name: str, threshold: float) -> None:
         self.totals = self.totals.with_class(seed(name), threshold)
-        self.space = self.space.for_classes(self.layout, self.event, len(self.totals.classes))
 
     def replace_class(self, number: int, name: str, threshold: float) -> None:
         """Give an empty class's number to a new one. Corrections that did not match may have left counts in it."""
@@ -83,11 +90,19 @@ class Tables:
         members["own"][members["label"] == number] = 0
         for column in (ids["label"], ids["assumed"]):
             column[column == number] = NO_CLASS
-        self.fit.nudges[:, number : number + 1] = self.fit.tables[:, :, number : number + 1] = 0
-        self.fill(without_class(compact(self.vocabulary), number))
+        for booster in self.fit.boosters():
+            booster.reset_class(number)
+        self.set_vocabulary(without_class(compact(self.vocabulary), number), Room())
 
-    def grow(self, features: int) -> None:
-        self._rebuild(None, features, int(self.vocabulary.usage["needed"][0]))
+    def grow(self, needed: Structs, *, for_an_id: bool) -> None:
+        """Make room for an event, given what the kernel found that it needs."""
+        rows, name_bytes, entries, sample_members, sample_keys = needed.item()
+        if rows:
+            self._rebuild_vocabulary(None, Room(rows, name_bytes, entries))
+        if not has_room(self.sample, sample_members, sample_keys):
+            self.sample = self.sample.grown(sample_members, sample_keys)
+        if for_an_id and must_grow(self.ids):
+            self.ids = self.ids.holding(self.ids.contents())
 
     def move_origin(self, time: float) -> None:
         """Count time from a later origin. The step is whole half-lives, so that rescaling rounds nothing."""
@@ -96,76 +111,46 @@ class Tables:
         self.totals.rescale(origin, factor)
         for name in ("priority", "weight", "own"):
             self.sample.contents()[0][name] *= factor
-        self._rebuild(rescale(self.vocabulary, factor, FADED))
+        self._rebuild_vocabulary(rescale(self.vocabulary, factor, FADED), Room())
 
-    def tidy(self) -> None:
-        if must_grow(self.ids):
-            self.ids = self.ids.holding(self.ids.contents())
-        if is_full(self.sample):
+    def enforce_limits(self) -> None:
+        """Prune the sample and evict the rarest features, if either is past its share of `memory`."""
+        usage = self.vocabulary.usage[0].copy()
+        if must_prune(self.sample):
             prune(self.sample, self.vocabulary, self.totals)
-        if cost(self.vocabulary) > self.budget:
-            keep = survivors(self.vocabulary, self.budget)
-            self.evicted += int(self.vocabulary.usage["rows"][0] - keep.sum())
-            self._rebuild(keep)
-            self.open_door(self.door)
-        elif max(self.vocabulary.usage["visit"][0], self.space.memo["next_ticket"][0]) > LAST_SERIAL:
-            self._rebuild(None)
+        if cost(self.vocabulary) > self.vocabulary_budget:
+            keep = survivors(self.vocabulary, self.vocabulary_budget)
+            self.evicted += int(usage["rows"] - keep.sum())
+            self._rebuild_vocabulary(keep, Room())
+            self.set_admission(self.admission)
+        elif max(usage["last_visit"], usage["last_cache_id"]) > LAST_SERIAL:
+            self._rebuild_vocabulary(None, Room())
 
-    def open_door(self, door: Keys) -> None:
+    def set_admission(self, admission: AdmissionFilter) -> None:
         """Use this filter, or a new one if `memory` calls for another size."""
-        self.door = door if len(door) == self._door_size // 8 else new_filter(self._door_size)
+        size = int(self.memory * ADMISSION_SHARE)
+        is_right_size = admission.blocks.size + admission.noted.size == size // 8
+        self.admission = admission if is_right_size else AdmissionFilter.empty(size)
 
-    def refit_if_stale(self) -> None:
-        if not self.textbook and is_stale(self.totals):
-            fit = refit(self.layout, self.vocabulary, self.totals, self.space, self.event, self.sample, self.fit)
-            self._adopt(fit, self.totals.clock["staleness"][0])
+    def set_vocabulary(self, compacted: CompactVocabulary, needed: Room) -> None:
+        self.vocabulary = expand(compacted, self.vocabulary_budget, needed)
+        self.totals.seen[:] = np.bincount(compacted.views[compacted.totals > 0], minlength=len(self.totals.seen))
 
-    def current_fit(self) -> Fit:
-        """The fit that a prediction would use now. If that takes a refit, it is not kept: looking changes nothing."""
-        if self.textbook or not is_stale(self.totals):
-            return self.fit
-        totals = self.totals._replace(classes=self.totals.classes.copy())  # pruning raises their floors
-        self.space.forget()
-        return refit(self.layout, self.vocabulary, totals, self.space, self.event, self.sample.copy(), self.fit)
+    def fit_inputs(self) -> FitInputs:
+        return FitInputs(self.vocabulary, self.totals, self.sample, self.fit)
 
-    def early_refit(self, lock: AbstractContextManager[object]) -> Callable[[], None] | None:
-        """When a long refit is nearly due, a function that does it on a copy, and locks only to hand it over."""
-        nearly_due = is_stale(self.totals, EARLY) and not is_stale(self.totals)
-        if self.textbook or not nearly_due or self.sample.used[0] < QUICK_FIT or cost(self.vocabulary) > LARGEST_COPY:
-            return None
-        words, old = self.vocabulary, self.fit
-        rows, entries = _copy(words.rows), _copy(words.entries[: words.usage["entries_end"][0]])
-        vocabulary = words._replace(rows=rows, entries=entries, usage=words.usage.copy())
-        totals, sample = Totals._make(array.copy() for array in self.totals), self.sample.copy()
+    def copy_of_fit_inputs(self, *, with_vocabulary: bool) -> FitInputs:
+        """For a fit that must not change these tables. It needs its own vocabulary only if they learn meanwhile."""
+        words = self.vocabulary
+        if with_vocabulary:
+            rows, entries = _copy(words.rows), _copy(words.entries[: words.usage["entries_end"][0]])
+            words = words._replace(rows=rows, entries=entries, usage=words.usage.copy())
+        return FitInputs(words, self.totals.copy(), self.sample.grown(0, 0), self.fit)
 
-        def refit_aside() -> None:
-            event = EventFeatures.empty(len(self.layout.fields))
-            space = Scratch.empty(self.layout, event, len(totals.classes))
-            fit = refit(self.layout, vocabulary, totals, space, event, sample, old)
-            with lock:
-                if self.fit is old:  # else a prediction could not wait, and has had a later one made
-                    self._adopt(fit, totals.clock["staleness"][0])
-
-        return refit_aside
-
-    def fill(self, packed: CompactVocabulary, features: int = 0, entries: int = 0) -> None:
-        self.vocabulary = expand(packed, self.budget, features, entries)
-        self.totals.seen[:] = np.bincount(packed.views[packed.totals > 0], minlength=len(self.totals.seen))
-        self.space.memo["first_ticket"] = self.space.memo["next_ticket"] = 1
-        self.space.forget()
-
-    def _adopt(self, fit: Fit, staleness: float) -> None:
-        """Take on weights that were fitted when the last were so stale."""
-        self.fit = fit
-        self.totals.clock["staleness"] -= staleness
-        self.space.forget()
-
-    def _rebuild(self, keep: Flags | None, features: int = 0, entries: int = 0) -> None:
-        packed = compact(self.vocabulary, keep)
-        self.vocabulary = expand(
-            CompactVocabulary.empty(), self.budget
-        )  # lets go of the old arrays before the new are made
-        self.fill(packed, features, entries)
+    def _rebuild_vocabulary(self, keep: Flags | None, needed: Room) -> None:
+        compacted = compact(self.vocabulary, keep)
+        del self.vocabulary  # so that the old arrays go before the new are made
+        self.set_vocabulary(compacted, needed)
 
 
 def _copy(array: Structs) -> Structs:

@@ -1,79 +1,92 @@
-"""What each event of a batch teaches, as arrays for compiled code."""
+"""What each event of a batch is to be learned as: its labels, its id and its time, as arrays for the kernel."""
 
 from datetime import timedelta
+from typing import NamedTuple
 
 import numpy as np
 
 from streamnb.errors import Cause, Problem
 from streamnb.features.id_hashes import digests
 from streamnb.jit.decorators import Structs
-from streamnb.model.batch import AGE, Batch
+from streamnb.model.batch import AGE, NO_CLASS, Batch
 from streamnb.model.labels import Labels
 
 TARGET = np.dtype(
     [
-        ("label", np.int64),  # an index into the batch's spellings, where 0 is none
+        ("label", np.int64),  # an index into the batch's spellings, where 0 is no label
         ("previous", np.int64),
-        ("id", np.uint64),
+        ("id", np.uint64),  # a hash, or 0 for none
         ("time", np.float64),  # in half-lives
         *AGE.descr,
         ("half", np.int32),
         ("refused", np.int32),
     ]
 )
-CLASS, CHANGE = range(2)  # the columns of Lessons.codes
-NOTHING_TO_GO_BY = Problem(
+# One way in which the batch spells a label.
+SPELLING = np.dtype(
+    [
+        ("class_number", np.int64),  # NO_CLASS if the model has no such class yet
+        ("gained", np.int64),  # the events that were learned under it, less those that were taken back
+    ]
+)
+UNDATED_CORRECTION = Problem(
     Cause.REFUSED_CORRECTION,
     "With no id, a half-life that counts events cannot tell how much of the corrected event is left.",
     'Give events an id, or give half_life as a duration, such as "30d".',
 )
 
 
-class Targets:
-    def __init__(self, labels: Labels, table: Structs, spellings: list[str]) -> None:
-        self.table, self.spellings, self._labels = table, spellings, labels
-        # By spelling: its class, or -1 if it has none yet, and the events that it has gained, less those it has lost.
-        self.codes = np.zeros((len(spellings), 2), np.int64)
-        self.codes[:, CLASS] = list(map(labels.number, spellings))
+class Targets(NamedTuple):
+    table: Structs  # [event]
+    spellings: Structs
+    texts: list[str]  # of the spellings
 
-    def new_labels(self, row: int) -> list[str]:
-        """The event's labels that need a class and have none yet."""
-        label, previous, id = self.table[["label", "previous", "id"]][row].item()
-        for code in (previous, label):
-            self.codes[code, CLASS] = self._labels.number(self.spellings[code])
+    def labels_without_a_class(self, event: int, labels: Labels) -> list[str]:
+        """Those of the event's labels that need a class and have none. Classes added since are taken note of."""
+        label, previous, id = self.table[["label", "previous", "id"]][event].item()
+        numbers = self.spellings["class_number"]
+        for index in (previous, label):
+            numbers[index] = labels.number(self.texts[index])
         needed = (label,) if id else (previous, label)
-        return [self.spellings[code] for code in needed if code and self.codes[code, CLASS] < 0]
+        return [self.texts[index] for index in needed if index and numbers[index] == NO_CLASS]
 
-    def classes_of(self, row: int) -> list[int]:
-        return [self.codes[code, CLASS] for code in self.table[["label", "previous"]][row].item()]
+    def classes_of(self, event: int) -> list[int]:
+        return [self.spellings["class_number"][index] for index in self.table[["label", "previous"]][event].item()]
 
     def forget_class(self, number: int) -> None:
-        self.codes[self.codes[:, CLASS] == number] = -1, 0
+        self.spellings[self.spellings["class_number"] == number] = NO_CLASS, 0
 
-    def tally_spellings(self) -> None:
-        for spelling, (number, change) in zip(self.spellings, self.codes.tolist(), strict=True):
-            if change and number >= 0:
-                self._labels.tally(number, spelling, change)
+    def count_spellings(self, labels: Labels) -> None:
+        for text, (number, gained) in zip(self.texts, self.spellings.tolist(), strict=True):
+            if gained and number != NO_CLASS:
+                labels.count_spelling(number, text, gained)
+
+
+NO_TARGETS = Targets(np.zeros(0, TARGET), np.array([(NO_CLASS, 0)], SPELLING), [""])
 
 
 def read_targets(
-    batch: Batch, labels: Labels, half_life: float | timedelta | None, learn: bool, problems: dict[int, Problem]
-) -> Targets:
-    table, spellings = np.zeros(len(batch.events), TARGET), {"": 0}
-    if batch.labels is not None:
-        table["label"] = labels.encode(batch.labels, spellings, problems)
-    if batch.previous is not None:
-        table["previous"] = labels.encode(batch.previous, spellings, problems)
-    if batch.ids is not None and len(spellings) > 1 and (learn or batch.previous is not None):
+    batch: Batch, labels: Labels, half_life: float | timedelta | None, *, learn: bool
+) -> tuple[Targets, dict[int, Problem]]:
+    """The targets, and by event the problems of those that are refused."""
+    if batch.labels is None and batch.previous is None:
+        return NO_TARGETS, {}
+    table, indexes, problems = np.zeros(len(batch.events), TARGET), {"": 0}, dict[int, Problem]()
+    for column, values in (("label", batch.labels), ("previous", batch.previous)):
+        if values is not None:
+            table[column], refused = labels.encode(values, indexes)
+            problems |= refused
+    if batch.ids is not None and len(indexes) > 1 and (learn or batch.previous is not None):
         table["id"] = digests(batch.ids)
     if batch.previous is not None and isinstance(half_life, float):
         anonymous = np.flatnonzero((table["previous"] > 0) & (table["id"] == 0))
-        problems |= dict.fromkeys(anonymous.tolist(), NOTHING_TO_GO_BY)
+        problems |= dict.fromkeys(anonymous.tolist(), UNDATED_CORRECTION)
     if problems:
         table["refused"][list(problems)] = True
-    if learn and len(spellings) > 1:
+    if learn and len(indexes) > 1:
         _add_times(table, batch, half_life)
-    return Targets(labels, table, list(spellings))
+    spellings = np.array([(labels.number(text), 0) for text in indexes], SPELLING)
+    return Targets(table, spellings, list(indexes)), problems
 
 
 def _add_times(table: Structs, batch: Batch, half_life: float | timedelta | None) -> None:

@@ -1,127 +1,118 @@
-"""Naive Bayes as the books give it: the prior times each present field's likelihood. See docs/method.md."""
+"""Naive Bayes as the books give it: the prior times each present field's likelihood. See docs/method.md.
+
+Under this method each field has one view, with the same number.
+"""
 
 import math
 
 import numpy as np
 
-from streamnb.features.layout import BERNOULLI, CATEGORICAL, COMPLEMENT, GAUSSIAN, INTERVALS, MULTINOMIAL, Layout
+from streamnb.features.layout import BERNOULLI, CATEGORICAL, COMPLEMENT, GAUSSIAN, INTERVALS, MULTINOMIAL
 from streamnb.jit.decorators import Floats, Structs, step
-from streamnb.model.counts.moments import COUNT, MEAN, VARIANCE, describe_classes
-from streamnb.model.counts.totals import Totals
-from streamnb.model.counts.vocabulary import Vocabulary, find, next_visit
-from streamnb.model.scratch import OF_THE_PRIOR, SEEN, Scratch, credit
+from streamnb.model.cache import Counts
+from streamnb.model.counts.moments import describe_classes
+from streamnb.model.counts.vocabulary import find, next_visit
+from streamnb.model.scratch import ScoringScratch
+from streamnb.model.trace import credit
 
 VARIANCE_SMOOTHING = 1e-9  # of the largest variance, as in scikit-learn
 LEAST_SMOOTHING = 1e-10  # the Bernoulli and complement forms divide by what maximum likelihood would make zero
 
 
 @step
-def prepare(
-    layout: Layout, vocabulary: Vocabulary, totals: Totals, smoothing: float, uniform: bool, space: Scratch
-) -> None:
+def prepare(counts: Counts, smoothing: float, uniform: bool) -> None:
     """Work out what all predictions share until the next event is learned."""
+    layout, _, totals, cache = counts
     scale, widest, all_complement = totals.clock[0].scale, 0.0, True
-    for index in range(len(layout.fields)):  # here each field has one view
-        likelihood = layout.views[index].likelihood
+    for field in range(len(layout.fields)):
+        likelihood, pooled = layout.views[field].likelihood, cache.pooled[field]
         all_complement &= likelihood == COMPLEMENT
         if likelihood == GAUSSIAN:
-            space.pooled[index].mean, space.pooled[index].variance = describe_classes(
-                totals.moments[index], scale, space.by_number[index]
-            )
-            widest = max(widest, space.pooled[index].variance)
+            pooled.mean, pooled.variance = describe_classes(totals.moments[field], scale, cache.spreads[field])
+            widest = max(widest, pooled.variance)
         elif likelihood == BERNOULLI:
-            _sum_absences(vocabulary, totals, index, max(smoothing, LEAST_SMOOTHING), space.by_view[index])
+            _sum_absences(counts, field, max(smoothing, LEAST_SMOOTHING), cache.by_view[field])
 
-    for index in range(len(layout.fields)):
-        numbers = space.by_number[index]
-        if layout.views[index].likelihood == GAUSSIAN:
-            for c in range(len(space.prior)):
-                if numbers[COUNT, c] == 0:  # a class that has never had the field is like all the others together
-                    numbers[MEAN, c], numbers[VARIANCE, c] = space.pooled[index].mean, space.pooled[index].variance
-                numbers[VARIANCE, c] += VARIANCE_SMOOTHING * widest
+    for field in range(len(layout.fields)):
+        if layout.views[field].likelihood == GAUSSIAN:
+            for c in range(len(cache.prior)):
+                spread = cache.spreads[field, c]
+                if spread.count == 0:  # a class that has never had the field is like all the others together
+                    spread.mean, spread.variance = cache.pooled[field].mean, cache.pooled[field].variance
+                spread.variance += VARIANCE_SMOOTHING * widest
 
-    for c in range(len(space.prior)):  # Complement Naive Bayes has no prior
+    for c in range(len(cache.prior)):  # Complement Naive Bayes has no prior
         prior = 1.0 if uniform or all_complement else max(totals.classes[c].weight * scale, 1e-300)
-        space.prior[c] = prior if totals.classes[c].events > 0 else 0.0
+        cache.prior[c] = prior if totals.classes[c].events > 0 else 0.0
 
 
 @step
-def score(
-    layout: Layout,
-    vocabulary: Vocabulary,
-    totals: Totals,
-    smoothing: float,
-    features: Structs,
-    points: Floats,
-    space: Scratch,
-) -> None:
-    scores, visit = space.scores, next_visit(vocabulary)
+def score(counts: Counts, smoothing: float, features: Structs, values: Floats, scratch: ScoringScratch) -> None:
+    layout, vocabulary, _, cache = counts
+    scores, trace, visit = scratch.scores[: len(cache.prior)], scratch.trace, next_visit(vocabulary)
     for c in range(len(scores)):
-        scores[c] = math.log(space.prior[c])
-    credit(space, scores, OF_THE_PRIOR)
+        scores[c] = math.log(cache.prior[c])
+    credit(trace, scores, trace.prior, 0)
 
     for k in range(len(features)):
-        index, slot = features[k].view_id, int(np.int64(find(vocabulary.rows, features[k].key)))
-        row, field = vocabulary.rows[slot], layout.fields[index]
-        repeated = row.key != 0 and row.visit == visit and not layout.views[index].repeats
-        if not repeated and (row.total > 0 or field.end > field.start):
+        field, slot = features[k].view_id, int(np.int64(find(vocabulary.rows, features[k].key)))
+        row, is_declared = vocabulary.rows[slot], layout.fields[field].end > layout.fields[field].start
+        repeated = row.key != 0 and row.visit == visit and not layout.views[field].repeats
+        if not repeated and (row.total > 0 or is_declared):
             row.visit = visit
-            _add_feature(layout, vocabulary, totals, smoothing, index, slot, space)
-            credit(space, scores, k)
+            _add_feature(counts, smoothing, field, slot, scratch)
+            credit(trace, scores, trace.by_feature, k)
 
-    for index in range(len(points)):
-        likelihood, numbers = layout.views[index].likelihood, space.by_number[index]
-        if not math.isnan(points[index]):
+    for field in range(len(values)):
+        likelihood = layout.views[field].likelihood
+        if not math.isnan(values[field]):
             for c in range(len(scores)):
+                spread = cache.spreads[field, c]
                 if likelihood == BERNOULLI:
-                    scores[c] += space.by_view[index, c]
-                elif likelihood == GAUSSIAN and space.pooled[index].variance > 0:
-                    variance = numbers[VARIANCE, c]
-                    scores[c] -= (math.log(variance) + (points[index] - numbers[MEAN, c]) ** 2 / variance) / 2
-        credit(space, scores, len(features) + index)
+                    scores[c] += cache.by_view[field, c]
+                elif likelihood == GAUSSIAN and cache.pooled[field].variance > 0:
+                    scores[c] -= (math.log(spread.variance) + (values[field] - spread.mean) ** 2 / spread.variance) / 2
+        credit(trace, scores, trace.by_field, field)
 
 
 @step
-def _add_feature(
-    layout: Layout, vocabulary: Vocabulary, totals: Totals, smoothing: float, index: int, slot: int, space: Scratch
-) -> None:
-    row, field, likelihood = vocabulary.rows[slot], layout.fields[index], layout.views[index].likelihood
-    scale, counts, all_mass = totals.clock[0].scale, space.by_number[index, SEEN], 0.0
-    counts[:] = 0.0
+def _add_feature(counts: Counts, smoothing: float, field: int, slot: int, scratch: ScoringScratch) -> None:
+    layout, vocabulary, totals, _ = counts
+    row, declared, likelihood = vocabulary.rows[slot], layout.fields[field], layout.views[field].likelihood
+    scale, by_class, all_mass = totals.clock[0].scale, scratch.counts[: len(totals.classes)], 0.0
+    by_class[:] = 0.0
     for at in range(row.start, row.start + row.size):
-        counts[vocabulary.entries[at].label] = max(vocabulary.entries[at].count, 0.0) * scale
-    for c in range(len(counts)):
-        all_mass += max(totals.mass[index, c], 0.0) * scale
-    values = field.end - field.start + (field.kind == INTERVALS) or totals.seen[index]
+        by_class[vocabulary.entries[at].label] = max(vocabulary.entries[at].count, 0.0) * scale
+    for c in range(len(by_class)):
+        all_mass += max(totals.mass[field, c], 0.0) * scale
+    values = declared.end - declared.start + (declared.kind == INTERVALS) or totals.seen[field]
     a = max(smoothing, LEAST_SMOOTHING) if likelihood in (BERNOULLI, COMPLEMENT) else smoothing
 
-    for c in range(len(counts)):
-        n, present, mass = (
-            counts[c],
-            max(totals.present[index, c], 0.0) * scale,
-            max(totals.mass[index, c], 0.0) * scale,
-        )
+    for c in range(len(by_class)):
+        n = by_class[c]
+        present, mass = max(totals.present[field, c], 0.0) * scale, max(totals.mass[field, c], 0.0) * scale
         if likelihood == CATEGORICAL:
-            chance = _share(n, present, a, values)
+            probability = _smoothed(n, present, a, values)
         elif likelihood == MULTINOMIAL:
-            chance = _share(n, mass, a, values)
+            probability = _smoothed(n, mass, a, values)
         elif likelihood == COMPLEMENT:
-            chance = 1 / _share(max(row.total * scale - n, 0.0), max(all_mass - mass, 0.0), a, values)
+            probability = 1 / _smoothed(max(row.total * scale - n, 0.0), max(all_mass - mass, 0.0), a, values)
         elif likelihood == BERNOULLI:  # the word's absence is already in the score, and is taken out
-            chance = (n + a) / (max(present - n, 0.0) + a)
+            probability = (n + a) / (max(present - n, 0.0) + a)
         else:
-            chance = _share(n, present, a, 2)
-        space.scores[c] += math.log(chance)
+            probability = _smoothed(n, present, a, 2)
+        scratch.scores[c] += math.log(probability)
 
 
 @step
-def _share(count: float, whole: float, smoothing: float, values: int) -> float:
+def _smoothed(count: float, whole: float, smoothing: float, values: int) -> float:
     return (count + smoothing) / (whole + smoothing * values) if whole + smoothing > 0 else 1 / values
 
 
 @step
-def _sum_absences(vocabulary: Vocabulary, totals: Totals, view: int, a: float, out: Floats) -> None:
+def _sum_absences(counts: Counts, view: int, a: float, out: Floats) -> None:
     """The log-likelihood of a document with none of the words. This walks the whole vocabulary."""
+    _, vocabulary, totals, _ = counts
     scale = totals.clock[0].scale
     for c in range(len(out)):
         present = max(totals.present[view, c], 0.0) * scale

@@ -1,4 +1,4 @@
-"""Prometheus metrics, read from the vitals and the model at each scrape, so that the loop pays nothing for them."""
+"""Prometheus metrics, read from the stats and the model at each scrape, so that the loop pays nothing for them."""
 
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -13,22 +13,22 @@ from streamnb.monitoring.health import latency_percentiles, why_unready
 from streamnb.stats import Stats
 
 if TYPE_CHECKING:
-    from streamnb.model.model import Model
+    from streamnb.engine import Engine
 
-CurrentModel = Callable[[], "Model | None"]  # a function, because a rollback replaces the model
+CurrentEngine = Callable[[], "Engine | None"]  # a function, because a rollback replaces the engine
 
 
 class Metrics(Collector):
-    def __init__(self, stats: Stats, model: CurrentModel, stuck_after: timedelta) -> None:
+    def __init__(self, stats: Stats, engine: CurrentEngine, stuck_after: timedelta) -> None:
         self._stats = stats
-        self._model = model
+        self._engine = engine
         self._stuck_after = stuck_after
 
     def collect(self) -> Iterator[Metric]:
         yield from self._of_the_loop()
-        if (model := self._model()) is not None:
+        if (engine := self._engine()) is not None:
             yield from self._of_snapshots()
-            yield from _of_the_model(model)
+            yield from _of_the_model(engine)
 
     def _of_the_loop(self) -> Iterator[Metric]:
         stats = self._stats
@@ -59,11 +59,11 @@ class Metrics(Collector):
         yield _counter("snapshot_failures", "Failed attempts to reach the store.", stats.snapshot_failures)
 
 
-def _of_the_model(model: "Model") -> Iterator[Metric]:
+def _of_the_model(engine: "Engine") -> Iterator[Metric]:
+    model, quality = engine.model, engine.quality.report()
     yield _gauge("model_events", "Labelled events behind the model.", model.learned)
     yield _gauge("model_features", "Distinct features that the model holds.", model.features)
     yield _gauge("model_memory_bytes", "How much of the model's memory limit is spoken for.", model.memory_bytes)
-    quality = model.quality()
     yield _gauge("scored_events", "Recent labelled events behind the accuracy and log loss.", quality.events)
     if quality.accuracy is not None and quality.log_loss is not None:
         yield _gauge("accuracy_ratio", "Share of recent labelled events predicted rightly.", quality.accuracy)

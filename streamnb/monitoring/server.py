@@ -19,7 +19,7 @@ from prometheus_client import CollectorRegistry, ProcessCollector, generate_late
 
 from streamnb.errors import StreamNBError
 from streamnb.monitoring.health import why_unhealthy, why_unready
-from streamnb.monitoring.metrics import CurrentModel, Metrics
+from streamnb.monitoring.metrics import CurrentEngine, Metrics
 from streamnb.monitoring.status import Status
 from streamnb.settings.monitoring import MonitoringSettings
 from streamnb.stats import Stats
@@ -47,12 +47,12 @@ log = structlog.get_logger()
 
 
 @contextmanager
-def serving(settings: MonitoringSettings, stats: Stats, model: CurrentModel = lambda: None) -> Iterator[str | None]:
+def serving(settings: MonitoringSettings, stats: Stats, engine: CurrentEngine = lambda: None) -> Iterator[str | None]:
     """Serve from a background thread. Yields the server's URL, or None if `listen` is "off"."""
     if settings.address is None:
         yield None
         return
-    with _bind(settings.address, _Site(settings, stats, model)) as server:
+    with _bind(settings.address, _Site(settings, stats, engine)) as server:
         threading.Thread(target=server.serve_forever, args=(0.25,), name="monitoring", daemon=True).start()
         log.info("Serving metrics and the status page", url=server.url)
         try:
@@ -68,12 +68,12 @@ class _Reply(NamedTuple):
 
 
 class _Site:
-    def __init__(self, settings: MonitoringSettings, stats: Stats, model: CurrentModel) -> None:
-        self.status = Status(stats, model, settings.stuck_after)
+    def __init__(self, settings: MonitoringSettings, stats: Stats, engine: CurrentEngine) -> None:
+        self.status = Status(stats, engine, settings.stuck_after)
         self._settings = settings
         self._stats = stats
         self._registry = CollectorRegistry()
-        self._registry.register(Metrics(stats, model, settings.stuck_after))
+        self._registry.register(Metrics(stats, engine, settings.stuck_after))
         ProcessCollector(registry=self._registry)
 
     def get(self, path: str, *, local: bool) -> _Reply:

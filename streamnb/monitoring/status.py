@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from streamnb.model.reports.quality import UNSEEN, Quality
 from streamnb.monitoring.health import latency_percentiles, why_unready
-from streamnb.monitoring.metrics import CurrentModel
+from streamnb.monitoring.metrics import CurrentEngine
 from streamnb.stats import Stats
 
 if TYPE_CHECKING:
@@ -34,9 +34,9 @@ class _Sample(NamedTuple):
 
 
 class Status:
-    def __init__(self, stats: Stats, model: CurrentModel, stuck_after: timedelta) -> None:
+    def __init__(self, stats: Stats, engine: CurrentEngine, stuck_after: timedelta) -> None:
         self._stats = stats
-        self._model = model
+        self._engine = engine
         self._stuck_after = stuck_after
         self._samples: deque[_Sample] = deque(maxlen=SAMPLES)
         self._summarising = threading.Lock()
@@ -51,7 +51,7 @@ class Status:
             self._samples.append(_Sample(now, predicted, stats.learned, stats.labelled_lag, stats.unlabelled_lag))
 
     def report(self) -> Json:
-        stats, model, now = self._stats, self._model(), time()
+        stats, engine, now = self._stats, self._engine(), time()
         return {
             "problem": why_unready(stats, self._stuck_after),
             "uptime": now - stats.started,
@@ -64,8 +64,8 @@ class Status:
                 "causes": dict(stats.dead_letters),
                 "recent": [{**each._asdict(), "age": now - each.time} for each in list(stats.recent_dead_letters)],
             },
-            "model": None if model is None else {**self._summarised(model), "learned": model.learned},
-            "quality": None if model is None else _quality(model.quality()),
+            "model": engine and {**self._summarised(engine.model), "learned": engine.model.learned},
+            "quality": engine and _quality(engine.quality.report()),
         }
 
     def _history(self) -> list[Json]:

@@ -73,10 +73,15 @@ class OutputTopics:
         """Send a dead letter for each of these events."""
         self.send_dead_letters(turn, *self.dead_letters_for(events, problem))
 
+    def dead_letters(self, events: Records, problems: dict[int, Problem]) -> tuple[Records, list[Problem]]:
+        """A dead letter for each row that has a problem, and the problems in the same order."""
+        if not problems:
+            return Records.empty(events.topic, events.partition), []
+        return dead_letters(events, problems, self.max_dead_letter_bytes), [problems[row] for row in sorted(problems)]
+
     def dead_letters_for(self, events: Records, problem: Problem) -> tuple[Records, list[Problem]]:
         """A dead letter for each event, all with the same problem."""
-        problems = dict.fromkeys(range(len(events)), problem)
-        return dead_letters(events, problems, self.max_dead_letter_bytes), [problem] * len(events)
+        return self.dead_letters(events, dict.fromkeys(range(len(events)), problem))
 
     def _count_predictions(self, by_label: Counter[str | None], oldest_timestamp: int) -> None:
         self._stats.predictions.update(by_label)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import orjson
 
-from streamnb.engine import Engine
+from streamnb.engine import ANSWER, LEARN, Engine
 from streamnb.features.paths import column
 from streamnb.kafka.batches.decode import decode_fetch
 from streamnb.kafka.batches.encode import encode_batches, with_trace_headers_only
@@ -42,9 +42,8 @@ def _learn_and_predict(settings: Settings) -> None:
     records = _records([orjson.dumps(event) for event in events])
 
     engine = Engine(trial, Model(trial.fields, trial.model))
-    engine.model.watch_quality()
-    engine.learn(records, mixed=False)
-    engine.answer(records, labelled=False, unlabelled=True)
+    for task in (LEARN, ANSWER):
+        engine.process(records, task)
 
 
 def _records(values: list[bytes]) -> Records:

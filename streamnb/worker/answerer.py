@@ -5,6 +5,7 @@ The group also shares out the labelled partitions, so that of all the replicas t
 
 from functools import partial
 
+from streamnb.engine import ANSWER, ANSWER_MIXED, CHECK_LABELS
 from streamnb.kafka.batches.decode import Fetched
 from streamnb.kafka.group import Group, Turn
 from streamnb.runtime.lifecycle import Lifecycle
@@ -30,19 +31,19 @@ class Answerer:
             self._answer_fetch(turn, fetched)
         self._send_pending_dead_letters(turn)
         if turn.outputs:
-            self._engine.model.refit_ahead()
+            self._engine.refit_ahead()
 
     def _answer_fetch(self, turn: Turn, fetched: Fetched) -> None:
-        records, max_bytes = fetched.records, self._outputs.max_dead_letter_bytes
+        records = fetched.records
         labelled, unlabelled = records.topic in self._kafka.labelled, records.topic in self._kafka.unlabelled
-        answer = partial(self._engine.answer, records, labelled=labelled, unlabelled=unlabelled, max_bytes=max_bytes)
-        answers, by_label, skipped = retry_registry(self._lifecycle, answer)
-        self._outputs.send_predictions(turn, records, answers.predictions, by_label)
-        self._outputs.send_dead_letters(turn, answers.dead_letters, answers.problems)
+        task = ANSWER_MIXED if labelled and unlabelled else CHECK_LABELS if labelled else ANSWER
+        done = retry_registry(self._lifecycle, partial(self._engine.process, records, task))
+        self._outputs.send_predictions(turn, records, done.predictions, done.by_label)
+        self._outputs.send_dead_letters(turn, *self._outputs.dead_letters(records, done.problems))
         for unreadable, problem in fetched.unreadable:
             self._outputs.reject(turn, unreadable, problem)
         if not labelled:  # the learner has counted what it skipped of a labelled topic
-            self._lifecycle.stats.skipped += skipped
+            self._lifecycle.stats.skipped += done.skipped
 
     def _send_pending_dead_letters(self, turn: Turn) -> None:
         """Report the bad labels that the learner met, so that the group need not fetch their partitions again.

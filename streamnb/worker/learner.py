@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from streamnb.engine import Engine
+from streamnb.engine import LEARN, LEARN_MIXED, Engine
 from streamnb.kafka.batches.decode import Fetched
 from streamnb.runtime.lifecycle import Lifecycle
 from streamnb.service.outputs import OutputTopics
@@ -20,7 +20,6 @@ class Learner:
     def __init__(
         self, settings: Settings, lifecycle: Lifecycle, restored: Restored, labels: LabelConsumer, outputs: OutputTopics
     ) -> None:
-        restored.model.watch_quality()
         self.engine, self.labels = Engine(settings, restored.model, labels.progress.latest_times), labels
         self._lifecycle, self._generation, self._outputs = lifecycle, restored.generation, outputs
         self._unlabelled = required(settings.kafka).unlabelled
@@ -35,13 +34,12 @@ class Learner:
 
     def _learn_fetch(self, fetched: Fetched) -> None:
         records = self._generation.unskipped(fetched.records, self.labels.progress)
-        mixed, max_bytes = records.topic in self._unlabelled, self._outputs.max_dead_letter_bytes
-        pending = self.labels.pending_dead_letters
-        pending.set_size_limit(max_bytes)
-        learned = retry_registry(self._lifecycle, partial(self.engine.learn, records, mixed=mixed, max_bytes=max_bytes))
-        self._lifecycle.stats.learned += learned.taught
-        self._lifecycle.stats.skipped += learned.skipped
+        mixed, pending = records.topic in self._unlabelled, self.labels.pending_dead_letters
+        pending.set_size_limit(self._outputs.max_dead_letter_bytes)
+        done = retry_registry(self._lifecycle, partial(self.engine.process, records, LEARN_MIXED if mixed else LEARN))
+        self._lifecycle.stats.learned += done.learned + done.repeated
+        self._lifecycle.stats.skipped += done.skipped
         if not mixed:  # the owner of a mixed partition reads all of it anyway, and reports its bad events then
-            pending.add(learned.answers.dead_letters, learned.answers.problems)
+            pending.add(*self._outputs.dead_letters(records, done.problems))
             for unreadable, problem in fetched.unreadable:
                 pending.add(*self._outputs.dead_letters_for(unreadable, problem))

@@ -4,10 +4,10 @@ from contextlib import closing
 from functools import partial
 from typing import Any
 
+from streamnb.engine import Engine
 from streamnb.kafka import topics
 from streamnb.kafka.bootstrap import bootstrap
 from streamnb.kafka.errors import is_retriable
-from streamnb.model.model import Model
 from streamnb.runtime.allocator import keep_freed_buffers
 from streamnb.runtime.lifecycle import Lifecycle
 from streamnb.service.process import prepare_to_serve, running_replica
@@ -27,7 +27,7 @@ class Worker:
     def __init__(
         self, settings: Settings, lifecycle: Lifecycle, *, rebuild: bool = False, accept_gap: bool = False
     ) -> None:
-        self.model: Model | None = None  # once restored
+        self.engine: Engine | None = None  # once the model is restored
         self.progress = Progress()
         self._settings, self._kafka, self._lifecycle = settings, required(settings.kafka), lifecycle
         self._rebuild, self._accept_gap = rebuild, accept_gap
@@ -52,7 +52,7 @@ class Worker:
                     with open_loop(
                         self._settings, lifecycle, replica, restored, has_run=has_run, accept_gap=self._accept_gap
                     ) as loop:
-                        self.model, self.progress = restored.model, loop.learner.labels.progress
+                        self.engine, self.progress = loop.learner.engine, loop.learner.labels.progress
                         restored = loop.run(checkpointer, offset_saver)
 
     def _restore(self, checkpointer: Checkpointer, resumer: Resumer, *, has_run: bool) -> Restored:

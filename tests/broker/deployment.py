@@ -13,12 +13,12 @@ import numpy as np
 import psutil
 
 from streamnb.demo.tickets import FIELDS, TROUBLES, tickets
-from streamnb.model.batch import Batch
 from streamnb.model.model import Model
 from streamnb.runtime.lifecycle import Lifecycle
 from streamnb.settings.load import load_settings
 from streamnb.snapshots.catalog import Catalog
 from streamnb.worker.worker import Worker
+from tests.model.made_up import batch_of
 from tests.waiting import eventually
 
 ROOT = Path(__file__).parents[2]
@@ -112,7 +112,7 @@ class Embedded:
         return self.until(lambda: self.stats.waiting_for is None)
 
     def has_learned(self, count):
-        return self.until(lambda: self.worker.model and self.worker.model.learned == count)
+        return self.until(lambda: self.worker.engine and self.worker.engine.model.learned == count)
 
     def failure(self):
         self.thread.join(60)
@@ -249,7 +249,7 @@ class Deployment:
             if entry.writer not in replayed and self.settings.model.method == "textbook":
                 replayed.add(entry.writer)
                 clean = Model(self.settings.fields, self.settings.model)
-                clean.process(Batch(covered, [event["label"] for event in covered]))
+                clean.process(batch_of(covered, [event["label"] for event in covered]))
                 stored = Model.restore(snapshot.state)
                 assert stored.summary().classes == clean.summary().classes, entry.name
                 np.testing.assert_allclose(fingerprint(stored), fingerprint(clean), rtol=1e-9, err_msg=entry.name)
@@ -269,6 +269,6 @@ def fingerprint(model):
         {word for troubles in TROUBLES.values() for trouble in troubles for word in trouble.split()} - {"{}"}
     )
     probes = [{"text": word} for word in words] + [{"channel": "chat"}, {"channel": "phone"}, {"order_total": 100}]
-    outcome = model.process(Batch(probes), top=0)
-    names = np.array([*outcome.labels, ""])[outcome.classes]
-    return np.take_along_axis(outcome.probabilities, names.argsort(axis=1), axis=1)
+    outcome = model.process(batch_of(probes), top=0)
+    names = np.array([*outcome.labels, ""])[outcome.ranked["label"]]
+    return np.take_along_axis(outcome.ranked["probability"], names.argsort(axis=1), axis=1)

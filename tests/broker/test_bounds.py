@@ -45,11 +45,11 @@ def test_replicas_weigh_a_label_from_the_future_alike_whatever_they_have_answere
     site.ask(4)
     site.answered(4)
     site.cluster.write(site.labels, [{"value": labelled(1, seed=7)[0], "timestamp": 4_000_000_000_000}])
-    eventually(lambda: answering.worker.model.learned == 41)
+    eventually(lambda: answering.worker.engine.model.learned == 41)
 
     site.configure({"snapshots.location": "elsewhere"})
     later = site.embed().has_learned(41)
 
     for worker in (answering, later):
-        state = worker.worker.model.state()
+        state = worker.worker.engine.model.state()
         assert round(state.arrays["classes.weight"].sum() * state.meta["clock"]["scale"], 6) == 41

@@ -8,10 +8,10 @@ from collections import Counter
 import numpy as np
 
 from streamnb.demo.tickets import tickets
-from streamnb.model.batch import Batch
 from streamnb.model.model import Model
 from tests.broker.deployment import PATIENCE, Process
 from tests.broker.test_join import Joining
+from tests.model.made_up import batch_of
 from tests.waiting import eventually
 
 # "committed" is between the commit and the write to disk. A cut reply leaves the join unsure whether it committed.
@@ -105,7 +105,7 @@ class Storm:
     def check_against_a_clean_replay(self):
         settings, events = self.deployment.settings, self.events
         clean = Model(settings.fields, settings.model)
-        clean.process(Batch(events, [event["label"] for event in events]))
+        clean.process(batch_of(events, [event["label"] for event in events]))
         snapshots = [snapshot for _, snapshot in self.deployment.snapshots()]
         last = max(snapshots, key=lambda each: sum(each.progress.offsets[self.deployment.labels].values()))
         stored = Model.restore(last.state)
@@ -118,8 +118,10 @@ class Storm:
 
 def probabilities(model, events):
     """With the textbook method, these follow from the counts alone, and one count more or less would change them."""
-    outcome = model.process(Batch(events), top=0)
-    return np.take_along_axis(outcome.probabilities, np.array(outcome.labels)[outcome.classes].argsort(axis=1), axis=1)
+    outcome = model.process(batch_of(events), top=0)
+    return np.take_along_axis(
+        outcome.ranked["probability"], np.array(outcome.labels)[outcome.ranked["label"]].argsort(axis=1), axis=1
+    )
 
 
 def test_muddled_labels_and_killed_processes_leave_the_counts_of_a_clean_replay(deploy):

@@ -259,4 +259,4 @@ def test_a_field_added_in_a_rolling_update_keeps_its_counts_though_an_old_replic
 
     restarted = site.embed().has_learned(45)
 
-    assert "country" in {each.field for each in restarted.worker.model.summary(50).telling["billing"]}
+    assert "country" in {each.field for each in restarted.worker.engine.model.summary(50).telling["billing"]}

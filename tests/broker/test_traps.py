@@ -92,7 +92,7 @@ def test_a_member_evicted_during_its_turn_is_fenced(site, once):
         site.answered(10)
         return answer(*arguments, **flags)
 
-    once(Engine, "answer", evicted_meanwhile)
+    once(Engine, "process", evicted_meanwhile)
     site.ask(10)
 
     site.worker.until(lambda: site.worker.stats.aborts)

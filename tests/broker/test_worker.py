@@ -23,13 +23,14 @@ from tests.waiting import eventually
 @pytest.fixture
 def owner_reads(monkeypatch):
     """The records that the owner has decoded, by topic."""
-    read, answer = [], Engine.answer
+    read, answer = [], Engine.process
 
-    def noting(engine, records, **flags):
-        read.extend([records.topic] * len(records))
-        return answer(engine, records, **flags)
+    def noting(engine, records, task):
+        if not task.learn:
+            read.extend([records.topic] * len(records))
+        return answer(engine, records, task)
 
-    monkeypatch.setattr(Engine, "answer", noting)
+    monkeypatch.setattr(Engine, "process", noting)
     return read
 
 
@@ -217,7 +218,7 @@ def test_a_worker_may_only_learn_or_only_predict(deploy, missing):
 
 def test_a_registry_outage_pauses_the_worker_and_makes_no_dead_letter(deploy, monkeypatch):
     site = deploy()
-    worker, learn = site.embed().serving(), Engine.learn
+    worker, learn = site.embed().serving(), Engine.process
 
     back = threading.Event()
 
@@ -226,7 +227,7 @@ def test_a_registry_outage_pauses_the_worker_and_makes_no_dead_letter(deploy, mo
             raise RegistryUnavailable("It is down.", "Wait.")
         return learn(*arguments, **flags)
 
-    monkeypatch.setattr(Engine, "learn", learn_once_it_is_back)
+    monkeypatch.setattr(Engine, "process", learn_once_it_is_back)
     site.teach(10)
     worker.until(lambda: worker.stats.waiting_for == "the schema registry")
     back.set()
@@ -236,23 +237,23 @@ def test_a_registry_outage_pauses_the_worker_and_makes_no_dead_letter(deploy, mo
 
 
 def test_a_stop_between_two_partitions_of_a_fetch_stores_just_what_was_learned(deploy, monkeypatch):
-    site, learn, taught = deploy(), Engine.learn, []
+    site, learn, taught = deploy(), Engine.process, []
     site.teach(10)
 
-    def learn_only_once(engine, records, **flags):
+    def learn_only_once(engine, records, task):
         if taught:
             raise RegistryUnavailable("It is down.", "Wait.")
-        learned = learn(engine, records, **flags)
+        learned = learn(engine, records, task)
         if records.topic == site.labels:  # and not the warm-up's
             taught.append(learned)
         return learned
 
     with monkeypatch.context() as patch:
-        patch.setattr(Engine, "learn", learn_only_once)
+        patch.setattr(Engine, "process", learn_only_once)
         worker = site.embed()
         worker.until(lambda: worker.stats.waiting_for == "the schema registry").stop()
 
-    assert 0 < site.snapshots()[0][0].learned == taught[0].taught < 10
+    assert 0 < site.snapshots()[0][0].learned == taught[0].learned < 10
     site.embed()
     site.finish()
 

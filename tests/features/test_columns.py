@@ -8,10 +8,9 @@ from types import MappingProxyType
 import pytest
 
 from streamnb import BadEvent, BadEvents, Classifier
-from streamnb.features.columns import ENOUGH_TEXT, ROWS
+from streamnb.features.columns import ENOUGH_TEXT, MAX_ROWS
 from streamnb.features.paths import column
-from streamnb.model.batch import Batch
-from tests.model.made_up import MIXED, counts, messages, taught
+from tests.model.made_up import MIXED, batch_of, counts, messages, taught
 
 NESTED = {"note.text": "text", "order.total": "number", "colour": "category"}
 served = []
@@ -94,15 +93,15 @@ def test_a_mapping_that_fails_raises_its_own_error_and_the_model_goes_on():
 
 @pytest.mark.parametrize("length", [1, ENOUGH_TEXT // 100])
 def test_bad_events_at_the_seams_of_a_large_batch_disturb_no_other(length):
-    classifier, events = taught(MIXED, messages(200)), messages(2 * ROWS + 5, seed=1)
+    classifier, events = taught(MIXED, messages(200)), messages(2 * MAX_ROWS + 5, seed=1)
     events = [event | {"text": event["text"].ljust(length)} for event in events]
     faults = [{"amount": "lots"}, {"amount": 1e200}, {"colour": {}}]
-    bad = {row: faults[row % 3] for row in (0, 1, 98, 99, 100, 101, ROWS - 1, ROWS, len(events) - 1)}
-    outcome = classifier._model.process(Batch([event | bad.get(row, {}) for row, event in enumerate(events)]))
+    bad = {row: faults[row % 3] for row in (0, 1, 98, 99, 100, 101, MAX_ROWS - 1, MAX_ROWS, len(events) - 1)}
+    outcome = classifier._model.process(batch_of([event | bad.get(row, {}) for row, event in enumerate(events)]))
 
     sound = [event for row, event in enumerate(events) if row not in bad]
     assert list(outcome.problems) == list(bad)
-    assert outcome.probabilities[:, 0].tolist() == [classifier.predict(event).confidence for event in sound]
+    assert outcome.ranked["probability"][:, 0].tolist() == [classifier.predict(event).confidence for event in sound]
 
 
 def test_an_extractor_that_calls_its_own_model_fails_the_event():

@@ -17,7 +17,7 @@ from streamnb.jit import decorators
     [
         ("model.kernel", "limits", True),
         ("model.kernel", "model.weighted.evidence", True),
-        ("features.columns", "jit.cpython", True),
+        ("features.dict_filler", "jit.cpython", True),
         ("wire.encode.predictions", "model.batch", True),
         ("kafka.batches.encode", "varints", True),
         ("model.kernel", "model.model", False),

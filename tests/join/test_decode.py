@@ -8,7 +8,7 @@ import fastavro
 import numpy as np
 import pytest
 
-from streamnb.engine import Engine
+from streamnb.engine import ANSWER, LEARN, Engine
 from streamnb.join.decode import JoinDecoder
 from streamnb.join.encode import JoinEncoder
 from streamnb.join.matcher import labelled_records
@@ -62,9 +62,9 @@ def joined(settings, events, *feedback):
 def learned_from(settings, records):
     """The ids that the worker reads, and the probabilities that its counts give."""
     engine = Engine(settings, Model(settings.fields, settings.model))
-    assert engine.learn(records, mixed=False).answers.problems == []
+    assert engine.process(records, LEARN).problems == {}
     asking = Engine(settings_of(), engine.model)
-    answers = asking.answer(make_records([{"text": text} for text in TEXTS]), labelled=False, unlabelled=True).answers
+    answers = asking.process(make_records([{"text": text} for text in TEXTS]), ANSWER)
     spam = [json.loads(answers.predictions.values[row])["probabilities"]["spam"] for row in range(len(TEXTS))]
     return set(map(str, engine._reader.read(records, labels=True).events.ids)), engine.model.learned, spam
 
@@ -146,7 +146,7 @@ def test_an_event_known_by_its_key_can_be_corrected_under_a_half_life_by_events(
     events = make_records([{"text": "hi"}], [b"m"], timestamps=[NOW])
     feedback = make_records([{"label": "ham"}, {"label": "spam"}], [b"m"] * 2, timestamps=[NOW] * 2)
     engine = Engine(settings, Model(settings.fields, settings.model))
-    assert engine.learn(joined(settings, events, feedback), mixed=False).answers.problems == []
+    assert engine.process(joined(settings, events, feedback), LEARN).problems == {}
     assert engine.model.summary().classes == {"spam": 1}
 
 

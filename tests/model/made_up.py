@@ -6,6 +6,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 from streamnb import Classifier
+from streamnb.features.sources import DictEvents
 from streamnb.model.batch import Ask, Batch
 
 TEXT = {"text": "text"}
@@ -32,6 +33,10 @@ def messages(count, classes=2, seed=0, own=0.3):
     return events
 
 
+def batch_of(events, *labels_and_ids):
+    return Batch(DictEvents(events), *labels_and_ids)
+
+
 def taught(fields, events, **settings):
     classifier = Classifier(fields, **settings)
     classifier.learn_many(events)
@@ -50,9 +55,9 @@ def chances(classifier, events, label):
 
 def in_one_pass(classifier, events, ask=Ask.UNLABELLED):
     """Learn and predict as replay does."""
-    batch = Batch(events, [event.get("label") for event in events], None, [event.get("id") for event in events])
+    batch = batch_of(events, [event.get("label") for event in events], None, [event.get("id") for event in events])
     outcome = classifier._model.process(batch, ask=ask, top=0)
-    rows = zip(outcome.classes.tolist(), outcome.probabilities.tolist(), strict=True)
+    rows = zip(outcome.ranked["label"].tolist(), outcome.ranked["probability"].tolist(), strict=True)
     return [{outcome.labels[c]: p for c, p in zip(*row, strict=True) if c >= 0} for row in rows]
 
 

@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 
 from streamnb import BadEvent, Classifier
 from streamnb.limits import MAX_CLASSES
-from streamnb.model.batch import Ask, Batch
+from streamnb.model.batch import Ask
 from streamnb.model.counts.ids import BYTES_EACH
 from streamnb.model.tables import IDS_SHARE
-from tests.model.made_up import AMOUNT, MIXED, TEXT, chances, counts, messages, streams, taught
+from tests.model.made_up import AMOUNT, MIXED, TEXT, batch_of, chances, counts, messages, streams, taught
 from tests.model.test_memory import reopened
 
 HOUR, NOON = 3600, 1_700_000_000
@@ -212,7 +212,7 @@ def test_classes_whose_events_were_all_retracted_make_room_for_new_ones():
 def test_a_prediction_names_its_class_though_the_same_batch_then_replaces_that():
     events = [{"id": k, "text": f"word{k}"} for k in range(MAX_CLASSES)]
     model = Classifier(TEXT, method="textbook")._model
-    model.process(Batch(events, [f"class {k}" for k in range(MAX_CLASSES)], None, range(MAX_CLASSES)), ask=Ask.NONE)
+    model.process(batch_of(events, [f"class {k}" for k in range(MAX_CLASSES)], None, range(MAX_CLASSES)), ask=Ask.NONE)
     batch = [events[7], events[7], {"text": "new"}, {"text": "new"}]
-    outcome = model.process(Batch(batch, [None, None, "newcomer", None], [None, "class 7", None, None], [7] * 4))
-    assert [outcome.labels[winner] for winner in outcome.winners] == ["class 7", "newcomer"]
+    outcome = model.process(batch_of(batch, [None, None, "newcomer", None], [None, "class 7", None, None], [7] * 4))
+    assert [outcome.labels[winner] for winner in outcome.predictions["winner"]] == ["class 7", "newcomer"]

@@ -1,6 +1,7 @@
 """What holds for every method: order, batching, retraction and saving."""
 
 import random
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
 import pytest
@@ -139,6 +140,28 @@ def test_a_summary_shows_the_weights_that_the_next_prediction_uses():
 def test_counters_that_would_wrap_start_again():
     classifier, asked = taught(TEXT, messages(300)), messages(50, seed=1)
     before, store = chances(classifier, asked, "c0"), classifier._model._tables
-    store.vocabulary.usage["visit"] = 2**31 - 10
+    store.vocabulary.usage["last_visit"] = 2**31 - 10
     assert chances(classifier, asked, "c0").tolist() == before.tolist()
-    assert store.vocabulary.usage["visit"] < 100
+    assert store.vocabulary.usage["last_visit"] < 100
+
+
+@pytest.mark.parametrize("method", ["weighted", "textbook"])
+@pytest.mark.parametrize("count", [10, 3000])
+def test_predicting_changes_nothing_that_a_snapshot_holds(tmp_path, method, count):
+    classifier = taught(MIXED, messages(count, classes=3), method=method)
+    classifier.save(tmp_path / "before")
+    classifier.predict_many(messages(200, classes=3, seed=1), explain=3)
+    classifier.save(tmp_path / "after")
+    assert (tmp_path / "before").read_bytes() == (tmp_path / "after").read_bytes()
+
+
+def test_models_that_share_their_scratch_space_answer_alike_from_many_threads():
+    asked = messages(300, seed=9)
+    models = [taught(MIXED, messages(300, classes=2 + seed, seed=seed)) for seed in range(4)]
+
+    def answers(classifier):
+        return [classifier.predict(event, explain=2) for event in asked]
+
+    alone = list(map(answers, models))
+    with ThreadPoolExecutor(8) as threads:
+        assert list(threads.map(answers, models * 4)) == alone * 4

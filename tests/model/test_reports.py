@@ -5,8 +5,12 @@ import math
 import pytest
 
 from streamnb import Classifier
+from streamnb.engine import EVALUATE, LEARN, Engine
 from streamnb.model.batch import Ask
+from streamnb.model.model import Model
+from streamnb.settings.load import Settings
 from tests.model.made_up import MIXED, TEXT, accuracy, in_one_pass, messages, taught
+from tests.wire.making import make_records
 
 MAIL = [
     {"text": "Claim your PRIZE today", "size": 900, "label": "spam"},
@@ -18,7 +22,7 @@ MAIL = [
 @pytest.mark.parametrize("classes", [2, 5])
 def test_an_explanation_adds_up_to_the_log_odds_of_the_two_leaders(method, classes):
     events = messages(3000, classes)
-    for event in events[::2]:  # so that grids have something to find
+    for event in events[::2]:  # so that interaction tables have something to find
         event["amount"] += 30 * (event["colour"] == "red") * (event["label"] == "c0")
     classifier = taught(MIXED, events, method=method)
     for prediction in classifier.predict_many(events[:50], explain=1000):
@@ -51,10 +55,15 @@ def test_the_summary_names_the_telling_features_and_the_fields_that_matter():
     assert summary.fields["noise"] < summary.fields["text"] / 10
 
 
+def new_engine():
+    settings = Settings(fields=TEXT)
+    return Engine(settings, Model(settings.fields, settings.model))
+
+
 def test_evaluating_tallies_every_event_before_it_is_learned():
-    classifier, events = Classifier(TEXT), messages(3000, 3)
-    answers = in_one_pass(classifier, events, Ask.ALL)
-    quality = classifier._model.quality()
+    engine, events = new_engine(), messages(3000, 3)
+    engine.process(make_records(events), EVALUATE)
+    answers, quality = in_one_pass(Classifier(TEXT), events, Ask.ALL), engine.quality.report()
     hits = [len(p) > 1 and max(p, key=p.get) == event["label"] for p, event in zip(answers, events, strict=True)]
     losses = [-math.log(max(p.get(event["label"], 0), 1e-6)) for p, event in zip(answers, events, strict=True)]
     assert (quality.events, quality.accuracy, quality.log_loss) == pytest.approx(
@@ -68,12 +77,10 @@ def test_evaluating_tallies_every_event_before_it_is_learned():
 
 
 def test_live_quality_samples_recent_events_and_does_not_flatter_itself():
-    classifier = Classifier(TEXT)
-    classifier._model.watch_quality()
-    events = messages(20_000, own=0.05)
+    engine, events = new_engine(), messages(20_000, own=0.05)
     for start in range(0, len(events), 200):
-        classifier.learn_many(events[start : start + 200])
-    quality = classifier._model.quality()
+        engine.process(make_records(events[start : start + 200]), LEARN)
+    classifier, quality = taught(TEXT, events), engine.quality.report()
     assert 1000 < quality.events <= 2000
     assert quality.accuracy == pytest.approx(accuracy(classifier, messages(3000, seed=1, own=0.05)), abs=0.04)
     assert quality.curve[-1].learned > 19_000

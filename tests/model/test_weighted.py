@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 
 from streamnb import Classifier
+from streamnb.engine import Engine
+from streamnb.settings.load import Settings
 from tests.model.made_up import AMOUNT, MIXED, TEXT, accuracy, chances, messages, taught
 
 
@@ -228,7 +230,7 @@ def nearly_due(events):
     classifier.predict(events[0])
     for event in events[2000:]:
         classifier.learn(event)
-        if refit := classifier._model._tables.early_refit(classifier._model._lock):
+        if refit := classifier._model.early_refit():
             return classifier, refit
     raise AssertionError("No early refit came due.")
 
@@ -259,14 +261,15 @@ def test_a_model_that_refits_ahead_keeps_no_prediction_waiting():
     events = messages(4000)
     classifier = taught(MIXED, events[:2000])
     model, fits = classifier._model, set()
+    engine = Engine(Settings(fields=MIXED), model)
     classifier.predict(events[0])
     for first in range(2000, len(events), 10):
         classifier.learn_many(events[first : first + 10])
         fit = model._tables.fit
         classifier.predict(events[0])
         assert model._tables.fit is fit
-        model.refit_ahead()
-        if model._fitter:
-            model._fitter.join()
+        engine.refit_ahead()
+        if engine._refit_thread:
+            engine._refit_thread.join()
         fits.add(model._tables.fit.influence[-1])
     assert len(fits) > 3

@@ -8,7 +8,7 @@ import pytest
 
 from streamnb.monitoring.server import serving
 from streamnb.stats import Stats
-from tests.monitoring.tickets import teach, tickets, watched_model
+from tests.monitoring.tickets import new_engine, teach, tickets
 from tests.monitoring.visitors import ANY_PORT, get, scrape
 from tests.ports import free_ports
 from tests.programs import output_of, running
@@ -19,12 +19,12 @@ AWKWARD = 'a"} 1\nforged_metric{b="\\ 垃圾'
 
 
 @pytest.fixture(scope="module")
-def model():
-    return teach(watched_model(), tickets(400))
+def engine():
+    return teach(new_engine(), tickets(400))
 
 
 @pytest.fixture(scope="module")
-def url(model):
+def url(engine):
     stats = Stats(
         waiting_for=None,
         learned=300,
@@ -39,11 +39,11 @@ def url(model):
         snapshot_failures=2,
         snapshot_error="The disk is full.",
     )
-    with serving(ANY_PORT, stats, lambda: model) as url:
+    with serving(ANY_PORT, stats, lambda: engine) as url:
         yield url
 
 
-def test_metrics_say_what_the_vitals_and_the_model_say(url, model):
+def test_metrics_say_what_the_stats_and_the_model_say(url, engine):
     expected = {
         "ready": 1,
         "learned_total": 300,
@@ -61,16 +61,16 @@ def test_metrics_say_what_the_vitals_and_the_model_say(url, model):
         "snapshot_failing": 1,
         "snapshot_failures_total": 2,
         "model_events": 400,
-        "model_memory_bytes": model.memory_bytes,
-        "accuracy_ratio": model.quality().accuracy,
+        "model_memory_bytes": engine.model.memory_bytes,
+        "accuracy_ratio": engine.quality.report().accuracy,
     }
     samples = scrape(url)
     assert {name: samples[f"streamnb_{name}"] for name in expected} == expected
 
 
 def test_a_process_with_no_model_or_an_untrained_one_claims_no_accuracy():
-    for model in (None, watched_model()):
-        with serving(ANY_PORT, Stats(), lambda model=model: model) as url:
+    for engine in (None, new_engine()):
+        with serving(ANY_PORT, Stats(), lambda engine=engine: engine) as url:
             samples = scrape(url)
         assert samples["streamnb_ready"] == 0
         assert "streamnb_accuracy_ratio" not in samples

@@ -11,7 +11,7 @@ from streamnb.model.reports.quality import UNSEEN
 from streamnb.monitoring import status
 from streamnb.monitoring.server import serving
 from streamnb.stats import RecentDeadLetter, Stats
-from tests.monitoring.tickets import teach, tickets, watched_model
+from tests.monitoring.tickets import new_engine, teach, tickets
 from tests.monitoring.visitors import ANY_PORT, chromium, get
 from tests.waiting import eventually
 
@@ -44,19 +44,19 @@ def quick_samples(monkeypatch):
     monkeypatch.setattr(status, "SAMPLE_EVERY", 0)
 
 
-def report(model):
-    return status.Status(Stats(), lambda: model, timedelta(minutes=5)).report()
+def report(engine):
+    return status.Status(Stats(), lambda: engine, timedelta(minutes=5)).report()
 
 
 def test_the_page_draws_every_card_and_writes_users_words_as_text():
     events = [
         {**event, "label": MARKUP, "channel": MARKUP} if event["label"] == "login" else event for event in tickets(600)
     ]
-    model = teach(watched_model(), events)
+    engine = teach(new_engine(), events)
     stats = Stats(waiting_for=None, predictions=Counter(billing=1234), dead_letters=Counter(malformed=1))
     stats.recent_dead_letters.append(RecentDeadLetter(time.time(), "malformed", MARKUP, "tickets:0:7"))
     stats.snapshot_error = MARKUP
-    with serving(ANY_PORT, stats, lambda: model) as url:
+    with serving(ANY_PORT, stats, lambda: engine) as url:
         eventually(lambda: json.loads(get(f"{url}/status.json")[1])["history"])
         page = Page(url)
 
@@ -70,14 +70,14 @@ def test_the_page_draws_every_card_and_writes_users_words_as_text():
     assert page.tags["img"] == 0
 
 
-@pytest.mark.parametrize("make_model", [watched_model, lambda: None], ids=["untrained", "no model"])
-def test_the_page_of_a_process_that_has_just_started_says_what_it_waits_for(make_model):
-    model = make_model()
-    with serving(ANY_PORT, Stats(waiting_for="Kafka"), lambda: model) as url:
+@pytest.mark.parametrize("make_engine", [new_engine, lambda: None], ids=["untrained", "no model"])
+def test_the_page_of_a_process_that_has_just_started_says_what_it_waits_for(make_engine):
+    engine = make_engine()
+    with serving(ANY_PORT, Stats(waiting_for="Kafka"), lambda: engine) as url:
         page = Page(url)
     assert page.text["state"] == ["Waiting for Kafka"]
     assert page.text["dead-letters"] == ["None."]
-    assert page.text.get("telling") == (model and ["Nothing has been learned yet."])
+    assert page.text.get("telling") == (engine and ["Nothing has been learned yet."])
     assert not re.search("NaN|undefined|null", " ".join(page.text["figures"]))
 
 
@@ -96,9 +96,9 @@ def test_throughput_is_the_change_between_samples_and_history_is_bounded(monkeyp
 
 def test_with_many_classes_the_commonest_are_shown_and_no_prediction_of_theirs_is_lost():
     events = [{**event, "label": f"{event['label']}-{number % 7}"} for number, event in enumerate(tickets(600))]
-    model = teach(watched_model(), events)
-    shown = report(model)
-    confusion, quality = shown["quality"]["confusion"], model.quality()
+    engine = teach(new_engine(), events)
+    shown = report(engine)
+    confusion, quality = shown["quality"]["confusion"], engine.quality.report()
     assert (shown["model"]["classes"], len(shown["model"]["telling"])) == (28, 8)
     assert (
         list(map(sum, confusion["rows"]))

@@ -2,9 +2,10 @@
 
 import random
 
-from streamnb.model.batch import Batch
+from streamnb.engine import LEARN, Engine
 from streamnb.model.model import Model
 from streamnb.settings.load import Settings
+from tests.wire.making import make_records
 
 SETTINGS = Settings(fields={"text": "text", "channel": "category", "amount": "number"})
 COMMON = "hello please my the order account today again help with is not can you thanks still since week".split()  # noqa: SIM905
@@ -31,16 +32,13 @@ def tickets(count, seed=0):
         }
 
 
-def watched_model():
-    model = Model(SETTINGS.fields, SETTINGS.model)
-    model.watch_quality()
-    return model
+def new_engine():
+    return Engine(SETTINGS, Model(SETTINGS.fields, SETTINGS.model))
 
 
-def teach(model, events):
+def teach(engine, events):
     """In small batches, as a worker meets them, so that every event is scored before it is learned."""
     events = list(events)
     for start in range(0, len(events), 20):
-        batch = events[start : start + 20]
-        model.process(Batch(batch, [event["label"] for event in batch]))
-    return model
+        engine.process(make_records(events[start : start + 20]), LEARN)
+    return engine

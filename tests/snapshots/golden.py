@@ -5,11 +5,11 @@ Run it once for each new version, and keep the older files: they prove that user
 
 from pathlib import Path
 
-from streamnb.model.batch import Batch
 from streamnb.model.model import Model
 from streamnb.settings.load import Settings
 from streamnb.snapshots import format
 from streamnb.snapshots.progress import Generation, Progress, Skip
+from tests.model.made_up import batch_of
 
 FOLDER = Path(__file__).parent
 FIELDS = {"text": "text", "country": "category", "total": "number"}
@@ -31,8 +31,8 @@ EVENTS = [
 
 def taught_model():
     model = Model(SETTINGS.fields, SETTINGS.model)
-    model.process(Batch(EVENTS, LABELS))
-    model.process(Batch(EVENTS[:1]))  # so that it holds fitted weights
+    model.process(batch_of(EVENTS, LABELS))
+    model.process(batch_of(EVENTS[:1]))  # so that it holds fitted weights
     return model
 
 

@@ -4,13 +4,13 @@ from pathlib import Path
 
 import numpy as np
 
-from streamnb.model.batch import Batch
 from streamnb.records import Column, Records
 from streamnb.settings.load import Settings
 from streamnb.snapshots.catalog import Catalog
 from streamnb.snapshots.checkpointer import Checkpointer
 from streamnb.snapshots.progress import Progress
 from streamnb.stats import Stats
+from tests.model.made_up import batch_of
 from tests.waiting import eventually
 
 KAFKA = {"brokers": ["127.0.0.1:1"], "group": "filter", "labelled": ["labels"], "predictions": "predictions"}
@@ -28,7 +28,7 @@ def settings_for(store, **sections):
 
 
 def teach(model, events):
-    assert model.process(Batch(events, [event["label"] for event in events])).taught == len(events)
+    assert model.process(batch_of(events, [event["label"] for event in events])).learned == len(events)
     return model
 
 

@@ -10,12 +10,11 @@ import pytest
 from safetensors import safe_open
 
 from streamnb import Classifier
-from streamnb.model.batch import Batch
 from streamnb.model.model import Model
 from streamnb.model.state import State
 from streamnb.snapshots import format
 from streamnb.snapshots.format import Damaged, Snapshot, TooNew
-from tests.model.made_up import counts
+from tests.model.made_up import batch_of, counts
 from tests.snapshots import golden
 from tests.waiting import eventually
 
@@ -110,10 +109,10 @@ def test_the_golden_file_of_every_version_predicts_and_learns_like_a_new_model(v
     old, new = Model.restore(snapshot.state, golden.SETTINGS.fields, golden.SETTINGS.model), golden.taught_model()
     assert old.summary().classes == {"ham": 40, "spam": 20}
     questions = [{"text": "free lunch 中奖"}, {"country": "jp", "total": 300}, *golden.EVENTS[:6]]
-    batch = Batch(questions + golden.EVENTS + questions, [None] * 8 + golden.LABELS + [None] * 8)
+    batch = batch_of(questions + golden.EVENTS + questions, [None] * 8 + golden.LABELS + [None] * 8)
     answers, expected = old.process(batch), new.process(batch)
-    np.testing.assert_allclose(answers.probabilities, expected.probabilities, atol=1e-6)
-    assert [answers.labels[winner] for winner in answers.winners[2:8]] == golden.LABELS[:6]
+    np.testing.assert_allclose(answers.ranked["probability"], expected.ranked["probability"], atol=1e-6)
+    assert [answers.labels[winner] for winner in answers.predictions["winner"][2:8]] == golden.LABELS[:6]
 
 
 @pytest.mark.parametrize("version", range(1, format.VERSION + 1))

@@ -5,7 +5,7 @@ import tomllib
 
 import numpy as np
 
-from streamnb.engine import Engine
+from streamnb.engine import ANSWER, LEARN, Engine
 from streamnb.model.model import Model
 from streamnb.records import Column, Records
 from streamnb.settings.load import Settings
@@ -19,11 +19,13 @@ LESSONS = [
 ]
 
 
-def make_engine(toml=FIELDS):
+def make_engine(toml=FIELDS, model=None, latest_times=None):
     table = tomllib.loads(toml)
     table["model"] = {"method": "textbook", "memory": "8MiB"} | table.get("model", {})
     settings = Settings.model_validate(table)
-    return Engine(settings, Model(settings.fields, settings.model))
+    return Engine(
+        settings, model or Model(settings.fields, settings.model), {} if latest_times is None else latest_times
+    )
 
 
 def make_records(values, keys=None, headers=None, timestamps=None):
@@ -60,19 +62,18 @@ def parsed(records):
 
 
 def predict(engine, values, **more):
-    answers = engine.answer(make_records(values, **more), labelled=False, unlabelled=True).answers
-    assert answers.problems == []
+    answers = engine.process(make_records(values, **more), ANSWER)
+    assert answers.problems == {}
     return parsed(answers.predictions)
 
 
 def knowledge(engine):
     """What two engines share if they were taught the same."""
-    answers = make_engine()
-    answers.model = engine.model
+    answers = make_engine(model=engine.model)
     return [answer["probabilities"] for answer in predict(answers, LESSONS)], engine.model.learned
 
 
 def taught(lessons=LESSONS, toml=FIELDS):
     engine = make_engine(toml)
-    assert engine.learn(make_records(lessons), mixed=False).answers.problems == []
+    assert engine.process(make_records(lessons), LEARN).problems == {}
     return engine

@@ -14,6 +14,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from streamnb.engine import LEARN
 from streamnb.errors import Cause, Problem
 from streamnb.join.decode import JoinDecoder
 from streamnb.settings.events import RegistrySettings
@@ -175,7 +176,7 @@ def test_long_decimals_are_distinct_ids_and_categories_and_still_numbers(registr
     ]
     values = [framed(1, schema, sale) for sale in sales]
 
-    assert engine.learn(make_records(values * 5), mixed=False).answers.problems == []
+    assert engine.process(make_records(values * 5), LEARN).problems == {}
 
     answers = [(Decimal(str(answer["id"])), answer["label"]) for answer in predict(engine, values)]
     assert answers == [(sale["id"], sale["label"]) for sale in sales]

@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from streamnb.engine import ANSWER_MIXED, LEARN, LEARN_MIXED
 from streamnb.errors import Cause
 from streamnb.wire.decode.times import all_seconds, seconds
 from tests.wire.making import FIELDS, LESSONS, knowledge, make_engine, make_records, predict, taught
@@ -59,12 +60,12 @@ def test_a_dotted_name_reaches_into_a_string_of_json():
 def test_deletes_and_tombstones_are_skipped():
     flattened = change(None, {**LESSONS[0], "__deleted": "true"}, "c")
     values = [change(LESSONS[0], None, "d"), {"op": "t"}, None, flattened, *inserts(LESSONS)]
-    learned = make_engine(DEBEZIUM).learn(make_records(values), mixed=False)
-    assert (learned.taught, learned.skipped, learned.answers.problems) == (4, 4, [])
+    done = make_engine(DEBEZIUM).process(make_records(values), LEARN)
+    assert (done.learned, done.skipped, done.problems) == (4, 4, {})
 
 
 def test_a_wrong_root_is_refused_and_not_skipped():
-    [problem] = make_engine(DEBEZIUM).learn(make_records([{"payload": {}}]), mixed=True).answers.problems
+    [problem] = make_engine(DEBEZIUM).process(make_records([{"payload": {}}]), LEARN_MIXED).problems.values()
     assert (problem.cause, 'Its keys are "payload"' in str(problem)) == (Cause.NO_FIELDS, True)
 
 
@@ -79,7 +80,7 @@ def test_a_wrong_root_is_refused_and_not_skipped():
 def test_a_label_may_sit_outside_the_value(place, beside):
     engine, extras = make_engine(FIELDS + f'[event]\nlabel = "{place}"'), [beside(each["label"]) for each in LESSONS]
     columns = {name: [extra[name] for extra in extras] for name in extras[0]}
-    engine.learn(make_records([{"text": each["text"]} for each in LESSONS], **columns), mixed=False)
+    engine.process(make_records([{"text": each["text"]} for each in LESSONS], **columns), LEARN)
     assert knowledge(engine) == knowledge(taught())
 
 
@@ -101,8 +102,8 @@ def test_blanks_and_placeholders_are_no_label():
     engine = make_engine(FIELDS + '[event]\nno_label = ["unassigned", -1]')
     labels = [" Unassigned", -1, "-1", -1.0, "", "  ", None, 0, False]
     records = make_records([{"text": "a", "label": label} for label in labels])
-    assert engine.learn(records, mixed=True).taught == 2
-    assert len(engine.answer(records, labelled=True, unlabelled=True).answers.predictions) == 7
+    assert engine.process(records, LEARN_MIXED).learned == 2
+    assert len(engine.process(records, ANSWER_MIXED).predictions) == 7
 
 
 def test_a_correction_moves_an_event_to_another_class():
@@ -116,29 +117,29 @@ def test_a_row_edited_many_times_counts_once_under_its_last_label():
     states = [*states[:-1], {**states[-1], "label": "ham"}, LESSONS[0]]
     engine = make_engine(DEBEZIUM)
     values = [*inserts([states[0], *LESSONS[1:]]), *map(change, states, states[1:])]
-    assert engine.learn(make_records(values), mixed=False).answers.problems == []
+    assert engine.process(make_records(values), LEARN).problems == {}
     assert knowledge(engine) == knowledge(taught())
 
 
 def test_an_update_that_removes_the_label_is_retracted_and_predicted_once():
     engine = taught(inserts([*LESSONS, row := LESSONS[0] | {"id": "5"}]), DEBEZIUM)
     records = make_records([change(row, row | {"label": None})])
-    engine.learn(records, mixed=True)
-    assert engine.answer(records, labelled=True, unlabelled=True).answers.predictions.offsets.tolist() == [100]
+    engine.process(records, LEARN_MIXED)
+    assert engine.process(records, ANSWER_MIXED).predictions.offsets.tolist() == [100]
     assert knowledge(engine) == knowledge(taught())
 
 
 def test_a_row_counts_not_at_all_while_it_is_unusable_and_once_when_it_is_mended():
     engine, broken = taught(inserts(LESSONS), DEBEZIUM), {"text": {"wrong": "type"}, "label": "ham"}
-    assert len(engine.learn(make_records([change(LESSONS[0], broken)]), mixed=False).answers.dead_letters) == 1
+    assert len(engine.process(make_records([change(LESSONS[0], broken)]), LEARN).problems) == 1
     assert engine.model.learned == len(LESSONS) - 1
-    assert engine.learn(make_records([change(broken, LESSONS[0])]), mixed=False).answers.problems == []
+    assert engine.process(make_records([change(broken, LESSONS[0])]), LEARN).problems == {}
     assert knowledge(engine) == knowledge(taught())
 
 
 def test_an_update_that_hides_the_earlier_row_is_refused():
     engine = taught(inserts(LESSONS), DEBEZIUM)
-    assert len(engine.learn(make_records([change(None, LESSONS[0])]), mixed=False).answers.dead_letters) == 1
+    assert len(engine.process(make_records([change(None, LESSONS[0])]), LEARN).problems) == 1
     assert knowledge(engine) == knowledge(taught())
 
 
@@ -202,7 +203,7 @@ def share_of_spam(times, timestamps=None, place='time = "at"'):
     """The prior after one spam and then one ham, with a half-life of a day."""
     engine = make_engine(f'{FIELDS}[event]\n{place}\n[model]\nhalf_life = "1d"')
     events = [{"text": "a", "label": label, "at": at} for label, at in zip(["spam", "ham"], times, strict=True)]
-    assert engine.learn(make_records(events, timestamps=timestamps), mixed=False).taught == 2
+    assert engine.process(make_records(events, timestamps=timestamps), LEARN).learned == 2
     return predict(engine, [{"text": "unseen", "at": "not needed"}])[0]["probabilities"]["spam"]
 
 
@@ -221,7 +222,7 @@ def test_a_time_from_the_future_ages_nothing():
 @pytest.mark.parametrize("at", ["soon", None])
 def test_a_labelled_event_needs_a_time_when_the_half_life_does(at):
     engine = make_engine(FIELDS + '[event]\ntime = "at"\n[model]\nhalf_life = "1d"')
-    [problem] = engine.learn(make_records([{**LESSONS[0], "at": at}]), mixed=False).answers.problems
+    [problem] = engine.process(make_records([{**LESSONS[0], "at": at}]), LEARN).problems.values()
     assert "time" in str(problem)
 
 
@@ -239,16 +240,16 @@ def test_an_update_retracts_what_is_left_of_the_earlier_state():
 def test_an_update_with_no_id_is_refused_under_a_half_life_by_events_and_teaches_nothing():
     settings, rows = DEBEZIUM + "[model]\nhalf_life = 100", [row | {"id": None} for row in LESSONS]
     engine = taught(inserts(rows), settings)
-    learned = engine.learn(make_records([change(rows[0], rows[0] | {"label": "ham"})]), mixed=False)
-    assert [problem.cause for problem in learned.answers.problems] == [Cause.REFUSED_CORRECTION]
+    done = engine.process(make_records([change(rows[0], rows[0] | {"label": "ham"})]), LEARN)
+    assert [problem.cause for problem in done.problems.values()] == [Cause.REFUSED_CORRECTION]
     assert knowledge(engine) == knowledge(taught(inserts(rows), settings))
 
 
 def test_a_file_that_opens_with_a_future_time_keeps_the_weight_of_its_history():
     settings = FIELDS + '[event]\ntime = "at"\n[model]\nhalf_life = "1d"'
     history, engine = [{**row, "at": MAY} for row in LESSONS], make_engine(settings)
-    learned = engine.learn(make_records([{**LESSONS[0], "at": "2999-01-01"}, *history]), mixed=False)
-    assert learned.answers.dead_letters.offsets.tolist() == [100]
+    done = engine.process(make_records([{**LESSONS[0], "at": "2999-01-01"}, *history]), LEARN)
+    assert list(done.problems) == [0]
     assert knowledge(engine) == knowledge(taught(history, settings))
 
 

@@ -8,7 +8,7 @@ from itertools import permutations
 import numpy as np
 import pytest
 
-from streamnb.engine import Engine
+from streamnb.engine import ANSWER, ANSWER_MIXED, LEARN, LEARN_MIXED
 from streamnb.model.model import Model
 from tests.wire.making import FIELDS, LESSONS, knowledge, make_engine, make_records, taught
 from tests.wire.test_events import DAY, DEBEZIUM, MAY, change, inserts
@@ -25,7 +25,7 @@ def record(label, written, at=None, partition=0, offset=0, id="m", key=None):
 
 def fed(engine, *records):
     for each in records:
-        engine.learn(each, mixed=True)
+        engine.process(each, LEARN_MIXED)
     return engine
 
 
@@ -71,15 +71,16 @@ def test_a_label_from_the_future_takes_the_time_of_the_label_before_it_in_its_pa
     for order in ([*own, other], [other, *own], [own[0], unlabelled, other, own[1]]):
         assert weights(fed(make_engine(DECAYING), *order)) == expected
 
-    answering = fed(make_engine(DECAYING), own[0], other)
-    answering.answer(unlabelled, labelled=False, unlabelled=True)
-    answering.answer(record("a", MAY + 9 * DAY), labelled=True, unlabelled=True)
-    restarted = Engine(answering._settings, answering.model, deepcopy(answering._latest_times))
+    latest_times = {}
+    answering = fed(make_engine(DECAYING, latest_times=latest_times), own[0], other)
+    answering.process(unlabelled, ANSWER)
+    answering.process(record("a", MAY + 9 * DAY), ANSWER_MIXED)
+    restarted = make_engine(DECAYING, answering.model, deepcopy(latest_times))
     assert weights(fed(restarted, own[1])) == expected
 
 
 def test_a_label_from_the_future_with_none_before_it_is_a_dead_letter():
-    [problem] = make_engine(DECAYING).learn(record("a", FUTURE), mixed=False).answers.problems
+    [problem] = make_engine(DECAYING).process(record("a", FUTURE), LEARN).problems.values()
     assert "future" in str(problem)
 
 
@@ -102,8 +103,8 @@ def test_a_debezium_stream_that_is_delivered_twice_counts_each_row_once(half_lif
     first, last = LESSONS[0] | {"text": "first draft", "label": "ham"}, LESSONS[0]
     values = [*inserts([first, *LESSONS[1:]]), change(first, last), *(change(None, row, "r") for row in LESSONS)] * 2
     engine = make_engine(f"{DEBEZIUM}[model]\n{half_life}")
-    learned = engine.learn(make_records(values, timestamps=[MAY * 1000] * len(values)), mixed=False)
-    assert learned.answers.problems == []
+    done = engine.process(make_records(values, timestamps=[MAY * 1000] * len(values)), LEARN)
+    assert done.problems == {}
     assert (engine.model.summary().classes, engine.model.features) == ({"ham": 2, "spam": 2}, taught().model.features)
 
 
@@ -123,7 +124,7 @@ def test_an_update_of_the_id_retracts_the_row_under_its_old_one():
 def test_an_update_of_a_column_that_the_model_does_not_read_leaves_the_row_as_old_as_it_was(half_life):
     def after(last):
         engine, stamps = make_engine(f"{DEBEZIUM}[model]\n{half_life}"), [(MAY + day * DAY) * 1000 for day in range(4)]
-        engine.learn(make_records([*inserts(LESSONS), last], timestamps=[*stamps, stamps[-1]]), mixed=False)
+        engine.process(make_records([*inserts(LESSONS), last], timestamps=[*stamps, stamps[-1]]), LEARN)
         return weights(engine)
 
     assert after(change(LESSONS[0], LESSONS[0] | {"views": 2})) == pytest.approx(after(None))
@@ -133,7 +134,7 @@ def test_an_update_that_fills_in_a_new_field_is_counted_by_it():
     wider = make_engine(FIELDS + 'country = "category"\n[event]\nroot = "after"')
     wider.model = Model.restore(taught().model.state(), wider.model.fields, wider.model.spec)
     filled = [row | {"country": row["label"]} for row in LESSONS]
-    wider.learn(make_records(list(map(change, LESSONS, filled))), mixed=False)
+    wider.process(make_records(list(map(change, LESSONS, filled))), LEARN)
     assert wider.model.learned == 4
     assert wider.model.features == taught().model.features + 2
 

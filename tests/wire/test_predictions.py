@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from streamnb.model.batch import Batch
+from tests.model.made_up import batch_of
 from tests.wire.making import FIELDS, LESSONS, predict, taught
 
 AWKWARD = st.text('"\\,[]{}:\n\x00é😀a', max_size=6)
@@ -46,7 +46,7 @@ def test_any_label_is_written_as_text():
 
 def test_probabilities_are_the_models_to_eight_decimals(engine):
     events = [{"text": "prize " * count} for count in range(1, 30)]
-    exact = engine.model.process(Batch(events)).probabilities.tolist()
+    exact = engine.model.process(batch_of(events)).ranked["probability"].tolist()
     written = [list(answer["probabilities"].values()) for answer in predict(engine, events)]
     assert written == [[round(each, 8) for each in row] for row in exact]
     assert written[-1] == [1.0, 0.0]

@@ -12,7 +12,8 @@ from confluent_kafka.schema_registry.avro import AvroSerializer
 from confluent_kafka.schema_registry.json_schema import JSONSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 
-from streamnb import engine as engine_module
+from streamnb import records as records_module
+from streamnb.engine import LEARN
 from streamnb.errors import Cause
 from streamnb.settings.events import RegistrySettings
 from streamnb.wire.decode.registry import Registry, RegistryUnavailable
@@ -67,7 +68,7 @@ def test_a_schema_may_be_named_in_a_header(client, settings):
     contexts = [SerializationContext("events", MessageField.VALUE, []) for _ in LESSONS]
     values = list(map(serializer, LESSONS, contexts))
     engine = make_engine(settings)
-    engine.learn(make_records(values, headers=[context.headers for context in contexts]), mixed=False)
+    engine.process(make_records(values, headers=[context.headers for context in contexts]), LEARN)
     assert knowledge(engine) == knowledge(taught())
 
 
@@ -99,12 +100,12 @@ def test_a_record_that_no_schema_can_read_is_a_dead_letter(registry, client, set
     registry.register("proto", {"schemaType": "PROTOBUF", "schema": "message M {}"})
     registry.register("broken", {"schema": '{"type": "recrod"}'})
     values = [good[:-3], good + b"x", b"\0\0\0\0\x02a", b"\0\0\0\0\x03a", *[b"\0\0\0\0\x63a"] * 2, good]
-    learned = make_engine(settings).learn(make_records(values), mixed=False)
+    done = make_engine(settings).process(make_records(values), LEARN)
     expected = ["does not fit", "does not fit", "PROTOBUF", "not valid Avro", "ids/99", "ids/99"]
-    assert [words in str(problem) for words, problem in zip(expected, learned.answers.problems, strict=True)] == [
+    assert [words in str(problem) for words, problem in zip(expected, done.problems.values(), strict=True)] == [
         True
     ] * 6
-    assert (learned.taught, registry.requests.count("/schemas/ids/99")) == (1, 1)
+    assert (done.learned, registry.requests.count("/schemas/ids/99")) == (1, 1)
 
 
 @pytest.mark.parametrize(
@@ -121,13 +122,13 @@ def test_a_record_that_no_schema_can_read_is_a_dead_letter(registry, client, set
 def test_an_outage_teaches_nothing_of_the_batch_and_makes_no_dead_letter(
     registry, client, settings, monkeypatch, outage
 ):
-    monkeypatch.setattr(engine_module, "CHUNK_BYTES", 1)
+    monkeypatch.setattr(records_module, "CHUNK_BYTES", 1)
     records = make_records([*LESSONS[:3], *serialized(AvroSerializer(client, MESSAGE), LESSONS[3:])])
     engine, registry.outage = make_engine(settings), outage
     with pytest.raises(RegistryUnavailable):
-        engine.learn(records, mixed=False)
+        engine.process(records, LEARN)
     registry.outage = None
-    assert engine.learn(records, mixed=False).answers.problems == []
+    assert engine.process(records, LEARN).problems == {}
     assert knowledge(engine) == knowledge(taught())
 
 
@@ -148,9 +149,9 @@ def test_the_login_is_sent_and_never_shown(registry, client, settings):
 
 def test_a_schema_that_was_not_found_is_asked_for_again_for_later_records(registry, settings):
     engine, records = make_engine(settings), make_records([framed(1, MESSAGE, lesson) for lesson in LESSONS])
-    assert engine.learn(records, mixed=False).taught == 0
+    assert engine.process(records, LEARN).learned == 0
     registry.register("messages", {"schema": MESSAGE})
-    assert engine.learn(records, mixed=False).taught == 4
+    assert engine.process(records, LEARN).learned == 4
     assert registry.requests == ["/schemas/ids/1"] * 2
 
 

@@ -163,15 +163,15 @@ def test_a_stop_in_the_middle_of_learning_stores_just_the_fetches_that_were_lear
     cluster, settings, start, monkeypatch
 ):
     cluster.logs |= {"labels": [LABEL] * 3, "more": [LABEL] * 4}
-    worker, learn = start(), Engine.learn
+    worker, learn = start(), Engine.process
 
-    def stop_at_the_second_fetch(engine, records, **options):
+    def stop_at_the_second_fetch(engine, records, task):
         if records.topic == "more":
             worker.lifecycle.stop()
             raise RegistryUnavailable("It is down.", "Wait.")
-        return learn(engine, records, **options)
+        return learn(engine, records, task)
 
-    monkeypatch.setattr(Engine, "learn", stop_at_the_second_fetch)
+    monkeypatch.setattr(Engine, "process", stop_at_the_second_fetch)
     worker.take_turns()
     worker.close()
 

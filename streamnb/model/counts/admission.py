@@ -1,8 +1,10 @@
-"""Keeps a flood of one-off words from pushing the useful ones out.
+"""An admission filter, like TinyLFU's doorkeeper. It keeps a flood of one-off words from pushing the useful ones out.
 
 Once memory has run short, a new word or value is not counted the first time it comes. It is only noted in a Bloom
-filter, at about a byte each, and is let in when it comes again. Its stem and its pairs wait with it.
+filter, at about a byte each, and is counted when it comes again. Its stem and its pairs wait with it.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,54 +12,62 @@ from streamnb.features.layout import INTERVALS, PAIRS, STEMS, TRIPLES
 from streamnb.jit.decorators import Keys, Structs, step
 from streamnb.model.counts.vocabulary import Vocabulary, find
 
-NOTES_PER_WORD = 6  # of 64 bits. Past that the filter would let too many strangers in, and is wiped
+KEYS_PER_BLOCK = 6  # past that, too many new words would pass for seen, and the filter is cleared
 
 
-def new_filter(size: int) -> Keys:
-    """The last item counts the notes."""
-    return np.zeros(size // 8, np.uint64)
+class AdmissionFilter(NamedTuple):
+    blocks: Keys  # of 64 bits; there are none until the first eviction
+    noted: Keys  # one item: how many keys have been noted since it was cleared
+
+    @classmethod
+    def empty(cls, size: int) -> "AdmissionFilter":
+        """One that takes so many bytes in all."""
+        return cls(np.zeros(max(size // 8 - 1, 0), np.uint64), np.zeros(1, np.uint64))
+
+
+NO_FILTER = AdmissionFilter.empty(0)
 
 
 @step
 def hold_back_new_words(
-    door: Keys, vocabulary: Vocabulary, views: Structs, features: Structs, strangers: Keys
+    admission: AdmissionFilter, vocabulary: Vocabulary, views: Structs, features: Structs, held_back: Keys
 ) -> tuple[int, int]:
-    """Move the features to let in to the front, and list the strangers. Return how many there are of each."""
-    kept = turned = 0
-    stranger = stranger_before = False
+    """Move the features to count to the front, and list the words that must wait. Return how many there are of each."""
+    kept = held = 0
+    is_new = last_was_new = False
     for k in range(len(features)):
         key, kind = features[k].key, views[features[k].view_id].kind
         if kind == PAIRS:
-            waits = stranger or stranger_before
+            waits = is_new or last_was_new
         elif kind in (STEMS, TRIPLES):
-            waits = stranger
+            waits = is_new
         else:
-            word, bits = _place(door, key)
-            stranger_before = stranger
-            waits = stranger = (
+            block, bits = _bits_of(admission, key)
+            last_was_new = is_new
+            waits = is_new = (
                 kind != INTERVALS
-                and door[word] & bits != bits
+                and admission.blocks[block] & bits != bits
                 and vocabulary.rows[find(vocabulary.rows, key)].total == 0
             )
-            strangers[turned], turned = key, turned + stranger
+            held_back[held], held = key, held + is_new
         features[kept], kept = features[k], kept + (not waits)
-    return kept, turned
+    return kept, held
 
 
 @step
-def note_sightings(door: Keys, strangers: Keys) -> None:
-    if door[-1] > NOTES_PER_WORD * len(door):
-        door[:] = 0
-    for key in strangers:
-        word, bits = _place(door, key)
-        door[word] |= bits
-    door[-1] += np.uint64(len(strangers))
+def note_sightings(admission: AdmissionFilter, keys: Keys) -> None:
+    if admission.noted[0] > KEYS_PER_BLOCK * (len(admission.blocks) + 1):
+        admission.blocks[:], admission.noted[0] = 0, 0
+    for key in keys:
+        block, bits = _bits_of(admission, key)
+        admission.blocks[block] |= bits
+    admission.noted[0] += np.uint64(len(keys))
 
 
 @step
-def _place(door: Keys, key: np.uint64) -> tuple[np.uint64, np.uint64]:
-    """A key's four bits all lie in one word, so that a look costs one cache miss."""
+def _bits_of(admission: AdmissionFilter, key: np.uint64) -> tuple[np.uint64, np.uint64]:
+    """A key's four bits all lie in one block, so that a lookup costs one cache miss."""
     bits = np.uint64(0)
     for shift in range(8, 32, 6):
         bits |= np.uint64(1) << (key >> np.uint64(shift) & np.uint64(63))
-    return (key >> np.uint64(32)) * np.uint64(len(door) - 1) >> np.uint64(32), bits
+    return (key >> np.uint64(32)) * np.uint64(len(admission.blocks)) >> np.uint64(32), bits

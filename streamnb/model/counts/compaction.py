@@ -1,5 +1,6 @@
-"""The vocabulary without its gaps. Growing, evicting, saving and loading are all packing and then unpacking."""
+"""The vocabulary without its gaps. Growing, evicting, saving and loading all compact it and then expand it."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -8,11 +9,14 @@ from numpy.typing import NDArray
 from streamnb.jit.decorators import Bytes, Flags, Floats, Keys, formula, kernel
 from streamnb.jit.simd import aligned
 from streamnb.limits import MAX_CLASSES
-from streamnb.model.counts.vocabulary import ENTRY, NAME_BYTES, ROW, USAGE, Vocabulary, find
+from streamnb.model.counts.vocabulary import ENTRY, ROW, USAGE, Vocabulary, find
 
 # Bytes that each part takes when the table is at its fullest, slack included.
 ROW_COST, ENTRY_COST = 76, 24
 KEPT_SHARE = 0.5  # of the budget, after an eviction
+# Below so many rows: how much the table grows at a time, and its slots for each row. A process may hold thousands of
+# small models, so they are kept tight. A large table is kept emptier, so that a search ends sooner.
+SIZES = (512, 1.25, 1.25), (8192, 1.5, 1.5), (math.inf, 2, 4)
 
 
 class CompactVocabulary(NamedTuple):
@@ -30,11 +34,13 @@ class CompactVocabulary(NamedTuple):
         return cls(*by_row, np.empty(entries, np.uint16), np.empty(entries), np.empty(names, np.uint8))
 
 
-def without_class(packed: CompactVocabulary, number: int) -> CompactVocabulary:
+def without_class(compacted: CompactVocabulary, number: int) -> CompactVocabulary:
     """The same with a count of zero wherever this class had one."""
-    counts = np.where(packed.labels == number, 0.0, packed.counts)
-    rows = np.repeat(np.arange(len(packed.keys)), packed.sizes)
-    return packed._replace(counts=counts, totals=np.bincount(rows, counts.clip(0), len(packed.keys)).astype(np.float64))
+    counts = np.where(compacted.labels == number, 0.0, compacted.counts)
+    rows = np.repeat(np.arange(len(compacted.keys)), compacted.sizes)
+    return compacted._replace(
+        counts=counts, totals=np.bincount(rows, counts.clip(0), len(compacted.keys)).astype(np.float64)
+    )
 
 
 @formula
@@ -45,35 +51,45 @@ def cost(vocabulary: Vocabulary) -> int:
 
 
 def compact(vocabulary: Vocabulary, keep: Flags | None = None) -> CompactVocabulary:
-    """Pack the rows in the slots to keep, or all of them.
+    """Take the rows in the slots to keep, or all of them.
 
     Counts of zero are left out, and so is the name of a feature with no positive count, so that a retracted event's
     words are in no snapshot.
     """
     usage = vocabulary.usage[0]
-    packed = CompactVocabulary.empty(usage["rows"], usage["entries"], usage["names_end"])
-    rows, entries, names = _pack(vocabulary, np.ones(len(vocabulary.rows), np.bool_) if keep is None else keep, packed)
-    by_row = packed.keys[:rows], packed.views[:rows], packed.totals[:rows], packed.sizes[:rows]
-    return CompactVocabulary(*by_row, packed.labels[:entries], packed.counts[:entries], packed.names[:names])
-
-
-def expand(packed: CompactVocabulary, budget: int, features: int = 0, entries: int = 0) -> Vocabulary:
-    """A vocabulary with room to double, if the budget allows, and at least for so many more features and entries."""
-    rows = len(packed.keys)
-    affordable = budget // (ROW_COST + ENTRY_COST)
-    most = max(min(2 * rows + 512, affordable), rows + rows // 16) + 2 * features
-    slots = max(min(4 * most, 2 * affordable), 2 * most)  # the emptier the table, the sooner a search ends
-    blocks = int(_BLOCK_SIZES[packed.sizes].sum())
-    vocabulary = Vocabulary(
-        aligned(slots, ROW),
-        # Pages that are never written cost no memory.
-        np.empty(blocks + blocks // 2 + most + 2 * entries, ENTRY),
-        np.zeros(slots, np.uint32),
-        np.empty(2 * len(packed.names) + 16 * most + 2 * features * NAME_BYTES, np.uint8),
-        np.zeros(1, USAGE),
+    compacted = CompactVocabulary.empty(usage["rows"], usage["entries"], usage["names_end"])
+    rows, entries, names = _compact(
+        vocabulary, np.ones(len(vocabulary.rows), np.bool_) if keep is None else keep, compacted
     )
-    vocabulary.usage["most_rows"] = most
-    _unpack(packed, _BLOCK_SIZES, vocabulary)
+    by_row = compacted.keys[:rows], compacted.views[:rows], compacted.totals[:rows], compacted.sizes[:rows]
+    return CompactVocabulary(*by_row, compacted.labels[:entries], compacted.counts[:entries], compacted.names[:names])
+
+
+class Room(NamedTuple):
+    """What the vocabulary must have free for one event."""
+
+    rows: int = 0
+    name_bytes: int = 0
+    entries: int = 0
+
+
+def expand(compacted: CompactVocabulary, budget: int, needed: Room) -> Vocabulary:
+    """A vocabulary with room to grow, as far as the budget allows, and at least with the room that is needed."""
+    rows, affordable = len(compacted.keys), budget // (ROW_COST + ENTRY_COST)
+    growth, slots_per_row = next((growth, slots) for up_to, growth, slots in SIZES if rows < up_to)
+    max_rows = max(min(int(rows * growth), affordable), rows + rows // 16) + needed.rows
+    slots = int(max(min(slots_per_row * max_rows, 2 * affordable), min(slots_per_row, 2) * max_rows)) + 1
+    blocks = int(_BLOCK_SIZES[compacted.sizes].sum())
+    vocabulary = Vocabulary(
+        rows=aligned(slots, ROW),
+        # Pages that are never written cost no memory.
+        entries=np.empty(int(blocks * growth**2) + needed.entries + needed.rows, ENTRY),
+        name_starts=np.zeros(slots, np.uint32),
+        names=np.empty(int(len(compacted.names) * growth**2) + needed.name_bytes, np.uint8),
+        usage=np.zeros(1, USAGE),
+    )
+    vocabulary.usage["max_rows"] = max_rows
+    _expand(compacted, _BLOCK_SIZES, vocabulary)
     return vocabulary
 
 
@@ -104,7 +120,7 @@ _BLOCK_SIZES = np.array([size and 1 << (size - 1).bit_length() for size in range
 
 
 @kernel
-def _pack(vocabulary: Vocabulary, keep: Flags, packed: CompactVocabulary) -> tuple[int, int, int]:
+def _compact(vocabulary: Vocabulary, keep: Flags, compacted: CompactVocabulary) -> tuple[int, int, int]:
     rows = entries = names = 0
     for slot in range(len(keep)):
         row = vocabulary.rows[slot]
@@ -114,35 +130,35 @@ def _pack(vocabulary: Vocabulary, keep: Flags, packed: CompactVocabulary) -> tup
         for at in range(row.start, row.start + row.size):
             entry = vocabulary.entries[at]
             if entry.count != 0:
-                packed.labels[entries], packed.counts[entries], entries = entry.label, entry.count, entries + 1
+                compacted.labels[entries], compacted.counts[entries], entries = entry.label, entry.count, entries + 1
         if entries == first:
             continue
-        packed.keys[rows], packed.views[rows], packed.totals[rows] = row.key, row.view_id, row.total
-        packed.sizes[rows], rows = entries - first, rows + 1
+        compacted.keys[rows], compacted.views[rows], compacted.totals[rows] = row.key, row.view_id, row.total
+        compacted.sizes[rows], rows = entries - first, rows + 1
         for byte in vocabulary.names[vocabulary.name_starts[slot] :]:
             if byte == 0 or row.total == 0:
                 break
-            packed.names[names], names = byte, names + 1
-        packed.names[names], names = 0, names + 1
+            compacted.names[names], names = byte, names + 1
+        compacted.names[names], names = 0, names + 1
     return rows, entries, names
 
 
 @kernel
-def _unpack(packed: CompactVocabulary, block_sizes: NDArray[np.int32], vocabulary: Vocabulary) -> None:
+def _expand(compacted: CompactVocabulary, block_sizes: NDArray[np.int32], vocabulary: Vocabulary) -> None:
     usage = vocabulary.usage[0]
-    for index in range(len(packed.keys)):
-        slot = find(vocabulary.rows, packed.keys[index])
+    for index in range(len(compacted.keys)):
+        slot = find(vocabulary.rows, compacted.keys[index])
         row = vocabulary.rows[slot]
-        row.key, row.view_id, row.total = packed.keys[index], packed.views[index], packed.totals[index]
-        row.start, row.size = usage.entries_end, packed.sizes[index]
+        row.key, row.view_id, row.total = compacted.keys[index], compacted.views[index], compacted.totals[index]
+        row.start, row.size = usage.entries_end, compacted.sizes[index]
         for k in range(row.size):
             entry = vocabulary.entries[row.start + k]
-            entry.label, entry.count = packed.labels[usage.entries + k], packed.counts[usage.entries + k]
+            entry.label, entry.count = compacted.labels[usage.entries + k], compacted.counts[usage.entries + k]
         usage.rows += 1
         usage.entries += row.size
         usage.entries_end += block_sizes[row.size]
         vocabulary.name_starts[slot] = usage.names_end
-        for byte in packed.names[usage.names_end :]:
+        for byte in compacted.names[usage.names_end :]:
             vocabulary.names[usage.names_end] = byte
             usage.names_end += 1
             if byte == 0:

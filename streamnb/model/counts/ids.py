@@ -6,15 +6,13 @@ come in any order.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamnb.jit.decorators import Bytes, Floats, Ints, Keys, Structs, formula, step
-from streamnb.model.batch import AGE
+from streamnb.model.batch import AGE, NO_CLASS
 from streamnb.model.counts.index import LOOK_AHEAD, SLOTS_PER_ITEM, build_index, enter, locate, prefetch_slot, remove
-
-NO_CLASS = -1
 
 KNOWN_ID = np.dtype(
     [
@@ -29,14 +27,13 @@ BYTES_EACH = KNOWN_ID.itemsize + 8 * SLOTS_PER_ITEM
 STATUS = np.dtype(
     [
         ("count", np.int64),
-        ("most", np.int64),  # from this count on, each new event takes the place of the oldest
+        ("max_count", np.int64),  # from this count on, each new event takes the place of the oldest
         ("oldest", np.int64),  # its position
         ("unrecorded_until", np.float64),  # the latest time of a counted event that may be missing here, or -inf
         ("unrecorded_usually", np.float64),  # the time that gives such events' mean weight
-        ("repeats", np.int64),  # copies that changed nothing; not saved
     ]
 )
-FIRST_CAPACITY = 256
+FIRST_CAPACITY, SMALL = 16, 1024  # a small table grows twofold at a time, and a larger one fourfold
 
 
 class KnownIds(NamedTuple):
@@ -47,9 +44,9 @@ class KnownIds(NamedTuple):
 
     @classmethod
     def empty(cls, fields: int, budget: int) -> "KnownIds":
-        status = np.array([(0, budget // BYTES_EACH, 0, -math.inf, -math.inf, 0)], STATUS)
-        blank = cls(np.empty(0, KNOWN_ID), np.empty(0, np.uint64), np.zeros(fields, np.int64), status)
-        return blank.holding(blank.events)
+        status = np.array([(0, budget // BYTES_EACH, 0, -math.inf, -math.inf)], STATUS)
+        events = np.empty(0, KNOWN_ID)
+        return cls(events, build_index(events, 0), np.zeros(fields, np.int64), status)
 
     def contents(self) -> Structs:
         return self.events[: self.status["count"][0]]
@@ -60,13 +57,14 @@ class KnownIds(NamedTuple):
 
     def holding(self, events: Structs) -> "KnownIds":
         """A table with as many of these events as it may hold, the last being the newest, and with room to grow."""
-        most = int(self.status["most"][0])
+        most = int(self.status["max_count"][0])
         forgotten, events = events[:-most], events[-most:]
         self.note_unrecorded(forgotten["time"][forgotten["label"] != NO_CLASS])
-        room = np.empty(min(max(4 * len(events), FIRST_CAPACITY), most), KNOWN_ID)
-        room[: len(events)].view(np.uint8)[:] = events.view(np.uint8)
+        capacity = max(len(events) * (2 if len(events) < SMALL else 4), FIRST_CAPACITY)
+        table = np.empty(min(capacity, most), KNOWN_ID)
+        table[: len(events)].view(np.uint8)[:] = events.view(np.uint8)
         self.status["count"], self.status["oldest"] = len(events), 0
-        return self._replace(events=room, by_identity=build_index(room[: len(events)], len(room)))
+        return self._replace(events=table, by_identity=build_index(table[: len(events)], len(table)))
 
     def note_unrecorded(self, times: Floats) -> None:
         """Events of these times are in the counts, and will not be recognised."""
@@ -81,7 +79,7 @@ class KnownIds(NamedTuple):
 
 @formula
 def must_grow(ids: KnownIds) -> bool:
-    return bool(ids.status[0]["count"] == len(ids.events) < ids.status[0]["most"])
+    return bool(ids.status[0]["count"] == len(ids.events) < ids.status[0]["max_count"])
 
 
 @step
@@ -103,17 +101,17 @@ def add(ids: KnownIds, identity: np.uint64) -> int:
 
 
 @step
-def is_older(copy: np.void, label: int, standing: np.void, classes: Structs) -> bool:
+def is_older(copy: Any, label: int, standing: Any, classes: Structs) -> bool:
     """Whether a copy's label is older than the one that stands. Where their ages do not say, the later to come wins."""
-    if copy["event_time"] and standing["event_time"] and copy["event_time"] != standing["event_time"]:
-        return bool(copy["event_time"] < standing["event_time"])
-    if copy["timestamp"] and standing["timestamp"] and copy["timestamp"] != standing["timestamp"]:
-        return bool(copy["timestamp"] < standing["timestamp"])
-    if not (copy["offset"] and standing["offset"]):
+    if copy.event_time and standing.event_time and copy.event_time != standing.event_time:
+        return bool(copy.event_time < standing.event_time)
+    if copy.timestamp and standing.timestamp and copy.timestamp != standing.timestamp:
+        return bool(copy.timestamp < standing.timestamp)
+    if not (copy.offset and standing.offset):
         return False
-    if copy["offset"] != standing["offset"]:
-        return bool(copy["offset"] < standing["offset"])
+    if copy.offset != standing.offset:
+        return bool(copy.offset < standing.offset)
     # These are the two halves of an update, or records of two partitions. Any order that all replicas share will do.
-    if label == NO_CLASS or standing["label"] == NO_CLASS:
-        return bool(standing["label"] != NO_CLASS)
-    return bool(classes[label].seed < classes[standing["label"]].seed)
+    if label == NO_CLASS or standing.label == NO_CLASS:
+        return bool(standing.label != NO_CLASS)
+    return bool(classes[label].seed < classes[standing.label].seed)

@@ -18,8 +18,9 @@ HALF, LOW_HALF = np.uint64(32), np.uint64(0xFFFF_FFFF)
 
 def build_index(items: Structs, capacity: int) -> Keys:
     """An index of these distinct items, with room for `capacity` in all."""
-    index = np.zeros(capacity * SLOTS_PER_ITEM, np.uint64)
-    _enter_all(index, items)
+    index = np.zeros(capacity * SLOTS_PER_ITEM + 1, np.uint64)
+    if len(items):
+        _enter_all(index, items)
     return index
 
 

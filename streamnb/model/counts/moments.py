@@ -5,49 +5,53 @@ one. So each sum is two floats, the second holding what the first rounded away, 
 running mean, such sums still add, decay and subtract in any order.
 """
 
+from typing import Any
+
 import numpy as np
 
-from streamnb.jit.decorators import Floats, step
+from streamnb.jit.decorators import Structs, step
 
-WIDTH = 6  # count, sum and sum of squares, each as a high and a low part
-COUNT, MEAN, VARIANCE = range(3)  # the rows that `describe_classes` fills
+MOMENTS = np.dtype([(f"{power}{part}", np.float64) for power in ("count", "sum", "squares") for part in ("", "_low")])
+SPREAD = np.dtype([("count", np.float64), ("mean", np.float64), ("variance", np.float64)])
 SPLITTER = np.float64(2**27 + 1)
 
 
 @step
-def add_number(moments: Floats, number: float, weight: float) -> None:
+def add_number(moments: Any, number: float, weight: float) -> None:
     once, once_low = _product(number, weight)
     twice, twice_low = _product(once, number)
-    moments[0], moments[1] = _sum(moments[0], moments[1], weight, 0.0)
-    moments[2], moments[3] = _sum(moments[2], moments[3], once, once_low)
-    moments[4], moments[5] = _sum(moments[4], moments[5], twice, twice_low + once_low * number)
-    if abs(moments[0]) < 1e-9 * abs(weight) and weight < 0 and abs(moments[2]) <= 1e-9 * abs(once):
-        moments[:] = 0.0  # all was taken back, and only rounding is left
+    moments.count, moments.count_low = _sum(moments.count, moments.count_low, weight, 0.0)
+    moments.sum, moments.sum_low = _sum(moments.sum, moments.sum_low, once, once_low)
+    twice_low += once_low * number
+    moments.squares, moments.squares_low = _sum(moments.squares, moments.squares_low, twice, twice_low)
+    if abs(moments.count) < 1e-9 * abs(weight) and weight < 0 and abs(moments.sum) <= 1e-9 * abs(once):
+        # All was taken back, and only rounding is left.
+        moments.count = moments.sum = moments.squares = moments.count_low = moments.sum_low = moments.squares_low = 0.0
 
 
 @step
-def describe(moments: Floats) -> tuple[float, float, float]:
+def describe(moments: Any) -> tuple[float, float, float]:
     """The count, the mean and the variance."""
-    count = moments[0]
+    count = moments.count
     if count <= 0:
         return 0.0, 0.0, 0.0
-    mean = moments[2] / count
+    mean = moments.sum / count
     # With d = sum - mean * count, the squared deviations from this rounded mean come to squares - mean * (sum + d).
     whole, whole_low = _product(mean, count)
-    rest = _sum(moments[2], moments[3], -whole, -whole_low - mean * moments[1])[0]
-    cross, cross_low = _product(mean, moments[2])
-    deviations = _sum(moments[4], moments[5], -cross, -cross_low - mean * (moments[3] + rest))[0]
+    rest = _sum(moments.sum, moments.sum_low, -whole, -whole_low - mean * moments.count_low)[0]
+    cross, cross_low = _product(mean, moments.sum)
+    deviations = _sum(moments.squares, moments.squares_low, -cross, -cross_low - mean * (moments.sum_low + rest))[0]
     return count, mean + rest / count, max(deviations / count - (rest / count) ** 2, 0.0)
 
 
 @step
-def describe_classes(moments: Floats, scale: float, out: Floats) -> tuple[float, float]:
-    """Put each class's decayed count, mean and variance in out[:, class]. Return the mean and variance of them all."""
+def describe_classes(moments: Structs, scale: float, spreads: Structs) -> tuple[float, float]:
+    """Fill in each class's SPREAD, with its count decayed. Return the mean and the variance of them all."""
     total, mean, deviations = 0.0, 0.0, 0.0
     for c in range(len(moments)):
         count, centre, variance = describe(moments[c])
         count *= scale
-        out[COUNT, c], out[MEAN, c], out[VARIANCE, c] = count, centre, variance
+        spreads[c].count, spreads[c].mean, spreads[c].variance = count, centre, variance
         if count > 0:
             share = count / (total + count)
             deviations += count * variance + total * share * (centre - mean) ** 2

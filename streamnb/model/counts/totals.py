@@ -11,8 +11,8 @@ import numpy as np
 
 from streamnb.features.layout import BUCKETS, Layout
 from streamnb.jit.decorators import Floats, Ints, Structs, step
-from streamnb.model.counts import moments
-from streamnb.model.counts.vocabulary import Vocabulary, add_counts, settled
+from streamnb.model.counts.moments import MOMENTS, add_number
+from streamnb.model.counts.vocabulary import Change, Vocabulary, add_counts, add_or_cancel
 
 LONGEST_STRETCH = 60  # half-lives from the origin before all counts are rescaled
 
@@ -21,14 +21,14 @@ CLASS = np.dtype(
         ("events", np.int64),
         ("weight", np.float64),
         ("floor", np.float64),  # the priority that an event must beat to enter the sample
-        ("seed", np.uint64),
+        ("seed", np.uint64),  # a hash of its name
         ("threshold", np.float64),  # infinite where there is none
     ]
 )
 CLOCK = np.dtype(
     [
         ("learned", np.int64),  # the sum of the classes' events. A class that is owed some counts as none
-        ("lessons", np.int64),  # events and corrections alike; it only rises
+        ("updates", np.int64),  # events and corrections alike; it only rises
         ("events", np.int64),  # without the corrections; a half-life in events goes by this
         ("origin", np.float64),
         ("now", np.float64),  # the latest time seen
@@ -43,7 +43,7 @@ class Totals(NamedTuple):
     classes: Structs
     present: Floats  # [field, class]: events that had the field
     mass: Floats  # [view, class]: features counted
-    moments: Floats  # [field, class, :]
+    moments: Structs  # [field, class]: of the numbers
     seen: Ints  # [view]: features with a positive count
     clock: Structs  # one item
 
@@ -51,7 +51,7 @@ class Totals(NamedTuple):
     def empty(cls, layout: Layout, classes: int = 0) -> "Totals":
         fields, views, clock = len(layout.fields), len(layout.views), np.zeros(1, CLOCK)
         clock["scale"] = 1
-        sums = np.zeros((fields, classes)), np.zeros((views, classes)), np.zeros((fields, classes, moments.WIDTH))
+        sums = np.zeros((fields, classes)), np.zeros((views, classes)), np.zeros((fields, classes), MOMENTS)
         return cls(np.zeros(classes, CLASS), *sums, np.zeros(views, np.int64), clock)
 
     @property
@@ -59,17 +59,17 @@ class Totals(NamedTuple):
         return int(self.clock["learned"][0])
 
     @property
-    def lessons(self) -> int:
-        return int(self.clock["lessons"][0])
-
-    @property
     def features(self) -> int:
         return int(self.seen.sum())
 
     def with_class(self, seed: int, threshold: float) -> "Totals":
-        present, mass, sums = (np.insert(array, len(self.classes), 0, axis=1) for array in self[1:4])
-        classes = np.append(self.classes, np.array([(0, 0, 0, seed, threshold)], CLASS))
-        return self._replace(classes=classes, present=present, mass=mass, moments=sums)
+        present, mass, moments = (_with_column(sums) for sums in (self.present, self.mass, self.moments))
+        classes = np.zeros(len(self.classes) + 1, CLASS)
+        classes[:-1], classes[-1] = self.classes, (0, 0, 0, seed, threshold)
+        return self._replace(classes=classes, present=present, mass=mass, moments=moments)
+
+    def copy(self) -> "Totals":
+        return Totals._make(array.copy() for array in self)
 
     def reset_class(self, number: int, seed: int, threshold: float) -> None:
         self.clock["weight"] -= self.classes["weight"][number]
@@ -77,11 +77,18 @@ class Totals(NamedTuple):
         self.present[:, number] = self.mass[:, number] = self.moments[:, number] = 0
 
     def rescale(self, origin: float, factor: float) -> None:
-        for array in (self.classes["weight"], self.classes["floor"], self.present, self.mass, self.moments):
+        moments = self.moments.view(np.float64)
+        for array in (self.classes["weight"], self.classes["floor"], self.present, self.mass, moments):
             array *= factor
         self.clock["weight"] *= factor
         self.clock["origin"] = self.clock["now"] = origin
         self.clock["scale"] = 1
+
+
+def _with_column(table: Structs) -> Structs:
+    wider = np.zeros((len(table), table.shape[1] + 1), table.dtype)
+    wider[:, :-1] = table
+    return wider
 
 
 @step
@@ -95,21 +102,20 @@ def weight_at(totals: Totals, time: float) -> float:
 
 @step
 def count_event(
-    layout: Layout, vocabulary: Vocabulary, totals: Totals, slots: Ints, points: Floats,
-    label: int, sign: int, weight: float, stop_at_zero: bool,
-) -> None:  # fmt: skip
-    """Add an event to a class, or with a sign of -1 take it out."""
-    change = sign * weight
-    add_counts(vocabulary, slots, label, change, stop_at_zero, totals.seen, totals.mass[:, label])
-    for field in range(len(points)):
-        if not math.isnan(points[field]):
-            totals.present[field, label] = settled(totals.present[field, label], change)
+    layout: Layout, vocabulary: Vocabulary, totals: Totals, slots: Ints, values: Floats, change: Change
+) -> None:
+    """Add an event to a class or take it out, given its features' slots in the vocabulary and its fields' values."""
+    label, weight, sign, _ = change
+    add_counts(vocabulary, slots, change, totals.seen, totals.mass[:, label])
+    for field in range(len(values)):
+        if not math.isnan(values[field]):
+            totals.present[field, label] = add_or_cancel(totals.present[field, label], sign * weight)
             if layout.fields[field].kind == BUCKETS:
-                moments.add_number(totals.moments[field, label], points[field], change)
+                add_number(totals.moments[field, label], values[field], sign * weight)
 
-    tally, clock = totals.classes[label], totals.clock[0]
-    clock.learned += max(tally.events + sign, 0) - max(tally.events, 0)
-    tally.events, tally.weight = tally.events + sign, settled(tally.weight, change)
-    clock.weight = settled(clock.weight, change)
+    sums, clock = totals.classes[label], totals.clock[0]
+    clock.learned += max(sums.events + sign, 0) - max(sums.events, 0)
+    sums.events, sums.weight = sums.events + sign, add_or_cancel(sums.weight, sign * weight)
+    clock.weight = add_or_cancel(clock.weight, sign * weight)
     if weight > 0:  # a small class that doubles matters as much as a large one
-        clock.staleness += weight / max(min(len(totals.classes) * tally.weight, clock.weight), weight)
+        clock.staleness += weight / max(min(len(totals.classes) * sums.weight, clock.weight), weight)

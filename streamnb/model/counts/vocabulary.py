@@ -21,93 +21,119 @@ ROW = np.dtype(
     [
         ("key", np.uint64),  # zero in an empty slot
         ("total", np.float64),  # of the positive counts
-        ("start", np.uint32),
-        ("visit", np.uint32),  # the last event that held this feature, to spot repeats
-        ("ticket", np.uint32),  # where its evidence is cached
-        ("size", np.uint16),
+        ("start", np.uint32),  # of its block of entries
+        # These two are no part of the model, and are not saved. They are here because this cache line is loaded anyway.
+        ("visit", np.uint32),  # the last event that held this feature, to spot one that it holds twice
+        ("cache_id", np.uint32),  # where its evidence is cached: see model/cache.py
+        ("size", np.uint16),  # how many entries it has
         ("view_id", np.uint16),
     ]
 )
 ENTRY = np.dtype([("count", np.float64), ("label", np.int32)])
 USAGE = np.dtype(
-    [(name, np.int64) for name in ("rows", "most_rows", "entries", "entries_end", "names_end", "visit", "needed")]
+    [
+        ("rows", np.int64),
+        ("max_rows", np.int64),
+        ("entries", np.int64),
+        ("entries_end", np.int64),  # past the last block; blocks that have moved leave gaps before it
+        ("names_end", np.int64),
+        ("last_visit", np.int64),
+        ("last_cache_id", np.int64),
+    ]
 )
+LAST_SERIAL = 1 << 31  # visits and cache ids are 32 bits wide, and start again well before they would wrap
 
 NAME_BYTES = 3 * NAME_LENGTH + 1
 ROUNDING = 1e-9  # a count this small beside the weight just taken from it is zero
 
 
 class Vocabulary(NamedTuple):
-    rows: Structs
+    rows: Structs  # by slot
     entries: Structs
     name_starts: NDArray[np.uint32]  # by slot
     names: Bytes  # code points, seven bits to a byte, and a zero after each name
     usage: Structs  # one item
 
 
+class Change(NamedTuple):
+    """One event, added to a class or taken out of it."""
+
+    label: int
+    weight: float  # what the event counts for; never negative
+    sign: int  # 1 to add it, -1 to take it out
+    stop_at_zero: bool  # whether to take out no more of a feature than the class has
+
+
 @step
-def home(rows: Structs, key: np.uint64) -> np.uint64:
+def first_slot(rows: Structs, key: np.uint64) -> np.uint64:
     return (key >> np.uint64(32)) * np.uint64(len(rows)) >> np.uint64(32)
 
 
 @step
 def find(rows: Structs, key: np.uint64) -> np.uint64:
     """The slot that holds the key, or else the empty one where it would go."""
-    slot = home(rows, key)
+    slot = first_slot(rows, key)
     while (rows[slot].key != key) & (rows[slot].key != 0):
         slot = slot + np.uint64(1) if slot + np.uint64(1) != np.uint64(len(rows)) else np.uint64(0)
     return slot
 
 
 @step
-def anticipate(rows: Structs, features: Structs) -> None:
+def prefetch_rows(rows: Structs, features: Structs) -> None:
     for k in range(len(features)):
-        prefetch(rows, home(rows, features[k].key))
+        prefetch(rows, first_slot(rows, features[k].key))
 
 
 @step
 def next_visit(vocabulary: Vocabulary) -> int:
-    vocabulary.usage[0].visit += 1
-    return int(vocabulary.usage[0].visit)
+    vocabulary.usage[0].last_visit += 1
+    return int(vocabulary.usage[0].last_visit)
 
 
 @tight_step
-def admit(vocabulary: Vocabulary, views: Structs, event: EventFeatures, count: int, slots: Ints) -> int:
-    """Give each of the event's features a row, and list the slots to count. Return how many, or -1 for lack of room.
+def insert_rows(
+    vocabulary: Vocabulary, views: Structs, event: EventFeatures, count: int, slots: Ints
+) -> tuple[int, int]:
+    """Give each of the event's features a row, and list the slots to count. No count changes yet.
 
-    Room is settled before any count changes, so that an event is learned whole or not at all.
+    Return how many slots that is, or -1 if the table is full, and how many entries their rows have.
     """
-    rows, usage = vocabulary.rows, vocabulary.usage[0]
-    usage.needed = 0
-    if usage.rows + count > usage.most_rows or usage.names_end + count * NAME_BYTES > len(vocabulary.names):
-        return -1
-    visit, listed, sizes = next_visit(vocabulary), 0, 0
-    anticipate(rows, event.features[:count])
+    rows, names, usage = vocabulary.rows, vocabulary.names, vocabulary.usage[0]
+    visit, listed, entries = next_visit(vocabulary), 0, 0
+    prefetch_rows(rows, event.features[:count])
     for k in range(count):
         feature = event.features[k]
         slot = find(rows, feature.key)
         row = rows[slot]
-        if row.total == 0 and row.visit != visit:  # it is new, or has no count left and may have lost its name
-            usage.rows += row.key == 0
-            row.key, row.view_id = feature.key, feature.view_id
-            _name(vocabulary, slot, event, feature.start, 0 if views[feature.view_id].kind == STEMS else feature.length)
+        if row.total == 0:  # it is new, or it has no count left and a snapshot may have dropped its name
+            length = 0 if views[feature.view_id].kind == STEMS else feature.length
+            if row.key == 0 or (length and names[vocabulary.name_starts[slot]] == 0):
+                if usage.rows == usage.max_rows or usage.names_end + name_bytes(length) > len(names):
+                    return -1, entries
+                usage.rows += row.key == 0
+                row.key, row.view_id = feature.key, feature.view_id
+                _write_name(vocabulary, slot, event, feature.start, length)
         prefetch(vocabulary.entries, np.uint64(row.start))
         slots[np.uint64(listed)] = slot
         listed += (row.visit != visit) | views[feature.view_id].repeats
-        sizes += row.size if row.visit != visit else 0
+        entries += row.size if row.visit != visit else 0
         row.visit = visit
-    usage.needed = 4 * sizes + 16 * listed  # a correction may add up to four classes, and each may move a block
-    return listed if usage.entries_end + usage.needed <= len(vocabulary.entries) else -1
+    return listed, entries
+
+
+@step
+def name_bytes(letters: int) -> int:
+    """The most that a name of so many letters can take."""
+    return 3 * letters + 1
 
 
 @tight_step
-def add_counts(
-    vocabulary: Vocabulary, slots: Ints, label: int, weight: float, stop_at_zero: bool, seen: Ints, mass: Floats
-) -> None:
-    """Add to a class's count of each feature. `seen` and `mass` follow, by view."""
+def add_counts(vocabulary: Vocabulary, slots: Ints, change: Change, seen: Ints, mass: Floats) -> None:
+    """Count each feature for a class: this is where a word is counted. `seen` and `mass` follow, by view."""
+    weight = change.sign * change.weight
     for k in range(len(slots)):
         row = vocabulary.rows[np.uint64(slots[k])]
-        entry = vocabulary.entries[np.uint64(_entry(vocabulary, slots[k], label))]
+        entry = vocabulary.entries[np.uint64(_entry(vocabulary, slots[k], change.label))]
         count, total = entry.count, row.total
         if weight > 0 and count >= 0:  # nearly always, and then nothing can cancel
             entry.count, row.total = count + weight, total + weight
@@ -115,16 +141,17 @@ def add_counts(
                 seen[row.view_id] += 1
             mass[row.view_id] += weight
         else:
-            change = max(weight, min(-count, 0.0)) if stop_at_zero else weight
-            entry.count = settled(count, change)
-            row.total = settled(total, max(entry.count, 0.0) - max(count, 0.0))
+            added = max(weight, min(-count, 0.0)) if change.stop_at_zero else weight
+            entry.count = add_or_cancel(count, added)
+            row.total = add_or_cancel(total, max(entry.count, 0.0) - max(count, 0.0))
             seen[row.view_id] += np.int64(row.total > 0) - (total > 0)
-            mass[row.view_id] += change
+            mass[row.view_id] += added
 
 
 @step
-def settled(count: float, change: float) -> float:
-    return count + change if abs(count + change) > ROUNDING * abs(change) else 0.0
+def add_or_cancel(count: float, added: float) -> float:
+    """The sum, or zero where only a rounding error would be left."""
+    return count + added if abs(count + added) > ROUNDING * abs(added) else 0.0
 
 
 @step
@@ -143,7 +170,7 @@ def _entry(vocabulary: Vocabulary, slot: int, label: int) -> int:
         return int(at)
 
     before = at - start + (size > 0 and entries[at].label < label)
-    if size & (size - 1) == 0:
+    if size & (size - 1) == 0:  # the block is full
         row.start, usage.entries_end = usage.entries_end, usage.entries_end + max(2 * size, 1)
         for k in range(before):
             entries[row.start + k] = entries[start + k]
@@ -155,7 +182,7 @@ def _entry(vocabulary: Vocabulary, slot: int, label: int) -> int:
 
 
 @step
-def _name(vocabulary: Vocabulary, slot: np.uint64, event: EventFeatures, start: int, length: int) -> None:
+def _write_name(vocabulary: Vocabulary, slot: np.uint64, event: EventFeatures, start: int, length: int) -> None:
     names, at = vocabulary.names, vocabulary.usage[0].names_end
     vocabulary.name_starts[slot] = at
     for k in range(start, start + length):

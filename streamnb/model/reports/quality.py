@@ -1,12 +1,16 @@
 """How good the answers are, judged on labelled events that were scored before they were learned."""
 
+import threading
 from collections import Counter, deque
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamnb.model.batch import ACTUAL, CHANCE_OF_ACTUAL, CONFIDENCE, LEARNED, Outcome
+from streamnb.features.sources import DictEvents
+from streamnb.jit.decorators import Ints, Structs
+from streamnb.model.batch import NO_CLASS, Batch, Outcome
+from streamnb.values import fold
 
 RECENT = 2000  # events behind the live figures
 POINT_EVERY, POINTS = 100, 200  # of the learning curve
@@ -14,8 +18,12 @@ FLOOR = 1e-6  # the least probability that log loss counts
 BINS = 100
 THRESHOLDS = (0.0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 UNSEEN = "(new label)"
+PROBES = 32  # labelled events of a batch that are scored for live quality
+BUSY, PROBE_EVERY = 256, 8192  # large batches mean a backlog, and then only one in several is sampled
 
-MARK = np.dtype([("actual", np.int64), ("winner", np.int64), ("confidence", np.float64), ("chance", np.float64)])
+SCORED = np.dtype(
+    [("actual", np.int64), ("winner", np.int64), ("confidence", np.float64), ("actual_probability", np.float64)]
+)
 
 
 class ClassQuality(NamedTuple):
@@ -55,80 +63,113 @@ class Quality:
     curve: list[Point]
 
 
-class _Tally:
+class ProbeSampler:
+    """Chooses the few labelled events that a worker scores before it learns their batch."""
+
     def __init__(self) -> None:
-        self.pairs = Counter[tuple[int, int]]()
-        self.bins = np.zeros((3, BINS))  # by confidence: answers, hits, summed confidence
+        self._unprobed = PROBE_EVERY
+
+    def sample(self, events: list[Any], labels: list[Any]) -> Batch | None:
+        self._unprobed += len(events)
+        if len(events) > BUSY and self._unprobed < PROBE_EVERY:
+            return None
+        self._unprobed = 0
+        labelled = [at for at, label in enumerate(labels) if label is not None]
+        chosen = labelled[:: len(labelled) // PROBES + 1]
+        return Batch(DictEvents(events[at] for at in chosen), [labels[at] for at in chosen]) if chosen else None
+
+
+class _Totals:
+    def __init__(self) -> None:
+        self.pairs = Counter[tuple[int, int]]()  # by actual class and winner
+        self.answers, self.hits, self.confidences = (np.zeros(BINS) for _ in range(3))  # summed, by confidence
         self.loss = 0.0
 
-    def add(self, marks: np.ndarray) -> None:
-        self.pairs.update(zip(marks["actual"].tolist(), marks["winner"].tolist(), strict=True))
-        self.loss -= np.log(np.maximum(marks["chance"], FLOOR)).sum()
-        answers = marks[marks["winner"] >= 0]
-        bins = np.minimum(answers["confidence"] * BINS, BINS - 1).astype(np.int64)
-        for row, amounts in enumerate((None, answers["winner"] == answers["actual"], answers["confidence"])):
-            self.bins[row] += np.bincount(bins, amounts, BINS)
+    def add(self, scored: Structs) -> None:
+        self.pairs.update(zip(scored["actual"].tolist(), scored["winner"].tolist(), strict=True))
+        self.loss -= np.log(np.maximum(scored["actual_probability"], FLOOR)).sum()
+        answered = scored[scored["winner"] != NO_CLASS]
+        bins = np.minimum(answered["confidence"] * BINS, BINS - 1).astype(np.int64)
+        self.answers += np.bincount(bins, minlength=BINS)
+        self.hits += np.bincount(bins, answered["winner"] == answered["actual"], BINS)
+        self.confidences += np.bincount(bins, answered["confidence"], BINS)
 
 
-class Scoreboard:
+class QualityMonitor:
+    """One thread may add to it while another reports. It numbers the classes itself, since a model reuses numbers."""
+
     def __init__(self) -> None:
-        self._recent = np.empty(0, MARK)
-        self._all: _Tally | None = None
+        self._lock = threading.Lock()
+        self._recent = np.empty(0, SCORED)
+        self._all: _Totals | None = None
         self._curve = deque[Point](maxlen=POINTS)
         self._since_point = 0
+        self._names: list[str] = []
+        self._numbers: dict[str, int] = {}  # by folded name
+        self._last_labels: list[str] | None = None
+        self._last_numbers = np.empty(0, np.int64)
 
     def add(self, outcome: Outcome, *, keep_all: bool) -> None:
         """Note an outcome's labelled events. Unless all are kept, only the recent ones are reported."""
-        marks = np.empty(len(outcome.rows), MARK)
-        marks["actual"], marks["winner"] = outcome.facts[:, ACTUAL], outcome.winners
-        marks["confidence"], marks["chance"] = outcome.figures[:, CONFIDENCE], outcome.figures[:, CHANCE_OF_ACTUAL]
-        if keep_all:
-            self._all = self._all or _Tally()
-            self._all.add(marks := marks[marks["actual"] >= 0])
-        self._recent = np.concatenate([self._recent.view(np.int64), marks.view(np.int64)]).view(MARK)[-RECENT:]
-        self._since_point += len(marks)
-        if self._since_point >= POINT_EVERY:
-            latest = self._recent[-5 * POINT_EVERY :]
-            hits = (latest["winner"] == latest["actual"]) & (latest["winner"] >= 0)
-            self._curve.append(Point(int(outcome.facts[-1, LEARNED]), float(hits.mean())))
-            self._since_point = 0
+        with self._lock:
+            numbers, predictions = self._numbers_of(outcome.labels), outcome.predictions
+            scored = np.empty(len(predictions), SCORED)
+            scored["actual"], scored["winner"] = numbers[predictions["actual"]], numbers[predictions["winner"]]
+            for name in ("confidence", "actual_probability"):
+                scored[name] = predictions[name]
+            if keep_all:
+                self._all = self._all or _Totals()
+                self._all.add(scored := scored[scored["actual"] != NO_CLASS])
+            self._recent = np.concatenate([self._recent.view(np.int64), scored.view(np.int64)]).view(SCORED)[-RECENT:]
+            self._since_point += len(scored)
+            if self._since_point >= POINT_EVERY:
+                latest = self._recent[-5 * POINT_EVERY :]
+                hits = (latest["winner"] == latest["actual"]) & (latest["winner"] != NO_CLASS)
+                self._curve.append(Point(int(predictions["learned"][-1]), float(hits.mean())))
+                self._since_point = 0
 
-    def forget_class(self, number: int) -> None:
-        """Another class has taken this number."""
-        self._recent = self._recent[(self._recent["actual"] != number) & (self._recent["winner"] != number)]
+    def report(self) -> Quality:
+        with self._lock:
+            if not (totals := self._all):
+                totals = _Totals()
+                totals.add(self._recent)
+            return _report(totals, self._names, list(self._curve))
 
-    def report(self, names: list[str]) -> Quality:
-        if not (tally := self._all):
-            tally = _Tally()
-            tally.add(self._recent)
-        events, confusion, chosen = tally.pairs.total(), dict[str, dict[str | None, int]](), Counter[str | None]()
-        for (actual, winner), count in tally.pairs.most_common():
-            predicted = None if winner < 0 else names[winner] if winner < len(names) else UNSEEN
-            row = confusion.setdefault(names[actual] if 0 <= actual < len(names) else UNSEEN, {})
-            row[predicted] = row.get(predicted, 0) + count
-            chosen[predicted] += count
-        classes = {
-            name: ClassQuality(
-                _ratio(row.get(name, 0), chosen[name]), _ratio(row.get(name, 0), sum(row.values())), sum(row.values())
-            )
-            for name, row in confusion.items()
-        }
-        above = [tally.bins[:, round(threshold * BINS) :].sum(1).tolist() for threshold in THRESHOLDS]
-        tenths = tally.bins.reshape(3, 10, -1).sum(2).T.tolist()
-        return Quality(
-            events=events,
-            accuracy=_ratio(tally.bins[1].sum(), events),
-            log_loss=_ratio(tally.loss, events),
-            confusion=confusion,
-            classes=classes,
-            coverage=[
-                Coverage(t, n / events, _ratio(hits, n))
-                for t, (n, hits, _) in zip(THRESHOLDS, above, strict=True)
-                if events
-            ],
-            calibration=[Bin(confidence / n, hits / n, int(n)) for n, hits, confidence in tenths if n],
-            curve=list(self._curve),
-        )
+    def _numbers_of(self, labels: list[str]) -> Ints:
+        """The own number of each of a model's classes, and last of NO_CLASS."""
+        if labels is not self._last_labels:
+            numbers = [self._numbers.setdefault(fold(label), len(self._numbers)) for label in labels]
+            for number, label in zip(numbers, labels, strict=True):
+                self._names[number : number + 1] = [label]
+            self._last_labels, self._last_numbers = labels, np.array([*numbers, NO_CLASS])
+        return self._last_numbers
+
+
+def _report(totals: _Totals, names: list[str], curve: list[Point]) -> Quality:
+    events, confusion, chosen = totals.pairs.total(), dict[str, dict[str | None, int]](), Counter[str | None]()
+    for (actual, winner), count in totals.pairs.most_common():
+        predicted = None if winner == NO_CLASS else names[winner]
+        confusion.setdefault(UNSEEN if actual == NO_CLASS else names[actual], {})[predicted] = count
+        chosen[predicted] += count
+    classes = {}
+    for name, row in confusion.items():
+        hits, support = row.get(name, 0), sum(row.values())
+        classes[name] = ClassQuality(_ratio(hits, chosen[name]), _ratio(hits, support), support)
+    coverage = []
+    for threshold in THRESHOLDS if events else ():
+        answers, right = (sums[round(threshold * BINS) :].sum() for sums in (totals.answers, totals.hits))
+        coverage.append(Coverage(threshold, float(answers / events), _ratio(right, answers)))
+    tenths = (sums.reshape(10, -1).sum(1).tolist() for sums in (totals.answers, totals.hits, totals.confidences))
+    return Quality(
+        events=events,
+        accuracy=_ratio(totals.hits.sum(), events),
+        log_loss=_ratio(totals.loss, events),
+        confusion=confusion,
+        classes=classes,
+        coverage=coverage,
+        calibration=[Bin(sure / n, right / n, int(n)) for n, right, sure in zip(*tenths, strict=True) if n],
+        curve=curve,
+    )
 
 
 def _ratio(part: float, whole: float) -> float | None:

@@ -1,60 +1,30 @@
 """Decides how far to trust each kind of evidence, from the counts and the sample alone."""
 
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
 from streamnb.features.layout import BUCKETS, Layout
-from streamnb.features.tokenize import EventFeatures
-from streamnb.jit.decorators import Floats, Ints, Keys, Singles, formula
+from streamnb.jit.decorators import Floats, formula
+from streamnb.model.cache import Cache, Counts
 from streamnb.model.counts.totals import Totals
 from streamnb.model.counts.vocabulary import Vocabulary
-from streamnb.model.scratch import Scratch
-from streamnb.model.weighted import sample as sampling
-from streamnb.model.weighted.design import INTERACTIONS, PRIOR, RESIDUALS, WIDEST, Design, fill
-from streamnb.model.weighted.evidence import KINDS, LENGTH
-from streamnb.model.weighted.interactions import CELLS, EDGES, fit_interactions
+from streamnb.model.scratch import ScratchArrays
+from streamnb.model.weighted.design import Design
+from streamnb.model.weighted.evidence import PRIOR, TERMS, WHOLE_EVENT
+from streamnb.model.weighted.fit import BOOSTERS, Fit
+from streamnb.model.weighted.leave_one_out import MAX_COMPARED, DesignColumns, fill_design
 from streamnb.model.weighted.newton import solve
-from streamnb.model.weighted.residuals import fit_residuals
 from streamnb.model.weighted.sample import Sample
+from streamnb.model.weighted.training_set import TrainingSet, prune, training_set
+from streamnb.model.weighted.words import LENGTH
 
-# Starting weights, by kind of evidence.
-TEXT_START, VALUE_START, NUMBER_START = (0.3, 0.1, 0.3, 0.2), (0.3, 0.2, 0.0, 0.0), (0.25, 0.0, 0.25, 0.0)
-# How freely they may leave those values: each alone, with its like in other fields, and all in proportion.
+# The Gaussian prior's variances: of each weight alone, of like weights in different fields, and of all in proportion.
 ALONE, ALIKE, TOGETHER = 0.35, 0.25, 2.0
 
 DESIGN_SIZE = 1 << 21  # numbers in a design, which bounds the time and memory of a fit
 LEAST_EVENTS = 512
 STEADY = 1000.0  # with a half-life, fits are averaged until they rest on about this many events
-
-PRIOR_COLUMN, NUDGES_COLUMN, GRIDS_COLUMN = range(-3, 0)  # a design ends with these
-SUPPORT = -1  # where Fit.influence keeps the events behind the weights
-
-
-class Fit(NamedTuple):
-    weights: Floats  # [view, kind], and a last row for the prior, the nudges and the grids
-    nudged: Keys
-    nudges: Singles  # [nudged feature, class]
-    knots: Floats  # [field, :]
-    grids: Ints
-    tables: Singles  # [grid, cell, class]
-    influence: Floats  # [field]: the log-odds it moves in a typical event; and last, the events behind the weights
-
-    @classmethod
-    def starting(cls, layout: Layout) -> "Fit":
-        starts = [
-            NUMBER_START if view["kind"] == BUCKETS else TEXT_START if view["many"] else VALUE_START
-            for view in layout.views
-        ]
-        return cls(
-            weights=np.array([*starts, (1.0, 1.0, 1.0, 0.0)]),
-            nudged=np.empty(0, np.uint64),
-            nudges=np.empty((0, 0), np.float32),
-            knots=np.zeros((len(layout.fields), EDGES)),
-            grids=np.empty((0, 3), np.int64),
-            tables=np.empty((0, CELLS, 0), np.float32),
-            influence=np.zeros(len(layout.fields) + 1),
-        )
 
 
 @formula
@@ -69,76 +39,83 @@ def is_stale(totals: Totals, share: float = 1.0) -> bool:
     return bool(clock["staleness"] >= share * (0.1 + settled))
 
 
-def refit(
-    layout: Layout,
-    vocabulary: Vocabulary,
-    totals: Totals,
-    space: Scratch,
-    event: EventFeatures,
-    sample: Sample,
-    old: Fit,
-) -> Fit:
-    fit, clock, classes = Fit.starting(layout), totals.clock[0], len(totals.classes)
-    columns, width = _columns(layout, totals), min(int((totals.classes["events"] > 0).sum()), WIDEST)
-    sampling.prune(sample, vocabulary, totals)
-    training = sampling.training_set(sample, totals, max(DESIGN_SIZE // len(columns) // max(width, 1), LEAST_EVENTS))
-    chosen, event_weights = training.members, training.weights
-    if not len(chosen) or width < 2:
+def refit(vocabulary: Vocabulary, totals: Totals, sample: Sample, old: Fit, scratch: ScratchArrays) -> Fit:
+    """It prunes the sample first, which changes that and the classes' floors."""
+    layout, clock, classes = scratch.layout, totals.clock[0], len(totals.classes)
+    fit = Fit.starting(layout)
+    columns, compared = _columns(layout, totals, fit), min(int((totals.classes["events"] > 0).sum()), MAX_COMPARED)
+    prune(sample, vocabulary, totals)
+    events = training_set(sample, totals, max(DESIGN_SIZE // len(columns.start) // max(compared, 1), LEAST_EVENTS))
+    if not len(events.members) or compared < 2:
         return fit
 
-    members, points, keys = sample.contents()
-    start = fit.weights.flat[columns]
-    covariance = _covariance(layout, columns, start)
-    design = Design.empty(event_weights, width, len(columns), len(keys))
-    fill(layout, vocabulary, totals, space, event, sample, training, columns, start, design)
-    weights = solve(design, start, start, covariance)
-    fit.influence[:] = *_influence(layout, design, columns, weights), event_weights.sum()
+    design, covariance = _empty_design(sample, events, compared, len(columns.start)), _covariance(layout, columns)
+    counts = Counts(layout, vocabulary, totals, Cache.empty(layout, classes, rows=0))
+    fill_design(design, counts, events.left_out, columns, scratch.event.features, scratch.scoring)
+    weights, fitted = solve(design, columns.start, columns.start, covariance), (columns.views, columns.terms)
+    fit = fit._replace(influence=_influence(layout, design, columns, weights), support=float(events.weights.sum()))
 
-    support = fit.influence[SUPPORT]
-    if support < STEADY and clock["learned"] > 2 * clock["weight"] * clock["scale"]:
+    if fit.support < STEADY and clock["learned"] > 2 * clock["weight"] * clock["scale"]:
         # A short half-life leaves too few events for a sound fit, but how far to trust a view drifts slower than they.
-        earlier = min(old.influence[SUPPORT], STEADY - support)
-        fit.weights.flat[columns] = (support * weights + earlier * old.weights.flat[columns]) / (support + earlier)
-        fit.influence[SUPPORT] += earlier
-        return fit
+        earlier = min(old.support, STEADY - fit.support)
+        fit.weights[fitted] = (fit.support * weights + earlier * old.weights[fitted]) / (fit.support + earlier)
+        return fit._replace(support=fit.support + earlier)
 
-    scores = design.scores(weights)
-    knots, grids, tables, from_grids = fit_interactions(
-        design, scores, points[chosen], np.argsort(-fit.influence[:SUPPORT]), classes
+    scores, boosters = design.scores(weights), dict[str, Any]()
+    for name, (kind, term) in BOOSTERS.items():
+        boosters[name], evidence = kind.fit(design, scores, fit.influence, classes)
+        design.evidence[:, :, _column_of(columns, term)] = evidence - evidence[:, :1]
+        scores = scores + evidence
+    fit.weights[fitted] = solve(design, weights, columns.start, covariance)
+    for name, (_, term) in BOOSTERS.items():
+        against_rival = np.abs(design.evidence[:, 1, _column_of(columns, term)])
+        moved = np.average(against_rival, weights=design.weights) * abs(fit.weights[WHOLE_EVENT, term])
+        boosters[name].share_influence(moved, fit.influence)
+    return fit._replace(**boosters)
+
+
+def _columns(layout: Layout, totals: Totals, start: Fit) -> DesignColumns:
+    """The weights worth fitting: those of the views that have any counts, and then those for the whole event."""
+    used = np.zeros(start.weights.shape, np.bool_)
+    used[:WHOLE_EVENT] = totals.seen[:, None] > 0
+    used[:WHOLE_EVENT, LENGTH] &= layout.views["many"] | (layout.views["kind"] == BUCKETS)
+    used[WHOLE_EVENT, [PRIOR, *(term for _, term in BOOSTERS.values())]] = True
+    views, terms = map(np.ascontiguousarray, used.nonzero())
+    return DesignColumns(views, terms, start.weights[used])
+
+
+def _column_of(columns: DesignColumns, term: int) -> int:
+    """Where the design has a term for the whole event."""
+    return int(np.flatnonzero(columns.terms == term)[-1])
+
+
+def _empty_design(sample: Sample, events: TrainingSet, compared: int, columns: int) -> Design:
+    (members, values, keys), shape = sample.contents(), (len(events.members), compared)
+    return Design(
+        classes=np.empty(shape, np.int64),
+        offsets=np.zeros(shape),
+        evidence=np.empty((*shape, columns), np.float32),
+        weights=events.weights,
+        members=members[events.members],
+        values=values[events.members],
+        keys=keys,
+        shares=np.zeros(len(keys), np.float32),
     )
-    nudged, nudges, from_nudges = fit_residuals(design, scores + from_grids, members[chosen], keys, classes)
-    design.evidence[:, :, GRIDS_COLUMN] = from_grids - from_grids[:, :1]
-    design.evidence[:, :, NUDGES_COLUMN] = from_nudges - from_nudges[:, :1]
-    fit.weights.flat[columns] = solve(design, weights, start, covariance)
-    if len(grids):
-        moved = np.average(np.abs(design.evidence[:, 1, GRIDS_COLUMN]), weights=event_weights) * abs(
-            fit.weights[-1, INTERACTIONS]
-        )
-        np.add.at(fit.influence, grids[:, :2], moved / grids[:, :2].size)
-    return fit._replace(nudged=nudged, nudges=nudges, knots=knots, grids=grids, tables=tables)
 
 
-def _columns(layout: Layout, totals: Totals) -> Ints:
-    """The weights worth fitting, as places in the flattened table. The last three are the prior, nudges and grids."""
-    used = np.zeros((len(layout.views) + 1, KINDS), np.bool_)
-    used[:-1] = totals.seen[:, None] > 0
-    used[:-1, LENGTH] &= layout.views["many"] | (layout.views["kind"] == BUCKETS)
-    used[-1, [PRIOR, RESIDUALS, INTERACTIONS]] = True
-    return np.flatnonzero(used)
-
-
-def _covariance(layout: Layout, columns: Ints, start: Floats) -> Floats:
-    families = np.append(layout.views["kind"], -1)[columns // KINDS] * KINDS + columns % KINDS
-    alike = families[:, None] == families
-    covariance: Floats = ALONE * np.eye(len(columns)) + ALIKE * alike + TOGETHER * np.outer(start, start)
+def _covariance(layout: Layout, columns: DesignColumns) -> Floats:
+    families = np.append(layout.views["kind"], -1)[columns.views] * TERMS + columns.terms
+    alike, together = families[:, None] == families, np.outer(columns.start, columns.start)
+    covariance: Floats = ALONE * np.eye(len(families)) + ALIKE * alike + TOGETHER * together
     return covariance
 
 
-def _influence(layout: Layout, design: Design, columns: Ints, weights: Floats) -> Floats:
+def _influence(layout: Layout, design: Design, columns: DesignColumns, weights: Floats) -> Floats:
     """How far each field moves the log-odds between the true class and its strongest rival, on average."""
-    fields, firsts = np.unique(layout.views["field"][columns[:PRIOR_COLUMN] // KINDS], return_index=True)
+    of_views = slice(np.count_nonzero(columns.views < len(layout.views)))
+    fields, firsts = np.unique(layout.views["field"][columns.views[of_views]], return_index=True)
     influence = np.zeros(len(layout.fields))
     if len(fields):
-        moves = np.add.reduceat(design.evidence[:, 1, :PRIOR_COLUMN] * weights[:PRIOR_COLUMN], firsts, axis=1)
+        moves = np.add.reduceat(design.evidence[:, 1, of_views] * weights[of_views], firsts, axis=1)
         influence[fields] = np.average(np.abs(moves), axis=0, weights=design.weights)
     return influence

@@ -20,23 +20,23 @@ def solve(design: Design, weights: Floats, start: Floats, covariance: Floats) ->
         return _descend(design, weights, start, np.linalg.inv(covariance) / 2)
 
 
-def _descend(design: Design, weights: Floats, start: Floats, stiffness: Floats) -> Floats:
-    """Newton's method, halving a step that overshoots."""
+def _descend(design: Design, weights: Floats, start: Floats, half_precision: Floats) -> Floats:
+    """Newton's method, halving a step that overshoots. `half_precision` is half the prior's precision matrix."""
 
     def assess(trial: Floats) -> tuple[float, Floats]:
-        chances = softmax(design.scores(trial))
-        loss = -(design.weights * np.log(chances[:, 0] + 1e-300)).sum()
-        return loss + (trial - start) @ stiffness @ (trial - start), chances
+        probabilities = softmax(design.scores(trial))
+        loss = -(design.weights * np.log(probabilities[:, 0] + 1e-300)).sum()
+        return loss + (trial - start) @ half_precision @ (trial - start), probabilities
 
-    loss, chances = assess(weights)
+    loss, probabilities = assess(weights)
     for _ in range(MOST_STEPS):
-        slope, curvature = _derivatives(design, chances)
-        slope += 2 * stiffness @ (weights - start)
-        move = np.linalg.solve(curvature + 2 * stiffness, slope)
-        if move @ slope < CLOSE_ENOUGH:
+        gradient, hessian = _derivatives(design, probabilities)
+        gradient += 2 * half_precision @ (weights - start)
+        move = np.linalg.solve(hessian + 2 * half_precision, gradient)
+        if move @ gradient < CLOSE_ENOUGH:
             break
         for _ in range(30):
-            after, chances = assess(weights - move)
+            after, probabilities = assess(weights - move)
             if after <= loss:
                 break
             move /= 2
@@ -47,29 +47,29 @@ def _descend(design: Design, weights: Floats, start: Floats, stiffness: Floats) 
 
 
 @kernel
-def _derivatives(design: Design, chances: Floats) -> tuple[Floats, Floats]:
-    """The mean and covariance of the evidence under the model's chances. The true class's evidence is zero."""
+def _derivatives(design: Design, probabilities: Floats) -> tuple[Floats, Floats]:
+    """The mean and covariance of the evidence under the model's probabilities. The true class's evidence is zero."""
     events, width, columns = design.evidence.shape
-    slope, curvature, mean, gap = np.zeros(columns), np.zeros((columns, columns)), np.empty(columns), np.empty(columns)
+    gradient, hessian, mean, gap = np.zeros(columns), np.zeros((columns, columns)), np.empty(columns), np.empty(columns)
     for i in range(events):
         mean[:] = 0.0
         for k in range(1, width):
             for d in range(columns):
-                mean[d] += chances[i, k] * design.evidence[i, k, d]
+                mean[d] += probabilities[i, k] * design.evidence[i, k, d]
         for d in range(columns):
-            slope[d] += design.weights[i] * mean[d]
-        doubt = 1 - chances[i, 0]
-        if doubt <= 1e-5:  # what is skipped, here and below, would not change the step
+            gradient[d] += design.weights[i] * mean[d]
+        wrong = 1 - probabilities[i, 0]
+        if wrong <= 1e-5:  # what is skipped, here and below, would not change the step
             continue
         for k in range(width):
-            if k == 0 or chances[i, k] > doubt / 200:
+            if k == 0 or probabilities[i, k] > wrong / 200:
                 for d in range(columns):
-                    gap[d] = (design.evidence[i, k, d] - mean[d]) * math.sqrt(design.weights[i] * chances[i, k])
+                    gap[d] = (design.evidence[i, k, d] - mean[d]) * math.sqrt(design.weights[i] * probabilities[i, k])
                 for d in range(columns):
-                    row, factor = curvature[d], gap[d]
+                    row, factor = hessian[d], gap[d]
                     for e in range(d + 1):
                         row[e] += factor * gap[e]
     for d in range(columns):
         for e in range(d):
-            curvature[e, d] = curvature[d, e]
-    return slope, curvature
+            hessian[e, d] = hessian[d, e]
+    return gradient, hessian

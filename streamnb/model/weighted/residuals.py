@@ -1,4 +1,4 @@
-"""A correction for each common feature, for what one weight per view cannot mend.
+"""Residual regression: a coefficient for each common feature, for what one weight per view cannot mend.
 
 Common words are the ones that travel together and get counted twice. One pass of logistic regression over the
 sample, on top of the scores so far, learns how far off each is. The pass runs in hash order, so neither a sorted
@@ -6,64 +6,97 @@ backfill nor a burst of one label can steer it.
 """
 
 import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from streamnb.jit.decorators import Floats, Ints, Keys, Singles, Structs, kernel, step
+from streamnb.features.layout import Layout
+from streamnb.jit.decorators import Floats, Ints, Keys, Singles, kernel, step
 from streamnb.jit.simd import rank
-from streamnb.model.weighted.design import Design
+from streamnb.model.array_checks import require, typed
+from streamnb.model.weighted.design import Arrays, Design
+from streamnb.model.weighted.evidence import add_scaled
 
-MOST_NUDGES = 1 << 20  # features times classes
-LEAST_SIGHTINGS = 4
-RATE = 0.3
+MAX_COEFFICIENTS = 1 << 20  # features times classes
+COMMON = 10.0  # the count from which a feature may get coefficients
+LEAST_SIGHTINGS = 4  # in the sample
+LEARNING_RATE = 0.3
 
 
-def fit_residuals(
-    design: Design, scores: Floats, members: Structs, keys: Keys, classes: int
-) -> tuple[Keys, Singles, Floats]:
-    """The nudged keys in order, their nudges by class, and what these said of each event before they saw it."""
-    common = np.flatnonzero(design.shares)
-    distinct, sightings = np.unique(keys[common], return_counts=True)
-    most = np.argsort(-sightings, kind="stable")[: MOST_NUDGES // classes]
-    nudged = np.sort(distinct[most[sightings[most] >= LEAST_SIGHTINGS]])
-    nudges, evidence = np.zeros((len(nudged), classes), np.float32), np.zeros_like(scores)
-    _descend(design, scores, members, keys, nudged, nudges, evidence)
-    return nudged, nudges, evidence
+class Residuals(NamedTuple):
+    keys: Keys  # in order
+    coefficients: Singles  # [key, class]
+
+    @classmethod
+    def empty(cls, layout: Layout) -> Self:
+        return cls(np.empty(0, np.uint64), np.empty((0, 0), np.float32))
+
+    @classmethod
+    def fit(cls, design: Design, scores: Floats, influence: Floats, classes: int) -> tuple[Self, Floats]:
+        distinct, sightings = np.unique(design.keys[np.flatnonzero(design.shares)], return_counts=True)
+        commonest = np.argsort(-sightings, kind="stable")[: MAX_COEFFICIENTS // classes]
+        keys = np.sort(distinct[commonest[sightings[commonest] >= LEAST_SIGHTINGS]])
+        fitted, evidence = cls(keys, np.zeros((len(keys), classes), np.float32)), np.zeros_like(scores)
+        _descend(design, scores, fitted, evidence)
+        return fitted, evidence
+
+    def share_influence(self, moved: float, influence: Floats) -> None:
+        """They only adjust the evidence of features whose fields have been credited already."""
+
+    def reset_class(self, number: int) -> None:
+        self.coefficients[:, number : number + 1] = 0
+
+    def save(self) -> Arrays:
+        return {"fit.nudged": self.keys, "fit.nudges": self.coefficients}
+
+    @classmethod
+    def load(cls, arrays: Mapping[str, NDArray[Any]], layout: Layout, classes: int) -> Self:
+        loaded = cls(typed(arrays["fit.nudged"], np.uint64, 1), typed(arrays["fit.nudges"], np.float32, 2))
+        require(len(loaded.coefficients) == len(loaded.keys) and loaded.coefficients.shape[1] <= classes, "residuals")
+        return loaded
 
 
 @step
-def place_of(nudged: Keys, key: np.uint64) -> int:
-    """Where a key is among the nudged ones, or -1."""
-    at = rank(nudged, key)
-    return at if at < len(nudged) and nudged[at] == key else -1
+def score(fitted: Residuals, key: np.uint64, weight: float, sums: Singles) -> None:
+    """Add one feature's coefficients, if it has any."""
+    position = _position_of(fitted.keys, key)
+    if position >= 0:
+        add_scaled(sums, fitted.coefficients[position], weight)
+
+
+@step
+def _position_of(keys: Keys, key: np.uint64) -> int:
+    at = rank(keys, key)
+    return at if at < len(keys) and keys[at] == key else -1
 
 
 @kernel
-def _descend(
-    design: Design, scores: Floats, members: Structs, keys: Keys, nudged: Keys, nudges: Singles, evidence: Floats
-) -> None:
+def _descend(design: Design, scores: Floats, fitted: Residuals, evidence: Floats) -> None:
     """AdaGrad, which takes smaller steps for a feature the more it has been corrected."""
-    travelled, errors = np.zeros(nudges.shape, np.float32), np.empty(scores.shape[1])
-    places: Ints = np.empty(len(keys), np.int64)
-    for i in range(len(members)):
-        start, end, labels = members[i].start, members[i].end, design.classes[i]
+    coefficients, shares = fitted.coefficients, design.shares
+    squared_gradients, odds = np.zeros(coefficients.shape, np.float32), np.empty(scores.shape[1])
+    positions: Ints = np.empty(len(design.keys), np.int64)
+    for i in range(len(design.members)):
+        start, end, labels = design.members[i].start, design.members[i].end, design.classes[i]
         for at in range(start, end):
-            places[at] = place_of(nudged, keys[at]) if design.shares[at] else -1
-            if places[at] >= 0:
+            positions[at] = _position_of(fitted.keys, design.keys[at]) if shares[at] else -1
+            if positions[at] >= 0:
                 for k in range(len(labels)):
-                    evidence[i, k] += design.shares[at] * nudges[places[at], labels[k]]
+                    evidence[i, k] += shares[at] * coefficients[positions[at], labels[k]]
 
         highest, whole = -math.inf, 0.0
         for k in range(len(labels)):
             highest = max(highest, scores[i, k] + evidence[i, k])
         for k in range(len(labels)):
-            errors[k] = math.exp(scores[i, k] + evidence[i, k] - highest)
-            whole += errors[k]
+            odds[k] = math.exp(scores[i, k] + evidence[i, k] - highest)
+            whole += odds[k]
         for k in range(len(labels)):
-            error = design.weights[i] * ((k == 0) - errors[k] / whole)
+            error = design.weights[i] * ((k == 0) - odds[k] / whole)
             if abs(error) > 1e-3:
                 for at in range(start, end):
-                    if places[at] >= 0:
-                        slope = error * design.shares[at]
-                        travelled[places[at], labels[k]] += slope * slope
-                        nudges[places[at], labels[k]] += RATE * slope / math.sqrt(1 + travelled[places[at], labels[k]])
+                    if positions[at] >= 0:
+                        gradient, place = error * shares[at], (positions[at], labels[k])
+                        squared_gradients[place] += gradient * gradient
+                        coefficients[place] += LEARNING_RATE * gradient / math.sqrt(1 + squared_gradients[place])

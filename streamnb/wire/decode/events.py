@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import repeat
 from operator import is_not
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -21,6 +21,17 @@ from streamnb.wire.decode.headers import header
 from streamnb.wire.decode.registry import Registry
 from streamnb.wire.decode.times import all_seconds
 from streamnb.wire.decode.values import Decoded, Event, as_object, decode, keys, texts
+
+NO_BEFORE = Problem(
+    Cause.REFUSED_CORRECTION,
+    'The update has no "before", so what the row taught earlier cannot be taken back.',
+    'Have the database log whole rows (REPLICA IDENTITY FULL), or set [event] updates = "add".',
+)
+UNDATED_BEFORE = Problem(
+    Cause.REFUSED_CORRECTION,
+    "With a half-life, nothing tells how much is left of what the row's earlier state taught.",
+    "Set [event] id to a column of the row. With a half-life by time, [event] time will do as well.",
+)
 
 
 @dataclass(slots=True)
@@ -39,8 +50,7 @@ class Events:
     def __len__(self) -> int:
         return len(self.objects)
 
-    @property
-    def teaching(self) -> Flags:
+    def labelled_flags(self) -> Flags:
         """Which events are labelled, or correct a label."""
         if self.labels and all(self.labels):  # as on a labelled topic, and much the quickest to tell
             return np.ones(len(self), np.bool_)
@@ -48,6 +58,12 @@ class Events:
         for labels in filter(None, (self.labels, self.previous)):
             flags |= np.frombuffer(bytes(map(is_not, labels, repeat(None))), np.bool_)
         return flags
+
+    def ids_of(self, rows: Ints) -> list[Any]:
+        """The ids of these records, each of which has an event."""
+        if len(rows) == len(self):
+            return self.ids
+        return list(map(self.ids.__getitem__, self.rows.searchsorted(rows).tolist()))
 
     def take(self, places: Ints) -> Self:
         chosen = places.tolist()
@@ -65,11 +81,10 @@ class Events:
         return self.take(np.flatnonzero(~np.isin(self.rows, rows))) if rows else self
 
 
-@dataclass(slots=True)
-class Reading:
+class ReadResult(NamedTuple):
     events: Events
-    problems: dict[int, Problem]  # by record
-    skipped: int
+    problems: dict[int, Problem]  # by the record's row
+    skipped: int  # tombstones and deletes
 
 
 class EventReader:
@@ -88,17 +103,17 @@ class EventReader:
         self._placeholders = {fold(label) for label in settings.no_label}
         self._is_placeholder = lru_cache(4096, typed=True)(lambda label: fold(spell(label)) in self._placeholders)
 
-    def read(self, records: Records, *, labels: bool, objects: list[Event] | None = None) -> Reading:
+    def read(self, records: Records, *, labels: bool, objects: list[Event] | None = None) -> ReadResult:
         """With labels=False, labels are ignored. `objects` are the events, if they are not in the values as JSON."""
-        decoded = decode(records, self._registry) if objects is None else Decoded(objects, {}, [])
-        opened, befores = self._open(decoded) if self._root and objects is None else (decoded.objects, {})
+        values = decode(records, self._registry) if objects is None else Decoded(objects, {}, [])
+        (opened, problems, skipped), befores = self._open(values) if self._root and objects is None else (values, {})
         for parent in self._parents:
             open_strings([*opened, *filter(None, befores.values())], parent)
         if flags := column(opened, "__deleted"):  # how Debezium marks a delete that it flattened
-            decoded.skipped.extend(row for row, flag in enumerate(flags) if flag in ("true", True))
+            skipped = skipped + [row for row, flag in enumerate(flags) if flag in ("true", True)]
 
         def at(place: str | None) -> list[Any] | None:
-            return self._at(Place.of(place), records, decoded.objects, opened) if place else None
+            return self._at(Place.of(place), records, values.objects, opened) if place else None
 
         own_ids = at(self._settings.id) or [None] * len(records)
         no_times = np.full(len(records), math.nan)
@@ -107,31 +122,32 @@ class EventReader:
             events.labels = self._labels(at(self._settings.label))
             events.previous = self._labels(at(self._settings.previous_label))
             if befores and self._settings.updates == "replace":
-                events = self._with_retractions(events, befores, decoded.problems)
+                events, refused = self._with_retractions(events, befores)
+                problems = problems | refused
             if stated := at(self._settings.time):
-                self._read_times(events, self._of_each(events, stated, self._settings.time or ""), decoded.problems)
-        for row in decoded.skipped:
-            decoded.problems.pop(row, None)
-        usable = events.without([*decoded.problems, *decoded.skipped])
-        return Reading(usable, decoded.problems, len(decoded.skipped))
+                events.times, refused = self._times(events, self._of_each(events, stated, self._settings.time or ""))
+                problems = refused | problems
+        for row in skipped:
+            problems.pop(row, None)
+        return ReadResult(events.without([*problems, *skipped]), problems, len(skipped))
 
-    def _open(self, decoded: Decoded) -> tuple[list[Event], dict[int, Event | None]]:
-        """Each record's event, and by record the earlier state of each updated row."""
-        opened: list[Event] = []
+    def _open(self, values: Decoded) -> tuple[Decoded, dict[int, Event | None]]:
+        """The events inside the records' envelopes, and by record the earlier state of each updated row."""
+        opened = Decoded([], dict(values.problems), list(values.skipped))
         befores: dict[int, Event | None] = {}
-        unread = {*decoded.problems, *decoded.skipped}
-        for row, value in enumerate(decoded.objects):
+        unread = {*values.problems, *values.skipped}
+        for row, value in enumerate(values.objects):
             event = None
             if row not in unread:
                 try:
                     event, envelope = open_envelope(value, self._root)
                     if event is None:
-                        decoded.skipped.append(row)
+                        opened.skipped.append(row)
                     elif self._root[-1] == "after" and is_update(envelope):
                         befores[row] = as_object(envelope["before"]) if envelope.get("before") else None
                 except BadEvent as error:
-                    decoded.problems[row] = Problem.of(error)
-            opened.append(event or {})
+                    opened.problems[row] = Problem.of(error)
+            opened.objects.append(event or {})
         return opened, befores
 
     def _at(self, place: Place, records: Records, values: list[Event], events: list[Event]) -> list[Any] | None:
@@ -165,32 +181,22 @@ class EventReader:
             labels = [None if type(label) in kinds and is_placeholder(label) else label for label in labels]
         return labels
 
-    def _with_retractions(
-        self, events: Events, befores: dict[int, Event | None], problems: dict[int, Problem]
-    ) -> Events:
-        """Put before each updated row an event that takes back what its earlier state taught."""
+    def _with_retractions(self, events: Events, befores: dict[int, Event | None]) -> tuple[Events, dict[int, Problem]]:
+        """Put before each updated row an event that takes back the label of its earlier state."""
         settings = self._settings
         if Place.of(settings.label).source:
-            return events  # such a label belongs to the record, and says nothing of the row's earlier state
+            return events, {}  # such a label belongs to the record, and says nothing of the row's earlier state
         old_labels = self._labels(column([before or {} for before in befores.values()], settings.label))
-        retracted: dict[int, object] = {}
+        retracted, refused = dict[int, object](), dict[int, Problem]()
         for (row, before), label in zip(befores.items(), old_labels or repeat(None), strict=False):
             if before is None and events.labels and events.labels[row] is not None:
-                problems[row] = Problem(
-                    Cause.REFUSED_CORRECTION,
-                    'The update has no "before", so what the row taught earlier cannot be taken back.',
-                    'Have the database log whole rows (REPLICA IDENTITY FULL), or set [event] updates = "add".',
-                )
+                refused[row] = NO_BEFORE
             elif label is not None and self._decays and not self._can_be_dated(before or {}, events.own_ids[row]):
-                problems[row] = Problem(
-                    Cause.REFUSED_CORRECTION,
-                    "With a half-life, nothing tells how much is left of what the row's earlier state taught.",
-                    "Set [event] id to a column of the row. With a half-life by time, [event] time will do as well.",
-                )
+                refused[row] = UNDATED_BEFORE
             elif label is not None:
                 retracted[row] = label
         if not retracted:
-            return events
+            return events, refused
         own_ids = events.own_ids
         events = events.take(np.sort(np.concatenate([events.rows, list(retracted)])))
         events.labels, events.previous = events.labels or [None] * len(events), events.previous or [None] * len(events)
@@ -200,7 +206,7 @@ class EventReader:
             events.objects[place], events.labels[place], events.previous[place] = befores[row] or {}, None, label
             events.halves[place : place + 2] = OLD_HALF, NEW_HALF
         events.own_ids = self._of_each(events, own_ids, settings.id)
-        return events
+        return events, refused
 
     def _can_be_dated(self, before: Event, id: object) -> bool:
         return bool(spell_id(id)) or (self._timed and value_at(before, self._settings.time or "") is not None)
@@ -213,14 +219,14 @@ class EventReader:
             return list(map(by_record.__getitem__, events.rows.tolist()))
         return values_at(events.objects, place)
 
-    def _read_times(self, events: Events, stated: list[Any], problems: dict[int, Problem]) -> None:
-        """Only an event that teaches needs a time."""
-        teaching = np.flatnonzero(events.teaching)
-        values = stated if len(teaching) == len(stated) else list(map(stated.__getitem__, teaching.tolist()))
-        times = events.times[teaching] = all_seconds(values)
-        for at in teaching[np.isnan(times)].tolist() if self._timed else ():
-            if stated[at] not in (None, ""):
-                problems.setdefault(int(events.rows[at]), _not_a_time(self._settings.time, stated[at]))
+    def _times(self, events: Events, stated: list[Any]) -> tuple[Floats, dict[int, Problem]]:
+        """Only a labelled event needs a time."""
+        labelled, times = np.flatnonzero(events.labelled_flags()), np.full(len(events), math.nan)
+        values = stated if len(labelled) == len(stated) else list(map(stated.__getitem__, labelled.tolist()))
+        times[labelled] = all_seconds(values)
+        unread = labelled[np.isnan(times[labelled])].tolist() if self._timed else []
+        bad = [at for at in reversed(unread) if stated[at] not in (None, "")]  # so an update's first half is named
+        return times, {int(events.rows[at]): _not_a_time(self._settings.time, stated[at]) for at in bad}
 
 
 def _not_a_time(place: str | None, value: object) -> Problem:

@@ -11,8 +11,10 @@ from streamnb.jit.decorators import Floats, Ints, Structs, bare_kernel
 from streamnb.model.batch import AGE
 from streamnb.records import Records
 from streamnb.values import spell_id
-from streamnb.wire.decode.events import Events, Reading
+from streamnb.wire.decode.events import Events
 from streamnb.wire.decode.times import SKEW
+
+LatestTimes = dict[str, dict[int, float]]  # by topic and partition
 
 MOST_SKEW = 86_400  # seconds
 NO_TIME = Problem(
@@ -22,43 +24,62 @@ NO_TIME = Problem(
 )
 
 
-def start_of_the_future(half_life: float | timedelta | None) -> float:
-    """The time past which a label's is not believed.
+class LabelTimes:
+    """With a half-life by time, `latest` is kept up to date with the time of each partition's latest label.
 
-    Replicas read a label at different moments, and agree on it if none of them takes it for the future. So the margin
-    is as wide as is harmless: a quarter of a half-life makes a label weigh a fifth too much.
+    Without `latest`, all records count as one partition's, so that times run on from one file to the next.
     """
-    harmless = half_life.total_seconds() / 4 if isinstance(half_life, timedelta) else MOST_SKEW
-    return time.time() + min(max(harmless, SKEW), MOST_SKEW)
+
+    def __init__(self, half_life: float | timedelta | None, latest: LatestTimes | None) -> None:
+        self._half_life, self._by_partition = half_life, latest is not None
+        self._latest = {} if latest is None else latest
+
+    def to_weigh_by(
+        self, events: Events, records: Records, *, advance: bool
+    ) -> tuple[Events, Floats | None, dict[int, Problem]]:
+        """The events that can be weighed, their times, and the problems of the labels that have no time."""
+        if not isinstance(self._half_life, timedelta):
+            return events, None, {}
+        topic, partition = (records.topic, records.partition) if self._by_partition else ("", 0)
+        latest = self._latest.get(topic, {}).get(partition, -math.inf)
+        times, latest = _sound_times(events, records, latest, self._start_of_the_future())
+        if advance and math.isfinite(latest):
+            self._latest.setdefault(topic, {})[partition] = latest
+        refused = events.rows[events.labelled_flags() & ~np.isfinite(times)].tolist()
+        if refused:
+            events, times = events.without(refused), times[~np.isin(events.rows, refused)]
+        return events, times, dict.fromkeys(refused, NO_TIME)
+
+    def ages(self, events: Events, records: Records) -> Structs:
+        found = np.empty(len(events), AGE)
+        _fill_ages(events.rows, events.times, records.timestamps, records.offsets, self._start_of_the_future(), found)
+        return found
+
+    def _start_of_the_future(self) -> float:
+        """The time past which a label's is not believed.
+
+        Replicas read a label at different moments, and agree on it if none of them takes it for the future. So the
+        margin is as wide as is harmless: a quarter of a half-life makes a label weigh a fifth too much.
+        """
+        harmless = self._half_life.total_seconds() / 4 if isinstance(self._half_life, timedelta) else MOST_SKEW
+        return time.time() + min(max(harmless, SKEW), MOST_SKEW)
 
 
-def times_to_weigh_by(reading: Reading, records: Records, latest: float, future: float) -> tuple[Floats, float]:
-    """Each event's time, and the latest sound time of a label so far. A label that gets no time is refused.
+def _sound_times(events: Events, records: Records, latest: float, future: float) -> tuple[Floats, float]:
+    """Each labelled event's time, and the latest sound time of a label so far.
 
     A time from the future would age all that the model knows, so the latest sound time before it is used. Today's
     would not do: it differs between replicas, and in a file of last year's history it is as bad as the future.
     """
-    events = reading.events
-    teaching, timestamps = events.teaching, records.timestamps[events.rows]
+    is_labelled, timestamps = events.labelled_flags(), records.timestamps[events.rows]
     given = np.fmin(events.times, np.where(timestamps >= 0, timestamps / 1000, math.nan))  # never after its record
-    sound = np.where(teaching & (given <= future), given, math.nan)
+    sound = np.where(is_labelled & (given <= future), given, math.nan)
     so_far = np.fmax(np.fmax.accumulate(sound), latest)
     times = np.where(given > future, so_far, sound)
-    for at in np.flatnonzero(teaching & np.isnan(given)).tolist():
+    for at in np.flatnonzero(is_labelled & np.isnan(given)).tolist():
         if events.previous and events.previous[at] is not None and spell_id(events.own_ids[at]):
             times[at] = so_far[at]  # the model knows the corrected event's own time
-
-    refused = events.rows[teaching & ~np.isfinite(times)].tolist()
-    if refused:
-        reading.problems |= dict.fromkeys(refused, NO_TIME)
-        reading.events, times = events.without(refused), times[~np.isin(events.rows, refused)]
     return times, float(so_far.max(initial=latest))
-
-
-def ages(events: Events, records: Records, future: float) -> Structs:
-    found = np.empty(len(events), AGE)
-    _fill_ages(events.rows, events.times, records.timestamps, records.offsets, future, found)
-    return found
 
 
 @bare_kernel(gil=True)

@@ -6,9 +6,8 @@ import numpy as np
 import orjson
 
 from streamnb import exact_json
-from streamnb.jit.decorators import Bytes, Floats, Ints, bare_kernel, copy_bytes, step
-from streamnb.model import batch
-from streamnb.model.batch import REASONS, Outcome
+from streamnb.jit.decorators import Bytes, Ints, Structs, bare_kernel, copy_bytes, step
+from streamnb.model.batch import NO_CLASS, REASONS, Outcome
 from streamnb.records import Column
 
 DECIMALS = 8
@@ -22,53 +21,77 @@ JOINTS = [b'{"id":', b',"label":', b',"confidence":', b',"probabilities":{', b'}
 JOINTS += [b',"because":', b',"reason":']
 ID, LABEL, CONFIDENCE, PROBABILITIES, LEARNED, ACTUAL, BECAUSE, REASON = cast(list[int], np.arange(len(JOINTS)))
 FIRST_REASON = len(JOINTS)
-FIRST_LABEL = FIRST_REASON + len(REASONS) + 1  # so class -1 is written as null
+FIRST_LABEL = FIRST_REASON + len(REASONS) + 1  # so NO_CLASS is written as null
 PROBABILITY_BYTES = DECIMALS + 4  # with a colon and a comma
 FIXED_BYTES = sum(map(len, JOINTS)) + 64  # with the longest reason, two integers and the end of the line
+
+
+class DraftArrays(NamedTuple):
+    """The arrays of a draft, with an item for each prediction."""
+
+    predictions: Structs
+    ranked: Structs
+    offsets: Ints
+    ids: Bytes  # a JSON list
+    because: Bytes  # likewise, or an empty list
 
 
 class Draft(NamedTuple):
     """Predictions that need their events no longer."""
 
-    facts: Ints
-    figures: Floats
-    offsets: Ints
-    ids: Bytes  # a JSON list with an item for each
-    because: Bytes  # likewise, or an empty list
+    labels: list[str]
+    arrays: DraftArrays
 
     @classmethod
     def of(cls, outcome: Outcome, ids: list[Any], offsets: Ints) -> Self:
         because = [[cause._asdict() for cause in causes] for causes in outcome.because or ()]
         texts = _bytes(_dump_ids(ids)), _bytes(orjson.dumps(because, default=float))
-        return cls(outcome.facts, outcome.figures, offsets, *texts)
+        return cls(outcome.labels, DraftArrays(outcome.predictions, outcome.ranked, offsets, *texts))
+
+
+class Phrases(NamedTuple):
+    """Ready-made pieces of JSON, by number."""
+
+    data: Bytes
+    starts: Ints
+    ends: Ints
+    longest_label: int
 
 
 class PredictionWriter:
     def __init__(self) -> None:
-        self._labels: list[str] | None = None
-        self._phrases, self._longest = Column.nulls(0), 0
+        self._labels: list[str] = []
+        self._phrases = _phrases(self._labels)
 
-    def write(self, drafts: list[Draft], labels: list[str], topic: str, partition: int) -> Column:
+    def write(self, drafts: list[Draft], topic: str, partition: int) -> Column:
         """All the drafts' predictions. In the column's data, a newline follows each."""
-        if labels is not self._labels:
-            names = list(map(orjson.dumps, [None, *labels]))
-            self._labels, self._longest = labels, max(map(len, names))
-            self._phrases = Column.of([*JOINTS, *map(orjson.dumps, REASONS), *names])
         source = _bytes(b',"source":{"topic":%b,"partition":%d,"offset":' % (orjson.dumps(topic), partition))
-        phrases = self._phrases.data, self._phrases.starts, self._phrases.ends
-        count = sum(len(draft.facts) for draft in drafts)
-        size = count * len(source) + sum(map(self._most_bytes, drafts))
-        out, starts, ends = np.empty(size, np.uint8), np.empty(count, np.int64), np.empty(count, np.int64)
-        at = row = 0
-        for draft in drafts:
-            at = _write(phrases, source, *draft, out, at, starts[row:], ends[row:])
-            row += len(draft.facts)
-        return Column(out[:at], starts, ends)
+        parts = [(self._phrases_for(labels), arrays) for labels, arrays in drafts]
+        count = sum(len(arrays.offsets) for _, arrays in parts)
+        size = count * len(source) + sum(_most_bytes(phrases, arrays) for phrases, arrays in parts)
+        out, bounds = np.empty(size, np.uint8), np.zeros(count + 1, np.int64)
+        row = 0
+        for phrases, arrays in parts:
+            _write(tuple(phrases), source, tuple(arrays), out, bounds[row:])
+            row += len(arrays.offsets)
+        return Column(out[: bounds[-1]], bounds[:-1], bounds[1:] - 1)
 
-    def _most_bytes(self, draft: Draft) -> int:
-        classes = 2 + int(draft.facts.shape[1]) - batch.RANKS  # with the winner and the actual one
-        each = FIXED_BYTES + classes * (self._longest + PROBABILITY_BYTES)
-        return len(draft.facts) * each + len(draft.ids) + len(draft.because)
+    def _phrases_for(self, labels: list[str]) -> Phrases:
+        if labels is not self._labels:
+            self._labels, self._phrases = labels, _phrases(labels)
+        return self._phrases
+
+
+def _phrases(labels: list[str]) -> Phrases:
+    names = list(map(orjson.dumps, [None, *labels]))
+    column = Column.of([*JOINTS, *map(orjson.dumps, REASONS), *names])
+    return Phrases(column.data, column.starts, column.ends, max(map(len, names)))
+
+
+def _most_bytes(phrases: Phrases, arrays: DraftArrays) -> int:
+    classes = 2 + int(arrays.ranked.shape[1])  # with the winner and the actual one
+    each = FIXED_BYTES + classes * (phrases.longest_label + PROBABILITY_BYTES)
+    return len(arrays.offsets) * each + len(arrays.ids) + len(arrays.because)
 
 
 def _bytes(text: bytes) -> Bytes:
@@ -109,8 +132,8 @@ def _item_end(items: Bytes, at: int) -> int:
 
 
 @step
-def _put_phrase(out: Bytes, at: int, phrases: tuple[Bytes, Ints, Ints], number: int) -> int:
-    return copy_bytes(out, at, phrases[0], phrases[1][number], phrases[2][number])
+def _put_phrase(out: Bytes, at: int, phrases: Phrases, number: int) -> int:
+    return copy_bytes(out, at, phrases.data, phrases.starts[number], phrases.ends[number])
 
 
 @step
@@ -140,41 +163,44 @@ def _put_probability(out: Bytes, at: int, probability: float) -> int:
     return end
 
 
+@step
+def _put_ranked(out: Bytes, at: int, phrases: Phrases, ranked: Structs) -> int:
+    for rank in range(len(ranked)):
+        if ranked[rank].label == NO_CLASS:
+            break
+        if rank:
+            out[at] = COMMA
+            at += 1
+        at = _put_phrase(out, at, phrases, FIRST_LABEL + ranked[rank].label)
+        out[at] = COLON
+        at = _put_probability(out, at + 1, ranked[rank].probability)
+    return at
+
+
 @bare_kernel(gil=False)
-def _write(
-    phrases: tuple[Bytes, Ints, Ints], source: Bytes, facts: Ints, figures: Floats, offsets: Ints, ids: Bytes,
-    because: Bytes, out: Bytes, at: int, starts: Ints, ends: Ints,
-) -> int:  # fmt: skip
-    """Write a draft's predictions from out[at] on, and return where they end."""
-    winners, reasons, learned = facts[:, batch.WINNER], facts[:, batch.REASON], facts[:, batch.LEARNED]
-    actual, classes = facts[:, batch.ACTUAL], facts[:, batch.RANKS :]
-    confidences, probabilities = figures[:, batch.CONFIDENCE], figures[:, batch.RANKS :]
+def _write(plain_phrases: Any, source: Bytes, plain_arrays: Any, out: Bytes, bounds: Ints) -> None:
+    """Write the lines from out[bounds[0]] on, and put where each ends in the bounds that follow.
+
+    The tuples come plain, because numba takes longer to recognise a named one than to write a small batch.
+    """
+    phrases, (predictions, ranked, offsets, ids, because) = Phrases(*plain_phrases), plain_arrays
+    at = bounds[0]
     id_end = because_end = zero = at - at  # for a constant, numba would compile each step anew
-    for row in range(len(facts)):
-        starts[row] = at
+    for row in range(len(predictions)):
+        prediction = predictions[row]
         id_start, id_end = id_end + 1, _item_end(ids, id_end + 1)
         at = copy_bytes(out, _put_phrase(out, at, phrases, ID), ids, id_start, id_end)
-        at = _put_phrase(out, _put_phrase(out, at, phrases, LABEL), phrases, FIRST_LABEL + winners[row])
-        if reasons[row]:
-            at = _put_phrase(out, _put_phrase(out, at, phrases, REASON), phrases, FIRST_REASON + reasons[row])
-        at = _put_probability(out, _put_phrase(out, at, phrases, CONFIDENCE), confidences[row])
-        at = _put_phrase(out, at, phrases, PROBABILITIES)
-        for rank in range(classes.shape[1]):
-            if classes[row, rank] < 0:
-                break
-            if rank:
-                out[at] = COMMA
-                at += 1
-            at = _put_phrase(out, at, phrases, FIRST_LABEL + classes[row, rank])
-            out[at] = COLON
-            at = _put_probability(out, at + 1, probabilities[row, rank])
-        at = _put_integer(out, _put_phrase(out, at, phrases, LEARNED), learned[row])
-        if actual[row] >= 0:
-            at = _put_phrase(out, _put_phrase(out, at, phrases, ACTUAL), phrases, FIRST_LABEL + actual[row])
-        if len(because) > 2:
+        at = _put_phrase(out, _put_phrase(out, at, phrases, LABEL), phrases, FIRST_LABEL + prediction.winner)
+        if prediction.reason:
+            at = _put_phrase(out, _put_phrase(out, at, phrases, REASON), phrases, FIRST_REASON + prediction.reason)
+        at = _put_probability(out, _put_phrase(out, at, phrases, CONFIDENCE), prediction.confidence)
+        at = _put_ranked(out, _put_phrase(out, at, phrases, PROBABILITIES), phrases, ranked[row])
+        at = _put_integer(out, _put_phrase(out, at, phrases, LEARNED), prediction.learned)
+        if prediction.actual != NO_CLASS:
+            at = _put_phrase(out, _put_phrase(out, at, phrases, ACTUAL), phrases, FIRST_LABEL + prediction.actual)
+        if len(because) > 2:  # more than "[]"
             because_start, because_end = because_end + 1, _item_end(because, because_end + 1)
             at = copy_bytes(out, _put_phrase(out, at, phrases, BECAUSE), because, because_start, because_end)
         at = _put_integer(out, copy_bytes(out, at, source, zero, len(source)), offsets[row])
         out[at], out[at + 1], out[at + 2] = CLOSE_OBJECT, CLOSE_OBJECT, NEWLINE
-        ends[row], at = at + 2, at + 3
-    return at
+        at = bounds[row + 1] = at + 3

@@ -1,0 +1,42 @@
+"""All that follows from the declared fields. It never changes, so every model with the same fields shares one."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from streamnb.features.converters import Extraction, converter_for
+from streamnb.features.layout import in_order, lay_out
+from streamnb.features.tokenize import ITEM_END, EventFeatures, declared_values
+from streamnb.features.unicode import alphabets, code_points
+from streamnb.jit.decorators import Floats
+from streamnb.settings.model import Category, FieldSpec, Number
+
+
+class Schema:
+    def __init__(self, fields: Mapping[str, FieldSpec], *, textbook: bool) -> None:
+        self.fields, self.textbook = in_order(fields), textbook
+        self.names = list(self.fields)
+        self.numbers = sum(isinstance(field, Number) for field in fields.values())  # these fields come last
+        self.texts = len(fields) - self.numbers
+        self.converters = list(map(converter_for, self.names, self.fields.values()))
+
+        layout = lay_out(self.fields, textbook=textbook)
+        self.alphabets = alphabets(frozenset(layout.fields["alphabet"][: self.texts].tolist()))
+        seeds = layout.views["seed"][layout.fields["view_id"]]
+        declared = list(map(self._declared, self.fields.values(), layout.fields["alphabet"], seeds))
+        layout.fields["end"] = np.cumsum([len(values) for values in declared])
+        layout.fields["start"][1:] = layout.fields["end"][:-1]
+        self.layout = layout._replace(declared=np.concatenate(declared))
+
+    def load_extractors(self) -> None:
+        """Otherwise each is imported on first use, so that looking into a snapshot runs no code that it names."""
+        for converter in self.converters:
+            if isinstance(converter.convert, Extraction):
+                converter.convert.load()
+
+    def _declared(self, field: FieldSpec, alphabet: int, seed: np.uint64) -> Floats:
+        """A category's allowed values, or a number's edges."""
+        if isinstance(field, Category) and field.values:
+            text = code_points(chr(ITEM_END).join(field.values))
+            return np.unique(declared_values(self.alphabets, alphabet, seed, text, EventFeatures.empty(1)))
+        return np.array(field.edges if isinstance(field, Number) and field.edges else (), np.float64)

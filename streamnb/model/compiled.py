@@ -1,0 +1,48 @@
+"""A model as the kernel sees it, and the reasons for which the kernel hands back to Python."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamnb.jit.decorators import Structs
+from streamnb.model.cache import Cache
+from streamnb.model.counts.admission import AdmissionFilter
+from streamnb.model.counts.ids import KnownIds
+from streamnb.model.counts.totals import Totals
+from streamnb.model.counts.vocabulary import Vocabulary
+from streamnb.model.weighted.fit import Fit
+from streamnb.model.weighted.sample import Sample
+
+DONE = 0  # with every event in the columns
+FAULTY = 1  # the event cannot be used
+NEW_CLASS = 2  # it has a label that is no class yet
+NO_ROOM = 3  # a table must grow before it can be learned
+FAR_FUTURE = 4  # its weight would be too large, until the counts are rescaled
+OVER_LIMIT = 5  # the last event took a table past its limit
+STALE_FIT = 6  # a refit is due before the prediction
+SMALL_CACHE = 7  # the cache must grow before the prediction
+EXPLAINED = 8  # the event has been predicted, and the scratch holds its explanation
+REPEATED = 9  # only from learning: the event was known already, which is no reason to stop
+
+RULES = np.dtype(
+    [
+        ("is_textbook", np.int64),
+        ("has_uniform_prior", np.int64),
+        ("smoothing", np.float64),
+        ("min_confidence", np.float64),
+        ("has_thresholds", np.int64),
+        ("half_life", np.float64),  # in events, or zero
+        ("vocabulary_budget", np.int64),  # bytes
+    ]
+)
+
+
+class ModelArrays(NamedTuple):
+    rules: Structs  # one item: the settings
+    vocabulary: Vocabulary
+    totals: Totals
+    admission: AdmissionFilter
+    ids: KnownIds
+    sample: Sample
+    fit: Fit
+    cache: Cache
