@@ -11,7 +11,7 @@ from streamnb.features.layout import Layout
 from streamnb.jit.decorators import Flags, Structs
 from streamnb.limits import MAX_CLASSES
 from streamnb.model.batch import NO_CLASS
-from streamnb.model.counts.admission import NO_FILTER, AdmissionFilter
+from streamnb.model.counts.admission import NO_FILTER, AdmissionFilter, note_evicted
 from streamnb.model.counts.compaction import (
     CompactVocabulary,
     Room,
@@ -121,8 +121,9 @@ class Tables:
         if cost(self.vocabulary) > self.vocabulary_budget:
             keep = survivors(self.vocabulary, self.vocabulary_budget)
             self.evicted += int(usage["rows"] - keep.sum())
-            self._rebuild_vocabulary(keep, Room())
             self.set_admission(self.admission)
+            note_evicted(self.admission, self.vocabulary, keep)
+            self._rebuild_vocabulary(keep, Room())
         elif max(usage["last_visit"], usage["last_cache_id"]) > LAST_SERIAL:
             self._rebuild_vocabulary(None, Room())
 

@@ -1,5 +1,7 @@
 """The budget, and which settings a saved state will take."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 
@@ -21,15 +23,31 @@ def array_bytes(classifier):
 @pytest.mark.parametrize("classes", [2, 1000])
 def test_a_flood_of_new_words_stays_within_the_budget_and_spares_the_useful_ones(classes):
     events, asked = messages(20_000, classes, own=0.5), messages(1000, classes, seed=1, own=0.5)
+    flood = [{**e, "text": " ".join([e["text"], *(f"{k}x{j}" for j in range(10))])} for k, e in enumerate(events)]
     classifier, sizes = Classifier(TEXT, memory="32MiB"), []
     for start in range(0, len(events), 1000):
-        chunk = enumerate(events[start : start + 1000], start)
-        classifier.learn_many({**e, "text": " ".join([e["text"], *(f"{k}x{j}" for j in range(10))])} for k, e in chunk)
+        classifier.learn_many(flood[start : start + 1000])
         sizes.append(array_bytes(classifier))
+    # Some of the flood is evicted, and the admission filter keeps the rest from ever coming in.
     assert classifier.summary(0).evicted > 0
+    assert taught(TEXT, flood).summary(0).features - classifier.summary(0).features > 200_000
     assert max(sizes) < 0.5 * (32 << 20)
-    # With twenty events a class, many useful words have been seen only once, and nothing tells them from the flood.
-    assert accuracy(classifier, asked) > accuracy(taught(TEXT, events), asked) - (0.01 if classes == 2 else 0.15)
+    assert accuracy(classifier, asked) > accuracy(taught(TEXT, events), asked) - (0.01 if classes == 2 else 0.1)
+
+
+def test_a_model_of_ten_short_events_is_small():
+    def small_model(seed):
+        classifier = taught(TEXT, messages(10, seed=seed))
+        classifier.predict({"text": "hello"})
+        return classifier
+
+    first = small_model(0)  # with the schema and scratch space that all of them share
+    tracemalloc.start()
+    models = list(map(small_model, range(50)))
+    taken, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert taken / len(models) < 32 << 10
+    assert models[0]._model._schema is first._model._schema
 
 
 def test_a_half_life_forgets_features_that_have_faded():

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamnb.features.layout import INTERVALS, PAIRS, STEMS, TRIPLES
-from streamnb.jit.decorators import Keys, Structs, step
+from streamnb.jit.decorators import Flags, Keys, Structs, kernel, step
 from streamnb.model.counts.vocabulary import Vocabulary, find
 
 KEYS_PER_BLOCK = 6  # past that, too many new words would pass for seen, and the filter is cleared
@@ -62,6 +62,16 @@ def note_sightings(admission: AdmissionFilter, keys: Keys) -> None:
         block, bits = _bits_of(admission, key)
         admission.blocks[block] |= bits
     admission.noted[0] += np.uint64(len(keys))
+
+
+@kernel
+def note_evicted(admission: AdmissionFilter, vocabulary: Vocabulary, keep: Flags) -> None:
+    """A feature that is evicted has been seen, so it is counted again the next time it comes."""
+    keys, count = np.empty(vocabulary.usage[0].rows, np.uint64), 0
+    for slot in range(len(keep)):
+        if vocabulary.rows[slot].key and not keep[slot]:
+            keys[count], count = vocabulary.rows[slot].key, count + 1
+    note_sightings(admission, keys[:count])
 
 
 @step

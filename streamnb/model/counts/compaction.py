@@ -14,9 +14,17 @@ from streamnb.model.counts.vocabulary import ENTRY, ROW, USAGE, Vocabulary, find
 # Bytes that each part takes when the table is at its fullest, slack included.
 ROW_COST, ENTRY_COST = 76, 24
 KEPT_SHARE = 0.5  # of the budget, after an eviction
-# Below so many rows: how much the table grows at a time, and its slots for each row. A process may hold thousands of
-# small models, so they are kept tight. A large table is kept emptier, so that a search ends sooner.
-SIZES = (512, 1.25, 1.25), (8192, 1.5, 1.5), (math.inf, 2, 4)
+
+
+class Sizing(NamedTuple):
+    below_rows: float
+    growth: float  # of the rows, at each rebuild
+    growth_of_contents: float  # of the entries and names
+    slots_per_row: float
+
+
+# A process may hold thousands of small models, so those are kept tight. An emptier table ends a search sooner.
+SIZINGS = Sizing(512, 1.25, 1.25, 1.25), Sizing(8192, 1.5, 2.25, 1.5), Sizing(math.inf, 2, 4, 4)
 
 
 class CompactVocabulary(NamedTuple):
@@ -76,16 +84,16 @@ class Room(NamedTuple):
 def expand(compacted: CompactVocabulary, budget: int, needed: Room) -> Vocabulary:
     """A vocabulary with room to grow, as far as the budget allows, and at least with the room that is needed."""
     rows, affordable = len(compacted.keys), budget // (ROW_COST + ENTRY_COST)
-    growth, slots_per_row = next((growth, slots) for up_to, growth, slots in SIZES if rows < up_to)
+    _, growth, growth_of_contents, slots_per_row = next(each for each in SIZINGS if rows < each.below_rows)
     max_rows = max(min(int(rows * growth), affordable), rows + rows // 16) + needed.rows
     slots = int(max(min(slots_per_row * max_rows, 2 * affordable), min(slots_per_row, 2) * max_rows)) + 1
     blocks = int(_BLOCK_SIZES[compacted.sizes].sum())
     vocabulary = Vocabulary(
         rows=aligned(slots, ROW),
         # Pages that are never written cost no memory.
-        entries=np.empty(int(blocks * growth**2) + needed.entries + needed.rows, ENTRY),
+        entries=np.empty(int(blocks * growth_of_contents) + needed.entries + needed.rows, ENTRY),
         name_starts=np.zeros(slots, np.uint32),
-        names=np.empty(int(len(compacted.names) * growth**2) + needed.name_bytes, np.uint8),
+        names=np.empty(int(len(compacted.names) * growth_of_contents) + needed.name_bytes, np.uint8),
         usage=np.zeros(1, USAGE),
     )
     vocabulary.usage["max_rows"] = max_rows
