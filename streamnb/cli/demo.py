@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from streamnb.cli.options import Config, prepare_process, table_options
+from streamnb.cli.serving import refuse_windows
 from streamnb.errors import SettingsError, StreamNBError
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ def demo(
     config: Config = None,
 ) -> None:
     """Watch the worker learn, on a broker inside this process."""
+    refuse_windows("demo")
     if config and not events:
         raise SettingsError("The sample stream has settings of its own.", "Add --events FILE, or leave out -c.")
     if not find_spec("confluent_kafka"):

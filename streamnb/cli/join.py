@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from streamnb.cli.options import Config, prepare
-from streamnb.cli.serving import serve
+from streamnb.cli.serving import refuse_windows, serve
 
 ACCEPT_GAP = "Go on although events or labels have expired unread, or an internal topic or the offsets are gone."
 
@@ -15,6 +15,7 @@ def join(
     config: Config = None, accept_gap: Annotated[bool, typer.Option("--accept-gap", help=ACCEPT_GAP)] = False
 ) -> None:
     """Match labels that arrive late to their events, by id."""
+    refuse_windows("join")
     settings = prepare(config)
 
     from streamnb.settings.join_checks import join_settings

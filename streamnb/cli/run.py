@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from streamnb.cli.options import Config, prepare
-from streamnb.cli.serving import serve
+from streamnb.cli.serving import refuse_windows, serve
 
 REBUILD = "Count the labelled topics again from their start, unless that was already done for these settings."
 ACCEPT_GAP = "Go on although events have expired unread, or a labelled topic was created again."
@@ -17,6 +17,7 @@ def run(
     accept_gap: Annotated[bool, typer.Option("--accept-gap", help=ACCEPT_GAP)] = False,
 ) -> None:
     """Learn, predict and snapshot until SIGTERM or SIGINT."""
+    refuse_windows("run")
     settings = prepare(config)
 
     from streamnb.runtime.lifecycle import Lifecycle

@@ -122,7 +122,7 @@ def decode_fetch(
 def _decompress(fetched: memoryview, batches: Structs) -> tuple[Bytes, Structs]:
     """The decompressed records of the first batches, up to ENOUGH_BYTES, and those batches, now pointing into them."""
     # An anonymous mapping takes memory only as it is filled.
-    out = memoryview(mmap.mmap(-1, ENOUGH_BYTES + MAX_BATCH_BYTES + 1, mmap.MAP_PRIVATE))
+    out = memoryview(mmap.mmap(-1, ENOUGH_BYTES + MAX_BATCH_BYTES + 1, access=mmap.ACCESS_COPY))
     by_number, numbers, total = codecs(), (batches["attributes"] & CODEC).tolist(), 0
     ends: list[int] = []
     for start, end, codec in zip(batches["start"].tolist(), batches["end"].tolist(), numbers, strict=True):
