@@ -15,10 +15,10 @@ class RecentDeadLetter(NamedTuple):
 
 @dataclass(slots=True)
 class Stats:
-    """Times are seconds since 1970, except `beat`, which is on the monotonic clock."""
+    """Times are seconds since 1970, except `alive_at`, which is on the monotonic clock."""
 
     started: float = field(default_factory=time.time)
-    beat: float = field(default_factory=time.monotonic)  # when the loop last turned
+    alive_at: float = field(default_factory=time.monotonic)  # when the loop last turned or waited
     waiting_for: str | None = "start-up"  # what keeps the process from serving; None once it is ready
 
     learned: int = 0  # labelled events, by this process

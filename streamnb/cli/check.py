@@ -26,8 +26,8 @@ def check(
     if settings.join:
         join_settings(settings)
     failed = False
-    for verdict, subject, found, remedy in Checks(settings, create_topics=create_topics):
-        failed |= verdict == "FAIL"
+    for status, subject, found, remedy in Checks(settings, create_topics=create_topics):
+        failed |= status == "FAIL"
         line = printable(" ".join(f"{subject}: {found} {remedy}".split()))
-        typer.echo(f"{typer.style(verdict.ljust(4), COLOURS[verdict])}  {line}")
+        typer.echo(f"{typer.style(status.ljust(4), COLOURS[status])}  {line}")
     raise typer.Exit(int(failed))

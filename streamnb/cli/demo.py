@@ -56,10 +56,10 @@ def demo(
     console.print(printable(f"Fields: {fields}."))
     console.print("Each event is predicted first, and its label is sent afterwards.\n")
     tally: Counter[str] = Counter()
-    with demo_deployment(settings, with_join=not events) as stage:
-        play(stage, demo_events(_pieces(events, settings), settings, tally), tally, console)
+    with demo_deployment(settings, with_join=not events) as deployment:
+        play(deployment, demo_events(_chunks(events, settings), settings, tally), tally, console)
         if not events:
-            play_late_labels(stage, console)
+            play_late_labels(deployment, console)
     if not tally["scored"]:
         raise StreamNBError(
             f'No usable event had a label in "{settings.event.label}", so there was nothing to learn.',
@@ -86,13 +86,13 @@ def _settings_for(events: Path, config: Path | None) -> "Settings":
 
     if config or DEFAULT_PATH.exists():
         return load_settings(config)
-    sample = take_sample(_pieces(events, None), Registry(RegistrySettings()), [])
+    sample = take_sample(_chunks(events, None), Registry(RegistrySettings()), [])
     if not sample.values:
         raise StreamNBError(f"Found no events in {events}.", "Give the demo labelled events, as JSON Lines or CSV.")
     return Settings.model_validate(tomllib.loads(propose(str(events), find_places(sample, None), {})))
 
 
-def _pieces(events: Path | None, settings: "Settings | None") -> Iterator["FileChunk"]:
+def _chunks(events: Path | None, settings: "Settings | None") -> Iterator["FileChunk"]:
     import numpy as np
     import orjson
 

@@ -12,7 +12,7 @@ import orjson
 
 from streamnb.errors import StreamNBError
 from streamnb.join.service import JoinService
-from streamnb.join.topics import Names
+from streamnb.join.topics import JoinNames
 from streamnb.kafka.apis import MOCK_VERSION
 from streamnb.runtime.lifecycle import Lifecycle
 from streamnb.settings.join import JoinSettings
@@ -23,7 +23,7 @@ from streamnb.worker.worker import Worker
 
 LABELLED, UNLABELLED, PREDICTIONS, DEAD_LETTERS = "labels", "events", "predictions", "dead-letters"
 FEEDBACK, JOINED, PARTITIONS = "feedback", "joined", 4  # the mock gives every topic that many
-PATIENCE = 120  # seconds
+TIMEOUT = 120  # seconds
 
 
 class DemoDeployment:
@@ -31,7 +31,7 @@ class DemoDeployment:
         self._producer, self._consumer, self._worker, self._running = producer, consumer, worker, running
         self._sent = {LABELLED: 0, UNLABELLED: 0, FEEDBACK: 0}
 
-    def ask(self, events: list[bytes]) -> list[dict[str, Any]]:
+    def predict(self, events: list[bytes]) -> list[dict[str, Any]]:
         """Each event's prediction or dead letter."""
         first, answers = self._sent[UNLABELLED], {}
         self._send(UNLABELLED, events)
@@ -45,13 +45,14 @@ class DemoDeployment:
         self._wait(all_answered)
         return [answers[number] for number in range(len(events))]
 
-    def teach(self, events: list[bytes]) -> None:
+    def send_labelled(self, events: list[bytes]) -> None:
+        """Returns once the worker has read them."""
         self._send(LABELLED, events)
         self._wait(lambda: self._worker.progress.offset(LABELLED, 0) >= self._sent[LABELLED])
 
-    def judge(self, verdict: bytes) -> dict[str, Any]:
+    def send_feedback(self, feedback: bytes) -> dict[str, Any]:
         """The labelled event that the join makes of it, once the worker has learned that."""
-        self._send(FEEDBACK, [verdict])
+        self._send(FEEDBACK, [feedback])
         joined: list[Any] = []
 
         def is_learned() -> bool:
@@ -68,7 +69,7 @@ class DemoDeployment:
         self._sent[topic] += len(events)
 
     def _wait(self, done: Callable[[], bool]) -> None:
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + TIMEOUT
         while not done():
             for ended in filter(Future.done, self._running):
                 ended.result()
@@ -84,7 +85,7 @@ def demo_deployment(settings: Settings, *, with_join: bool = False) -> Iterator[
 
     quiet = logging.Logger("librdkafka", logging.CRITICAL + 1)
     producer = confluent_kafka.Producer({"test.mock.num.brokers": 1, "message.max.bytes": 4 << 20, "logger": quiet})
-    for topic in (LABELLED, UNLABELLED, PREDICTIONS, DEAD_LETTERS, FEEDBACK, JOINED, *Names.of("demo")[1:]):
+    for topic in (LABELLED, UNLABELLED, PREDICTIONS, DEAD_LETTERS, FEEDBACK, JOINED, *JoinNames.of("demo")[1:]):
         (broker,) = producer.list_topics(topic).brokers.values()  # the mock makes a topic when asked about it
     address = f"{broker.host}:{broker.port}"
     kafka = KafkaSettings(
@@ -97,22 +98,22 @@ def demo_deployment(settings: Settings, *, with_join: bool = False) -> Iterator[
     )
     # The mock needs a version that users may not set, and lets every fetch wait its full time.
     kafka = kafka.model_copy(update={"client": {"api_version": "{}.{}".format(*MOCK_VERSION), "fetch_max_wait_ms": 20}})
-    options = {"bootstrap.servers": address, "group.id": "audience", "fetch.wait.max.ms": 20, "logger": quiet}
+    options = {"bootstrap.servers": address, "group.id": "demo-reader", "fetch.wait.max.ms": 20, "logger": quiet}
     with (
         tempfile.TemporaryDirectory() as folder,
         closing(confluent_kafka.Consumer(options | {"enable.auto.commit": False})) as consumer,
         ThreadPoolExecutor(2) as threads,
     ):
         watched = [(topic, 0) for topic in kafka.outputs] + [(JOINED, number) for number in range(PARTITIONS)]
-        consumer.assign([confluent_kafka.TopicPartition(*place, 0) for place in watched])
+        consumer.assign([confluent_kafka.TopicPartition(*partition, 0) for partition in watched])
         join = JoinSettings(feedback=(FEEDBACK,), output=JOINED, partitions=PARTITIONS, cache=f"{folder}/join")
         snapshots = SnapshotSettings(location=f"{folder}/snapshots")
         settings = settings.model_copy(update={"kafka": kafka, "snapshots": snapshots, "join": join})
-        lifecycle, joins_lifecycle = Lifecycle(), Lifecycle()
+        lifecycle, join_lifecycle = Lifecycle(), Lifecycle()
         worker = Worker(settings, lifecycle)
-        jobs = [worker.run, JoinService(settings, joins_lifecycle).run] if with_join else [worker.run]
+        jobs = [worker.run, JoinService(settings, join_lifecycle).run] if with_join else [worker.run]
         try:
             yield DemoDeployment(producer, consumer, worker, list(map(threads.submit, jobs)))
         finally:
             lifecycle.stop()
-            joins_lifecycle.stop()
+            join_lifecycle.stop()

@@ -63,12 +63,8 @@ TROUBLES = {
         "the {} shows an error light",
     ],
 }
-CHANNELS = {
-    "billing": (2, 5, 3),
-    "delivery": (5, 3, 2),
-    "account": (6, 3, 1),
-    "repairs": (2, 2, 6),
-}  # chat, email, phone
+# How often each team is reached by chat, email and phone.
+CHANNELS = {"billing": (2, 5, 3), "delivery": (5, 3, 2), "account": (6, 3, 1), "repairs": (2, 2, 6)}
 PRICES = {"kettle": 35, "blender": 60, "headset": 80, "printer": 140, "heater": 55, "camera": 420, "vacuum": 190}
 OPENINGS = ["", "", "Hello, ", "Hi there, ", "Second time asking: ", "Quick question, ", "Sorry to bother you but "]
 CLOSINGS = ["", "", ".", ". Thanks!", ". Please help.", ", can someone look today?", ". Not happy."]

@@ -14,7 +14,7 @@ from streamnb.settings.load import Settings
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab")
 
-# How files begin that no line of could be read, and what to do with each.
+# The first bytes of each kind of file that cannot be read at all, and the remedy.
 UNREADABLE = [
     (rb"\s*\[\s*\{\s*\"", "one JSON array", "Put each event on a line of its own: jq -c '.[]' FILE"),
     (rb"\s*\{\s*\n\s+\"", "JSON spread over many lines", "Put each event on a line of its own: jq -c . FILE"),

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from streamnb.errors import StreamNBError
-from streamnb.files.numbers import marks
+from streamnb.files.numbers import decimal_marks
 from streamnb.files.rows import TableRows
 from streamnb.settings.load import Settings
 from streamnb.values import fold
@@ -32,7 +32,7 @@ def find_header(file: str, batches: Iterator[TableRows], settings: Settings | No
 
 
 def match_columns(file: str, header: list[str], settings: Settings | None) -> dict[str, int]:
-    """The place of each name that has a column. The very same spelling wins over a like one."""
+    """The position of each name that has a column. An exact spelling wins over a similar one."""
     cells = [cell.strip() for cell in header]
     names = dict.fromkeys(_wanted(settings) if settings else filter(None, cells))
     exact: dict[str, list[int]] = {}
@@ -42,15 +42,15 @@ def match_columns(file: str, header: list[str], settings: Settings | None) -> di
             exact.setdefault(cell, []).append(at)
         else:
             alike.setdefault(plain_name(cell), []).append(at)
-    places = {}
+    positions = {}
     for name in names:
         found = exact.get(name) or alike.get(plain_name(name), [])
         if len(found) > 1:
             problem = f'{file} has {len(found)} columns called "{name}".'
             raise StreamNBError(problem, "Give each column a name of its own.")
         if found:
-            places[name] = found[0]
-    return places
+            positions[name] = found[0]
+    return positions
 
 
 def plain_name(name: str) -> str:
@@ -90,7 +90,7 @@ def _is_data(header: list[str], rows: list[list[str]]) -> bool:
     if all(cell == str(at) for at, (cell, _) in enumerate(named)):
         return False
     # Years and a survey's questions do name columns, so whole numbers and sentences alone prove nothing.
-    sure = [cell in below or (bool(marks(cell)) and not cell.isdecimal()) for cell, below in named]
+    sure = [cell in below or (bool(decimal_marks(cell)) and not cell.isdecimal()) for cell, below in named]
     likely = [cell.isdecimal() or len(cell.split()) > 3 for cell, _ in named]
     return any(sure) and sum(map(max, sure, likely)) > 0.6 * len(named)
 

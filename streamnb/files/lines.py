@@ -39,20 +39,20 @@ class Source:
     size: int | None  # None for a pipe
 
     def blocks(self) -> Iterator[bytes]:
-        """Lines that each end in a newline, as soon as they arrive. One past the limit is cut short, but still past."""
-        pending, after_return, mark = b"", False, BOM_UTF8
+        """Whole lines, as soon as they arrive. A line over the size limit is cut short, but stays over the limit."""
+        pending, after_return, bom = b"", False, BOM_UTF8
         for data in self._reads():
             # A read may end between the two bytes of a Windows line end.
             data, after_return = data.removeprefix(b"\n") if after_return else data, data.endswith(b"\r")
             if b"\r" in data:
                 data = _with_newlines(data)
             if end := data.rfind(b"\n") + 1:
-                yield (pending + memoryview(data)[:end]).removeprefix(mark)
-                pending, mark = data[end:], b""
-            elif len(pending) <= MAX_EVENT_BYTES + len(mark):
+                yield (pending + memoryview(data)[:end]).removeprefix(bom)
+                pending, bom = data[end:], b""
+            elif len(pending) <= MAX_EVENT_BYTES + len(bom):
                 pending += data
         if pending:
-            yield pending.removeprefix(mark) + b"\n"
+            yield pending.removeprefix(bom) + b"\n"
 
     def records(self, lines: list[int] | np.ndarray, values: Column | None = None) -> Records:
         """A record for each of these line numbers."""

@@ -1,4 +1,4 @@
-"""Numbers as spreadsheets write them: 1,234.5 in one country, and 1.234,5 or 1 234,5 in the next."""
+"""NumberReader as spreadsheets write them: 1,234.5 in one country, and 1.234,5 or 1 234,5 in the next."""
 
 import re
 from collections.abc import Sequence
@@ -25,40 +25,40 @@ DEBIT = re.compile(r"\((.+)\)|(.+)-")  # how accounts write -12.5: (12.5) or 12.
 AS_ASCII = {ord("\N{MINUS SIGN}"): ord("-")} | {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}
 
 
-def marks(cell: str) -> list[DecimalMark]:
+def decimal_marks(cell: str) -> list[DecimalMark]:
     """The decimal marks under which the cell is a number."""
     cell = _standard(cell)
     return [mark for mark, pattern in WRITTEN.items() if pattern.fullmatch(cell)] if NUMBER_START.match(cell) else []
 
 
-class Numbers:
+class NumberReader:
     """Reads a table's number columns. The cells themselves show which decimal mark each one uses."""
 
     def __init__(self, name: str, delimiter: str, mark: DecimalMark | None) -> None:
         self._name, self._given = name, mark
         # Where semicolons separate cells, a point is as likely to group thousands.
-        self._presumed: DecimalMark | None = None if delimiter == ";" else "."
+        self._default_mark: DecimalMark | None = None if delimiter == ";" else "."
         self._marks: dict[str, DecimalMark] = {}
 
     def read(self, columns: dict[str, Sequence[str]], lines: list[int]) -> dict[str, Sequence[ParsedNumber]]:
-        """Every column is studied before any is read, so that one can settle another's doubt."""
+        """Every column's mark is inferred before any is read, so that one column can decide for an ambiguous one."""
         for column, cells in columns.items():
-            self._study(column, cells)
+            self._infer_mark(column, cells)
         return {column: self._read(column, cells, lines) for column, cells in columns.items()}
 
-    def _study(self, column: str, cells: Sequence[str]) -> None:
-        """Note the mark of most of the first cells that can be read in only one way."""
+    def _infer_mark(self, column: str, cells: Sequence[str]) -> None:
+        """Take the commonest mark among the first cells that are numbers under only one of the two."""
         if self._given or column in self._marks:
             return
         text = "".join(cells).translate(AS_ASCII)
-        readings = map(marks, dict.fromkeys(cells) if "." in text or "," in text else ())
-        if telling := list(islice((found[0] for found in readings if len(found) == 1), 100)):
-            self._marks[column] = max(telling, key=telling.count)
+        readings = map(decimal_marks, dict.fromkeys(cells) if "." in text or "," in text else ())
+        if unambiguous := list(islice((found[0] for found in readings if len(found) == 1), 100)):
+            self._marks[column] = max(unambiguous, key=unambiguous.count)
 
     def _read(self, column: str, cells: Sequence[str], lines: list[int]) -> Sequence[ParsedNumber]:
         shown = set(self._marks.values())
         mark = self._given or self._marks.get(column) or (shown.pop() if len(shown) == 1 else None)
-        if (mark or self._presumed) == "." or "." not in "".join(cells):
+        if (mark or self._default_mark) == "." or "." not in "".join(cells):
             pointed = [cell.replace(",", ".") for cell in cells] if mark == "," else cells
             with suppress(msgspec.ValidationError):  # several times as fast as float(), for numbers as JSON has them
                 given = pointed if all(pointed) else [cell or None for cell in pointed]
@@ -70,7 +70,7 @@ class Numbers:
             except _Ambiguous:
                 raise StreamNBError(
                     f'{self._name}:{lines[cells.index(cell)]}: "{cell.strip()}" in column "{column}" could be '
-                    f"{_pointed(cell, '.')} or {_pointed(cell, ',')}, and no cell near it shows which.",
+                    f"{_with_point(cell, '.')} or {_with_point(cell, ',')}, and no cell near it shows which.",
                     "Name the decimal mark with --decimal . or --decimal ,",
                 ) from None
         return list(map(numbers.__getitem__, cells))
@@ -78,25 +78,25 @@ class Numbers:
     def _number(self, cell: str, mark: DecimalMark | None) -> ParsedNumber:
         if not cell or cell.strip().lower() in MISSING:
             return None
-        if (mark or self._presumed) == "." or "." not in cell:
+        if (mark or self._default_mark) == "." or "." not in cell:
             try:
                 return float(cell.replace(",", ".") if mark == "," else cell)
             except ValueError:
                 pass
-        possible = marks(cell)
+        possible = decimal_marks(cell)
         if not possible or (mark and mark not in possible):
             return cell
         written = _standard(cell)
-        if not mark and len(possible) > 1 and ("," in written or ("." in written and not self._presumed)):
+        if not mark and len(possible) > 1 and ("," in written or ("." in written and not self._default_mark)):
             raise _Ambiguous
-        return float(_pointed(cell, mark or possible[0]))
+        return float(_with_point(cell, mark or possible[0]))
 
 
 class _Ambiguous(Exception):
     """The cell is one number if the mark is a point, and another if it is a comma."""
 
 
-def _pointed(cell: str, mark: DecimalMark) -> str:
+def _with_point(cell: str, mark: DecimalMark) -> str:
     """The number as Python writes it."""
     return re.sub(rf"[^\deE+{mark}-]", "", _standard(cell)).replace(mark, ".")
 

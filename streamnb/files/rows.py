@@ -11,7 +11,7 @@ from streamnb.errors import Cause, Problem
 from streamnb.wire.decode.values import MAX_EVENT_BYTES
 
 DELIMITERS = [",", ";", "\t", "|"]
-MARK = "\N{BYTE ORDER MARK}"
+BOM = "\N{BYTE ORDER MARK}"
 UNDECODED = re.compile("[\udc80-\udcff]")  # what stands for a byte that is not UTF-8
 SAMPLE_LINES = 100
 SAMPLE_LENGTH = 32 << 10
@@ -32,7 +32,7 @@ def find_dialect(head: bytes, delimiter: str | None) -> dict[str, Any]:
     if lines and (hint := re.fullmatch(r"sep=(.)", lines[0], re.IGNORECASE)):  # Excel's convention
         delimiter = delimiter or hint[1]
     sample = "\n".join(lines[:SAMPLE_LINES]) + "\n"
-    candidates = [delimiter] if delimiter else _widespread(sample)
+    candidates = [delimiter] if delimiter else _likely_delimiters(sample)
     found = clevercsv.Detector().detect(sample, delimiters=candidates)  # None for a tie
     delimiter = delimiter or (found.delimiter if found else candidates[0]) or ","
     dialect: dict[str, Any] = {"delimiter": delimiter, "skipinitialspace": True, "strict": True}
@@ -85,8 +85,8 @@ def read_rows(blocks: Iterable[bytes], dialect: dict[str, Any]) -> Iterator[Tabl
         lines, first = lines[done:], first + done
 
 
-def _widespread(sample: str) -> list[str]:
-    """A delimiter is in every row. Offered the commas of a title and some prose too, CleverCSV may prefer those."""
+def _likely_delimiters(sample: str) -> list[str]:
+    """Those found in most rows. If it were offered all, CleverCSV might choose the commas in a title and prose."""
     rows = re.sub(r'"[^"\t]*"', "", sample).split("\n")
     counts = {delimiter: sum(delimiter in row for row in rows) for delimiter in DELIMITERS}
     return [delimiter for delimiter, count in counts.items() if count >= 0.8 * max(counts.values())]
@@ -113,8 +113,8 @@ def _decode(block: bytes) -> tuple[str, bool]:
         text, is_utf8 = block.decode(), True
     except UnicodeDecodeError:
         text, is_utf8 = block.decode(errors="surrogateescape"), False
-    if MARK in text:  # files that were joined end to end each bring one
-        text = text.removeprefix(MARK).replace("\n" + MARK, "\n")
+    if BOM in text:  # files that were joined end to end each bring one
+        text = text.removeprefix(BOM).replace("\n" + BOM, "\n")
     return text, is_utf8
 
 

@@ -16,7 +16,7 @@ from streamnb import exact_json
 from streamnb.errors import Cause, Problem, StreamNBError
 from streamnb.files.header import find_header, match_columns
 from streamnb.files.lines import FileChunk, Source
-from streamnb.files.numbers import DecimalMark, Numbers, marks
+from streamnb.files.numbers import DecimalMark, NumberReader, decimal_marks
 from streamnb.files.rows import TableRows, find_dialect, read_rows
 from streamnb.settings.load import Settings
 from streamnb.wire.decode.values import Event
@@ -42,30 +42,30 @@ def read_table(
     dialect = find_dialect(head, options.delimiter)
     batches = read_rows(chain([head], blocks), dialect)
     header, below = find_header(source.name, batches, settings)
-    table = _Table(source, header, settings, Numbers(source.name, dialect["delimiter"], options.decimal))
+    table = _TableReader(source, header, settings, NumberReader(source.name, dialect["delimiter"], options.decimal))
     yield from map(table.read, chain([below], batches))
 
 
-class _Table:
-    def __init__(self, source: Source, header: list[str], settings: Settings | None, numbers: Numbers) -> None:
+class _TableReader:
+    def __init__(self, source: Source, header: list[str], settings: Settings | None, numbers: NumberReader) -> None:
         self._source, self._header, self._numbers = source, header, numbers
         self._width = max(at for at, cell in enumerate(header) if cell.strip()) + 1
-        self._places = match_columns(source.name, header, settings)
+        self._positions = match_columns(source.name, header, settings)
         kinds = {name: spec.kind for name, spec in settings.fields.items()} if settings else {}
-        self._number_names = [name for name in self._places if kinds.get(name) == "number"]
-        self._category_names = [name for name in self._places if kinds.get(name) == "category"]
+        self._number_names = [name for name in self._positions if kinds.get(name) == "number"]
+        self._category_names = [name for name in self._positions if kinds.get(name) == "category"]
         named = (settings.event.id, settings.event.label, settings.event.previous_label) if settings else ()
-        self._value_names = [name for name in self._places if name in named or name in self._category_names]
+        self._value_names = [name for name in self._positions if name in named or name in self._category_names]
         self._time = settings.event.time if settings and isinstance(settings.model.half_life, timedelta) else None
-        if absent := [name for name in kinds if self._places.keys().isdisjoint([name, name.split(".")[0]])]:
+        if absent := [name for name in kinds if self._positions.keys().isdisjoint([name, name.split(".")[0]])]:
             message = f"{source.name} has no column for these fields, which will give no evidence"
             structlog.get_logger().warning(message, fields=absent)
 
     def read(self, rows: TableRows) -> FileChunk:
         """Works a column at a time, since Python that runs for each row would cost more than the parsing."""
         cells, lines, problems = self._regular(rows)
-        by_place = list(zip(*cells, strict=False)) or [()] * self._width
-        columns: dict[str, Any] = {name: by_place[at] for name, at in self._places.items()}
+        by_position = list(zip(*cells, strict=False)) or [()] * self._width
+        columns: dict[str, Any] = {name: by_position[at] for name, at in self._positions.items()}
         columns |= self._numbers.read({name: columns[name] for name in self._number_names}, lines)
         for name in self._value_names:
             text = "".join(columns[name])
@@ -97,7 +97,7 @@ class _Table:
             remedy = "Give every row a cell for each column, and quote a cell that holds the delimiter."
             return Problem(Cause.MALFORMED, f"The row has {count}, and the header {self._width}.", remedy)
         sums = [cell for cell in cells[1:] if cell]
-        if cells[0].lower() in TOTALS and 0 < len(sums) < len(cells) - 1 and all(map(marks, sums)):
+        if cells[0].lower() in TOTALS and 0 < len(sums) < len(cells) - 1 and all(map(decimal_marks, sums)):
             return Problem(Cause.MALFORMED, "The row is a total, not an event.", "Delete it.")
         return None
 

@@ -1,4 +1,4 @@
-"""Sample events turned on their side: all the values of each dotted name, and what they look like."""
+"""Sample events as columns: all the values of each dotted name, and what they look like."""
 
 import re
 from collections.abc import Iterator
@@ -8,12 +8,12 @@ from functools import cached_property
 from typing import Any
 
 from streamnb.errors import BadEvent
-from streamnb.files.numbers import MISSING, marks
+from streamnb.files.numbers import MISSING, decimal_marks
 from streamnb.values import fold, spell
 from streamnb.wire.decode.values import Event, as_object
 
-MOST_COLUMNS = 1000  # an object keyed by ids would give a column for each
-MOST_DEPTH = 8
+MAX_COLUMNS = 1000  # an object keyed by ids would give a column for each
+MAX_DEPTH = 8
 MOSTLY = 0.95
 
 DATE = re.compile(
@@ -48,7 +48,7 @@ class SampledColumn:
     def numbers(self) -> list[str]:
         """The values, if they are numbers, give or take a few mistakes. Leading zeros make a code, not a number."""
         given = [text for text in self.texts.values() if text not in MISSING]
-        numbers = [text for text in given if marks(text)]
+        numbers = [text for text in given if decimal_marks(text)]
         mistakes = max((1 - MOSTLY) * len(given), len(set(numbers)) > 3)
         if len(given) - len(numbers) > mistakes or any(re.match(r"0\d", text) for text in numbers):
             return []
@@ -69,8 +69,8 @@ def columns_of(events: list[Event]) -> dict[str, SampledColumn]:
     """In the order in which the names first appear."""
     columns: dict[str, SampledColumn] = {}
     for row, event in enumerate(events):
-        for name, value in _leaves(event, "", MOST_DEPTH):
-            if name not in columns and len(columns) < MOST_COLUMNS:
+        for name, value in _leaves(event, "", MAX_DEPTH):
+            if name not in columns and len(columns) < MAX_COLUMNS:
                 columns[name] = SampledColumn(name)
             if name in columns and value not in (None, []) and not (isinstance(value, str) and not value.strip()):
                 columns[name].values[row] = value

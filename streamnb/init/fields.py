@@ -6,7 +6,7 @@ from collections.abc import Collection, Hashable, Mapping
 from itertools import pairwise
 from typing import NamedTuple
 
-from streamnb.files.numbers import MISSING, marks
+from streamnb.files.numbers import MISSING, decimal_marks
 from streamnb.init.columns import MOSTLY, SampledColumn
 from streamnb.limits import MAX_FIELDS
 
@@ -17,7 +17,8 @@ PLAIN_NUMBER = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?")
 AMOUNT = re.compile(r"[-(]?[$€£¥]?\s?-?\d[\d.,\s]*(?:[$€£¥%)-]|\s[a-z]{1,3})?")
 
 ENOUGH = 20  # events, before their sameness or their difference means anything
-LEAK = 0.01  # a field gives the label away if, alone, it leaves no more than this share of a blind guess's mistakes
+# A field leaks the label if, alone, it leaves at most this share of the mistakes of guessing the commonest label.
+LEAK = 0.01
 
 
 class Choice(NamedTuple):
@@ -29,14 +30,14 @@ class Choice(NamedTuple):
 def choose_fields(columns: Collection[SampledColumn], labels: Mapping[int, str], rows: Collection[int]) -> list[Choice]:
     """`labels` has the label of each of the `rows` that has one."""
     choices = [Choice(column.name, *_kind(column)) for column in columns]
-    honest = [
+    without_leaks = [
         choice._replace(kind=None, reason=leak)
         if choice.kind and (leak := _leak(column, choice, labels, rows))
         else choice
         for column, choice in zip(columns, choices, strict=True)
     ]
     # If nothing else is known, the task may simply be an easy one.
-    choices = honest if any(choice.kind for choice in honest) else choices
+    choices = without_leaks if any(choice.kind for choice in without_leaks) else choices
     coverage = {column.name: len(column.values) for column in columns}
     kept = sorted((choice.name for choice in choices if choice.kind), key=lambda name: -coverage[name])
     too_many = f"a model reads at most {MAX_FIELDS} fields, and this one is among the rarest"
@@ -67,7 +68,7 @@ def _kind(column: SampledColumn) -> tuple[str | None, str]:
         return _numeric_kind(column)
     texts = list(column.texts.values())
     amounts = [text for text in texts if AMOUNT.fullmatch(text)]
-    if len(amounts) > MOSTLY * count and distinct > count / 2 and not all(map(marks, amounts)):
+    if len(amounts) > MOSTLY * count and distinct > count / 2 and not all(map(decimal_marks, amounts)):
         return None, "amounts with a unit or an unusual sign; written as plain numbers, they could be used"
     words = sum(len(text.split()) + len(UNSPACED.findall(text)) for text in texts) / count
     if words >= 4 or (words >= 2 and distinct > min(50, count / 2)):
@@ -112,12 +113,12 @@ def _leak(column: SampledColumn, choice: Choice, labels: Mapping[int, str], rows
     among_labelled = sum(row in labels for row in column.values)
     if len(rows) - len(labels) >= ENOUGH and len(column.values) == among_labelled > len(labels) / 2:
         return "only labelled events have it"
-    blind = _mistakes(dict.fromkeys(labels), labels)
-    if blind < ENOUGH / 2:
+    baseline = _mistakes(dict.fromkeys(labels), labels)
+    if baseline < ENOUGH / 2:
         return None
-    if _mistakes({row: row in column.values for row in labels}, labels) <= LEAK * blind:
+    if _mistakes({row: row in column.values for row in labels}, labels) <= LEAK * baseline:
         return "whether it is there gives the label away"
-    if choice.kind != "text" and _mistakes({row: column.texts.get(row) for row in labels}, labels) <= LEAK * blind:
+    if choice.kind != "text" and _mistakes({row: column.texts.get(row) for row in labels}, labels) <= LEAK * baseline:
         return "its value gives the label away"
     return None
 

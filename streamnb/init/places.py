@@ -47,20 +47,20 @@ def find_places(sample: EventSample, label: str | None) -> Places:
     for name in columns.keys() & (sample.values[0] if sample.is_table else ()):
         columns[name].is_cells = True
     outside = [
-        {**near, "@value": value} if root else near for near, value in zip(sample.beside, sample.values, strict=True)
+        {**near, "@value": value} if root else near for near, value in zip(sample.metadata, sample.values, strict=True)
     ]
-    beside = columns_of([found if row in opened else {} for row, found in enumerate(outside)])
+    metadata = columns_of([found if row in opened else {} for row, found in enumerate(outside)])
 
-    labels, reason = _label(columns, beside, label)
+    labels, reason = _label(columns, metadata, label)
     columns.pop(labels.name, None)
     known = {row: text for row, text in labels.texts.items() if text not in PLACEHOLDERS}
     settings.append(Setting("label", labels.name, f"{reason}: {_classes(labels, known)}"))
     if blanks := {text: spell(labels.values[row]) for row, text in labels.texts.items() if row not in known}:
         settings.append(Setting("no_label", list(blanks.values()), "these look like placeholders, not classes"))
-    if identifier := _identifier(columns, beside):
+    if identifier := _identifier(columns, metadata):
         columns.pop(identifier.name, None)
         settings.append(Setting("id", identifier.name, "copied into each prediction"))
-    if time := _time(columns, beside):
+    if time := _time(columns, metadata):
         settings.append(Setting("time", time.name, "tells the newer of two labels, and ages events under a half-life"))
     if root[-1:] == ["after"] and any(is_update(held) and not held.get("before") for _, held in opened.values()):
         reason = 'updates have no "before", so an edited row counts again; REPLICA IDENTITY FULL would mend that'
@@ -106,9 +106,9 @@ def _envelope(value: Event) -> tuple[str, str] | None:
 
 
 def _label(
-    columns: dict[str, SampledColumn], beside: dict[str, SampledColumn], asked: str | None
+    columns: dict[str, SampledColumn], metadata: dict[str, SampledColumn], asked: str | None
 ) -> tuple[SampledColumn, str]:
-    everywhere = [column for column in (*columns.values(), *beside.values()) if column.texts]
+    everywhere = [column for column in (*columns.values(), *metadata.values()) if column.texts]
     if asked:
         named = [column for column in everywhere if column.name == asked]
         named += [column for column in everywhere if plain_name(column.name) == plain_name(asked)]
@@ -149,17 +149,20 @@ def _classes(labels: SampledColumn, known: dict[int, str]) -> str:
     return ", ".join(commonest) + (f" and {len(counts) - 3:,} more" if len(counts) > 3 else "")
 
 
-def _identifier(columns: dict[str, SampledColumn], beside: dict[str, SampledColumn]) -> SampledColumn | None:
+def _identifier(columns: dict[str, SampledColumn], metadata: dict[str, SampledColumn]) -> SampledColumn | None:
     """Without one, the record's key serves."""
     named = [column for column in columns.values() if column.words[-1] in ("id", "uuid", "guid") and column.texts]
     plain = [column for column in named if column.name.lower() in ("id", "_id")]
     unique = [column for column in named if column.distinct > MOSTLY * len(column.values)]
-    outside = [beside[name] for name in ("@value.id", "@header.ce_id", "@header.id") if name in beside]
+    outside = [metadata[name] for name in ("@value.id", "@header.ce_id", "@header.id") if name in metadata]
     return next((column for column in (*plain, *unique, *outside) if column.texts), None)
 
 
-def _time(columns: dict[str, SampledColumn], beside: dict[str, SampledColumn]) -> SampledColumn | None:
-    for column in (*columns.values(), *(beside[name] for name in ("@value.time", "@header.ce_time") if name in beside)):
+def _time(columns: dict[str, SampledColumn], metadata: dict[str, SampledColumn]) -> SampledColumn | None:
+    for column in (
+        *columns.values(),
+        *(metadata[name] for name in ("@value.time", "@header.ce_time") if name in metadata),
+    ):
         with suppress(ValueError, OverflowError):
             if column.is_time and min(map(seconds, column.values.values())) > SERIAL_DAYS:
                 return column

@@ -10,7 +10,7 @@ from streamnb.files.lines import printable
 from streamnb.init.fields import choose_fields
 from streamnb.init.places import Places, Setting
 
-MOST_LEFT_OUT = 50
+MAX_LEFT_OUT = 50
 FORGETTING = """\
 # If what the labels mean drifts, let old events fade:
 # [model]
@@ -26,8 +26,8 @@ def propose(name: str, places: Places, sections: dict[str, list[Setting]]) -> st
     if not fields:
         problem = f"The events of {name} hold nothing to learn from. {'; '.join(left_out[:10])}"
         raise StreamNBError(printable(problem.strip()), "Give events that hold text, categories or numbers.")
-    if more := len(left_out[MOST_LEFT_OUT:]):
-        left_out[MOST_LEFT_OUT:] = [f"and {more:,} more"]
+    if more := len(left_out[MAX_LEFT_OUT:]):
+        left_out[MAX_LEFT_OUT:] = [f"and {more:,} more"]
     title = f"From {len(places.rows):,} events of {name}, {len(places.labels):,} of them labelled."
     tables = [_table(*each) for each in {**sections, "event": places.settings, "fields": fields}.items()]
     notes = [_comments(["Left out:", *(f"  {line}" for line in left_out)])] if left_out else []

@@ -1,4 +1,4 @@
-"""Late labels: matches verdicts to their events by id, and writes labelled events for the worker to learn.
+"""Late labels: matches feedback to its events by id, and writes labelled events for the worker to learn.
 
 unlabelled ─┐                                     ┌─► labelled events
             ├─► router ─► by-id topic ─► matcher ─┤

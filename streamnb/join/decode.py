@@ -29,12 +29,12 @@ from streamnb.wire.decode.registry import Registry
 from streamnb.wire.decode.times import SKEW
 from streamnb.wire.decode.values import as_object, decode, keys
 
-LABEL_ROOM = 2 * 6 * MAX_LABEL_LENGTH + 1024  # two labels with every character escaped, their names, and a rank
+LABEL_BYTES = 2 * 6 * MAX_LABEL_LENGTH + 1024  # two labels with every character escaped, their names, and a rank
 NOT_FOUND = (Cause.NO_FIELDS, Cause.NO_LABEL, Cause.UNMATCHED_LABEL)  # no root, no label, no id
 
 
 @dataclass(slots=True)
-class Messages:
+class DecodedMessages:
     ids: list[bytes] = field(default_factory=list)
     messages: list[bytes] = field(default_factory=list)
     problems: dict[int, Problem] = field(default_factory=dict)  # by row
@@ -45,7 +45,7 @@ class Messages:
         if not key:
             remedy = "Check [event] id and root, or put the id in the record's key."
             self.problems[row] = Problem(Cause.UNMATCHED_LABEL, "The record has no id to be matched by.", remedy)
-        elif len(key) + len(encoded) + LABEL_ROOM > max_bytes:
+        elif len(key) + len(encoded) + LABEL_BYTES > max_bytes:
             problem = (
                 f"With room for its labels, the record is over the {max_bytes:,} bytes that the join's topics take."
             )
@@ -56,25 +56,22 @@ class Messages:
 
 
 class JoinDecoder:
-    """Both methods may raise RegistryUnavailable. `now` is in milliseconds, and `room` is what a record may take."""
+    """Both methods may raise RegistryUnavailable. `now` is in milliseconds, and `max_bytes` limits a record."""
 
     def __init__(self, settings: Settings) -> None:
-        places = self._places = settings.event.model_copy(update={"updates": "add"})  # the ledger does the retracting
-        self._registry, self._encoder, self._labels = (
-            Registry(settings.registry, matching_keys=True),
-            JoinEncoder(places),
-            Labels(settings.model),
-        )
+        places = self._places = settings.event.model_copy(update={"updates": "add"})  # the join's rules retract
+        self._registry = Registry(settings.registry, matching_keys=True)
+        self._encoder, self._labels = JoinEncoder(places), Labels(settings.model)
         self._events = EventReader(places, self._registry, list(settings.fields), timed=False)
         self._feedback = EventReader(places, self._registry, [], timed=bool(places.time))
         self._spell_text = lru_cache(256)(self._spell_label)
         bare = _bare(places)
         self._bare_feedback = None if bare == places else EventReader(bare, self._registry, [], timed=bool(bare.time))
 
-    def events(self, records: Records, now: int, max_bytes: int, *, mixed: bool) -> Messages:
+    def events(self, records: Records, now: int, max_bytes: int, *, mixed: bool) -> DecodedMessages:
         """On a mixed topic the worker learns a labelled event by itself, so here it withdraws any other label."""
         reading = self._events.read(records, labels=mixed)
-        events, taken = reading.events, Messages(problems=reading.problems, skipped=reading.skipped)
+        events, decoded = reading.events, DecodedMessages(problems=reading.problems, skipped=reading.skipped)
         sources = records.take(events.rows)
         times = _times(sources, now)
         columns = (
@@ -84,7 +81,7 @@ class JoinDecoder:
         )
         for row, id, own_id, event, labelled, offset, time, key, headers, carried in zip(*columns, strict=False):
             if labelled:
-                taken.add(row, id, Feedback(now, FINAL, None, None), max_bytes)
+                decoded.add(row, id, Feedback(now, FINAL, None, None), max_bytes)
                 continue
             try:
                 parts = RecordParts(key, self._encoder.wrap(event, carried), headers)
@@ -92,33 +89,29 @@ class JoinDecoder:
                     parts = self._encoder.with_id(parts, spell_id(id))
             except orjson.JSONEncodeError:
                 problem = "The event is nested too deeply to be written again."
-                taken.problems[row] = Problem(Cause.PAST_LIMIT, problem, "Send a flatter event.")
+                decoded.problems[row] = Problem(Cause.PAST_LIMIT, problem, "Send a flatter event.")
             else:
-                taken.add(
-                    row,
-                    id,
-                    PendingEvent(now, (time, time, records.topic, records.partition, offset), time, parts),
-                    max_bytes,
-                )
-        return taken
+                rank = time, time, records.topic, records.partition, offset
+                decoded.add(row, id, PendingEvent(now, rank, time, parts), max_bytes)
+        return decoded
 
-    def feedback_records(self, records: Records, now: int, max_bytes: int) -> Messages:
-        taken = self._read_feedback(self._feedback, records, now, max_bytes)
-        rows = sorted(row for row, problem in taken.problems.items() if problem.cause in NOT_FOUND)
+    def feedback(self, records: Records, now: int, max_bytes: int) -> DecodedMessages:
+        decoded = self._read_feedback(self._feedback, records, now, max_bytes)
+        rows = sorted(row for row, problem in decoded.problems.items() if problem.cause in NOT_FOUND)
         if rows and self._bare_feedback:
             bare = self._read_feedback(self._bare_feedback, records.take(np.array(rows)), now, max_bytes)
-            taken.ids += bare.ids
-            taken.messages += bare.messages
+            decoded.ids += bare.ids
+            decoded.messages += bare.messages
             for at, row in enumerate(rows):
                 if at not in bare.problems:
-                    del taken.problems[row]
+                    del decoded.problems[row]
                 elif bare.problems[at].cause not in NOT_FOUND:
-                    taken.problems[row] = bare.problems[at]
-        return taken
+                    decoded.problems[row] = bare.problems[at]
+        return decoded
 
-    def _read_feedback(self, reader: EventReader, records: Records, now: int, max_bytes: int) -> Messages:
+    def _read_feedback(self, reader: EventReader, records: Records, now: int, max_bytes: int) -> DecodedMessages:
         reading = reader.read(records, labels=True)
-        events, taken = reading.events, Messages(problems=reading.problems, skipped=reading.skipped)
+        events, decoded = reading.events, DecodedMessages(problems=reading.problems, skipped=reading.skipped)
         sources = records.take(events.rows)
         written = _times(sources, now)
         stated = np.fmin(events.times * 1000, written).clip(0).round()
@@ -134,15 +127,15 @@ class JoinDecoder:
             events.teaching.tolist(),
             events.labels or repeat(None),
         )
-        for row, id, feedback, teaches, label, rank, original in zip(*columns, ranks, originals, strict=False):
+        for row, id, feedback, has_label, label, rank, original in zip(*columns, ranks, originals, strict=False):
             try:
-                if not teaches:
+                if not has_label:
                     raise BadEvent(*self._no_label(feedback))
                 spelling = self._spell_text(label) if type(label) is str else self._spell_label(label)
-                taken.add(row, id, Feedback(now, rank, spelling, original), max_bytes)
+                decoded.add(row, id, Feedback(now, rank, spelling, original), max_bytes)
             except BadEvent as error:
-                taken.problems[row] = Problem.of(error)
-        return taken
+                decoded.problems[row] = Problem.of(error)
+        return decoded
 
     def _spell_label(self, label: object) -> str | None:
         """A label that the worker would refuse must stop here, or it would refuse the label's correction too."""
@@ -197,7 +190,7 @@ def _times(records: Records, now: int) -> Ints:
 
 
 def _bare(places: EventSettings) -> EventSettings:
-    """Verdicts often come from another system than the events do, as plain objects with no envelope."""
+    """Feedback often comes from another system than the events do, as plain objects with no envelope."""
     plain, names = EventSettings(), ("id", "label", "previous_label", "time")
     outside = [name for name in names if Place.of(getattr(places, name) or "").source]
     return places.model_copy(update={name: getattr(plain, name) for name in ["root", *outside]})

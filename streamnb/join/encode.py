@@ -32,28 +32,28 @@ class JoinEncoder:
 
     def with_id(self, parts: RecordParts, id: str) -> RecordParts:
         """The record's key stood in for the id. The worker knows an event again only by an id of its own."""
-        return parts if self._id.source == "@key" else self._placed(parts, (self._id, id, True))
+        return parts if self._id.source == "@key" else self._with_texts(parts, (self._id, id, True))
 
     def label(self, labelled_event: LabelledEvent) -> RecordParts:
         """The labelled event. A label that the event came with is overwritten."""
         previous = self._previous, labelled_event.previous, labelled_event.previous is not None
-        return self._placed(labelled_event.event.parts, (self._label, labelled_event.label, True), previous)
+        return self._with_texts(labelled_event.event.parts, (self._label, labelled_event.label, True), previous)
 
-    def _placed(self, parts: RecordParts, *texts: tuple[Place, str | None, bool]) -> RecordParts:
-        """The record with each text in its place. One that is not to be shown only replaces what is there."""
+    def _with_texts(self, parts: RecordParts, *texts: tuple[Place, str | None, bool]) -> RecordParts:
+        """The record with each text in its place. One whose flag is false only replaces what is there."""
         key, headers = parts.key, parts.headers
         event = value = exact_json.loads(parts.value)
         for name in self._root:
             event = event[name]
-        for (source, path), text, shown in texts:
+        for (source, path), text, create in texts:
             if not source:
-                _put(event, path, text, shown=shown)
+                _put(event, path, text, create=create)
             elif source == "@value":
-                _put(value, path, text, shown=shown)
+                _put(value, path, text, create=create)
             elif source == "@header":
                 headers = with_header(headers, path, text.encode()) if text else headers
             elif path:
-                key = exact_json.dumps(_put(exact_json.loads(key or b"{}"), path, text, shown=shown))
+                key = exact_json.dumps(_put(exact_json.loads(key or b"{}"), path, text, create=create))
             else:
                 key = text.encode() if text else None
         return RecordParts(key, exact_json.dumps(value), headers)
@@ -71,18 +71,18 @@ def with_header(headers: bytes | None, name: str, value: bytes) -> bytes:
     return bytes(out)
 
 
-def _put(event: Event, path: str, value: object, *, shown: bool = True) -> Event:
-    """Make the dotted path lead to the value. Unless `shown`, only replace what is there."""
+def _put(event: Event, path: str, value: object, *, create: bool = True) -> Event:
+    """Make the dotted path lead to the value. Unless `create`, only replace what is there."""
     holder, name = event, path
     if "." in path and path not in event:
         *parents, name = path.split(".")
         for parent in parents:
-            if shown and holder.get(parent) is None:
+            if create and holder.get(parent) is None:
                 holder[parent] = {}
             if not isinstance(holder.get(parent), dict):
                 holder, name = event, path  # a key that holds the dots is read first, and spares what is in the way
                 break
             holder = holder[parent]
-    if shown or name in holder:
+    if create or name in holder:
         holder[name] = value
     return event

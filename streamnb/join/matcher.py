@@ -1,4 +1,4 @@
-"""The second half of a turn: runs each partition's messages through the ledger, and sends out what comes of it."""
+"""The second half of a turn: applies the join's rules to each by-id partition's messages, and sends the results."""
 
 from collections import defaultdict
 from functools import partial
@@ -12,10 +12,10 @@ from streamnb.join.decode import items
 from streamnb.join.encode import JoinEncoder
 from streamnb.join.messages import Feedback, PartitionWatermark, PendingEvent, RecordParts, decode_message, encode
 from streamnb.join.router import internal_records
-from streamnb.join.rules import JoinRules, LabelledEvent, Matches
+from streamnb.join.rules import JoinRules, LabelledEvent, PartitionJoin
 from streamnb.join.state.cache import Checkpoint, StateCache
 from streamnb.join.state.changelog import Changelog, damaged
-from streamnb.join.topics import Names
+from streamnb.join.topics import JoinNames
 from streamnb.join.watermark import Watermark
 from streamnb.kafka.batches.decode import Fetched
 from streamnb.kafka.group import Turn
@@ -25,8 +25,8 @@ from streamnb.settings import join, kafka
 from streamnb.settings.load import Settings
 from streamnb.stats import Stats
 
-MOST_DUE, MOST_DUE_BYTES = 5_000, 4 << 20  # for one partition in one turn
-DUE_STEP = 50
+MAX_DUE, MAX_DUE_BYTES = 5_000, 4 << 20  # for one partition in one turn
+DUE_STEP = 50  # ids read from the cache at a time
 UNMATCHED = Problem(
     Cause.UNMATCHED_LABEL,
     "No usable event with this id came within [join] keep of its label.",
@@ -40,13 +40,13 @@ OVERRULED = Problem(
 
 
 class Matcher:
-    """It acts only on a partition that the turn has read from, so its offset fences out a replica that has lost it."""
+    """It acts only on partitions that the turn has read, since only a commit with an offset is fenced by the group."""
 
-    def __init__(self, settings: Settings, stats: Stats, rules: JoinRules, changelog: Changelog) -> None:
-        ours, theirs = join.required(settings.join), kafka.required(settings.kafka)
-        self._stats, self._rules, self._changelog = stats, rules, changelog
-        self._inputs, self._output = (*theirs.unlabelled, *ours.feedback), ours.output
-        self._by_id, self._encoder = Names.of(theirs.group).by_id, JoinEncoder(settings.event)
+    def __init__(self, settings: Settings, stats: Stats, changelog: Changelog) -> None:
+        join_config, kafka_config = join.required(settings.join), kafka.required(settings.kafka)
+        self._stats, self._rules, self._changelog = stats, JoinRules.of(join_config), changelog
+        self._inputs, self._output = (*kafka_config.unlabelled, *join_config.feedback), join_config.output
+        self._by_id, self._encoder = JoinNames.of(kafka_config.group).by_id, JoinEncoder(settings.event)
         self.rewind()
 
     def rewind(self) -> None:
@@ -61,63 +61,64 @@ class Matcher:
                 by_partition[part.records.partition].append(part.records)
         checkpoints = self._changelog.checkpoints(by_partition)
         for partition, parts in by_partition.items():
-            store, watermark = self._changelog.stores[partition], self._watermarks[partition]
-            matches = Matches(self._rules, {})
+            cache, watermark = self._changelog.caches[partition], self._watermarks[partition]
+            joined = PartitionJoin(self._rules, {})
             for records in parts:
-                self._enter(records, matches, store, watermark)
-            if (time := watermark.time) is not None and not _age(matches, store, time):
+                self._apply_messages(records, joined, cache, watermark)
+            if (time := watermark.time) is not None and not _process_due(joined, cache, time):
+                # An empty message makes a later turn read this partition again, and so do the rest.
                 turn.send(self._by_id, internal_records([None], [encode(None)]), partition)
-            changes = [encode(entry) if entry else None for entry in matches.changes.values()]
-            turn.send(self._changelog.topic, internal_records(list(matches.changes), changes), partition)
-            turn.send(self._output, labelled_records(matches.labelled_events, self._encoder), partition)
-            for feedback_records, problem in ((matches.unmatched, UNMATCHED), (matches.overruled, OVERRULED)):
-                for originals in _originals(feedback_records):
+            changes = [encode(state) if state else None for state in joined.changes.values()]
+            turn.send(self._changelog.topic, internal_records(list(joined.changes), changes), partition)
+            turn.send(self._output, labelled_records(joined.labelled_events, self._encoder), partition)
+            for refused, problem in ((joined.unmatched, UNMATCHED), (joined.overruled, OVERRULED)):
+                for originals in _originals(refused):
                     outputs.reject(turn, originals, problem)
-            turn.after_commit.append(partial(self._committed, store, matches, checkpoints.get(partition)))
+            turn.after_commit.append(partial(self._committed, cache, joined, checkpoints.get(partition)))
 
-    def _enter(self, records: Records, matches: Matches, store: StateCache, watermark: Watermark) -> None:
+    def _apply_messages(self, records: Records, joined: PartitionJoin, cache: StateCache, watermark: Watermark) -> None:
         ids = items(records.keys)
-        matches.stored |= store.get(set(ids) - {None})
+        joined.stored |= cache.get(set(ids) - {None})
         try:
             messages = list(map(decode_message, items(records.values)))
         except (ValueError, TypeError):
             raise damaged(self._by_id) from None
         for id, message in zip(ids, messages, strict=True):
             if isinstance(message, PendingEvent):
-                matches.add_event(id, message)
+                joined.add_event(id, message)
             elif isinstance(message, Feedback):
-                matches.add_feedback(id, message)
+                joined.add_feedback(id, message)
             elif isinstance(message, PartitionWatermark):
                 watermark.note(message)
 
-    def _committed(self, store: StateCache, matches: Matches, checkpoint: Checkpoint | None) -> None:
-        store.apply(matches.changes, matches.stored, checkpoint)
-        self._stats.learned += len(matches.labelled_events)
+    def _committed(self, cache: StateCache, joined: PartitionJoin, checkpoint: Checkpoint | None) -> None:
+        cache.apply(joined.changes, joined.stored, checkpoint)
+        self._stats.learned += len(joined.labelled_events)
 
 
 def labelled_records(labelled_events: list[LabelledEvent], encoder: JoinEncoder) -> Records:
-    times = np.array([labelled_event.event.time for labelled_event in labelled_events], np.int64)
+    times = np.array([each.event.time for each in labelled_events], np.int64)
     return _records("", 0, list(range(len(labelled_events))), times, list(map(encoder.label, labelled_events)))
 
 
-def _age(matches: Matches, store: StateCache, watermark: int) -> bool:
-    """Do a turn's share of what is due, and say whether that was all."""
-    due, count, size = store.due(watermark), 0, 0
+def _process_due(joined: PartitionJoin, cache: StateCache, watermark: int) -> bool:
+    """Apply one turn's share of the default labels and expiries that are due, and say whether that was all."""
+    due, count, size = cache.due(watermark), 0, 0
     while ids := list(islice(due, DUE_STEP)):
-        if count >= MOST_DUE or size >= MOST_DUE_BYTES:
+        if count >= MAX_DUE or size >= MAX_DUE_BYTES:
             return False
-        found = store.get(ids)
-        matches.stored |= found
+        found = cache.get(ids)
+        joined.stored |= found
         for id in ids:
-            matches.age(id, watermark)
+            joined.advance_to(id, watermark)
         count, size = count + len(ids), size + len(encode(found))
     return True
 
 
-def _originals(feedback_records: list[Feedback]) -> list[Records]:
-    """The feedback records that the verdicts came from, partition by partition."""
+def _originals(refused: list[Feedback]) -> list[Records]:
+    """The records that this feedback was read from, partition by partition."""
     by_source: dict[tuple[str, int], dict[int, RecordParts]] = defaultdict(dict)
-    for feedback in feedback_records:
+    for feedback in refused:
         *_, topic, partition, offset = feedback.rank
         assert feedback.original
         by_source[topic, partition][offset] = feedback.original

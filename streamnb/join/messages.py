@@ -3,14 +3,16 @@
 Each is written as a MessagePack array, and is read for as long as `keep`: add fields only at the end, with defaults.
 """
 
+from datetime import timedelta
+
 from msgspec import Struct, msgpack
 
 Rank = tuple[int, int, str, int, int]  # stated time, record's time, topic, partition, offset: the highest is the latest
-FINAL: Rank = (1 << 62, 0, "", 0, 0)  # the worker has learned the event under a label of its own
+FINAL: Rank = (1 << 62, 0, "", 0, 0)  # outranks all feedback: the event came with a label of its own
 
 
 class RecordParts(Struct, array_like=True, frozen=True, gc=False):
-    """A record, apart from where it is."""
+    """A record's contents, without its topic, partition or offset."""
 
     key: bytes | None
     value: bytes
@@ -20,7 +22,7 @@ class RecordParts(Struct, array_like=True, frozen=True, gc=False):
 class PendingEvent(Struct, array_like=True, frozen=True, gc=False, tag=0):
     arrived: int  # when the join read it, which `keep` counts from
     rank: Rank
-    time: int  # its record's, which `default_after` counts from
+    time: int  # its record's timestamp, which `default_after` counts from
     parts: RecordParts  # as it will be written out, but for its label
 
 
@@ -32,7 +34,7 @@ class Feedback(Struct, array_like=True, frozen=True, gc=False, tag=1):
 
 
 class PartitionWatermark(Struct, array_like=True, frozen=True, gc=False, tag=2):
-    """All that one input partition held at `time` comes before this mark."""
+    """All that one input partition held at `time` comes before this message."""
 
     time: int
     topic: str
@@ -45,7 +47,7 @@ class JoinState(Struct, array_like=True, frozen=True, gc=False):
 
     event: PendingEvent | None = None
     feedback: Feedback | None = None
-    taught: str | None = None  # the label that the worker has the event under
+    emitted_label: str | None = None  # the label under which the event was last written for the worker
 
     @property
     def arrived(self) -> int:
@@ -56,7 +58,7 @@ class JoinState(Struct, array_like=True, frozen=True, gc=False):
     @property
     def unlabelled_since(self) -> int | None:
         """The event's time, for as long as it could still take the default label."""
-        if self.event is None or self.feedback or self.taught:
+        if self.event is None or self.feedback or self.emitted_label:
             return None
         return min(self.event.time, self.event.arrived)  # or one from a fast clock could expire first
 
@@ -65,4 +67,8 @@ Message = PendingEvent | Feedback | PartitionWatermark | None  # None only asks 
 
 encode = msgpack.Encoder().encode
 decode_message = msgpack.Decoder(Message).decode
-decode_entry = msgpack.Decoder(JoinState).decode
+decode_state = msgpack.Decoder(JoinState).decode
+
+
+def milliseconds(duration: timedelta) -> int:
+    return round(duration.total_seconds() * 1000)

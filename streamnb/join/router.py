@@ -1,4 +1,4 @@
-"""The first half of a turn: sends each event and verdict to its id's partition, and says how far it has read."""
+"""The first half of a turn: repartitions events and feedback by id, and sends watermarks to every partition."""
 
 import time
 import zlib
@@ -12,7 +12,7 @@ from kafka import TopicPartition
 
 from streamnb.errors import Problem
 from streamnb.join import topics
-from streamnb.join.decode import JoinDecoder, Messages
+from streamnb.join.decode import DecodedMessages, JoinDecoder
 from streamnb.join.messages import encode
 from streamnb.join.watermark import PendingWatermarks
 from streamnb.kafka.batches.decode import Fetched
@@ -27,8 +27,8 @@ from streamnb.settings import join, kafka
 from streamnb.settings.load import Settings
 from streamnb.wire.encode.dead_letters import dead_letters
 
-MARKS_PER_WAIT, SOONEST_MARK, LATEST_MARK = 10, 0.25, 60.0  # the last two in seconds
-WARN_EVERY = 60.0
+WATERMARKS_PER_DEADLINE = 10  # in `default_after`, or else in `keep`
+MIN_WATERMARK_INTERVAL, MAX_WATERMARK_INTERVAL, WARN_EVERY = 0.25, 60.0, 60.0  # seconds
 CHUNK = 8192  # records decoded at a time; a compressed fetch may hold a hundred times as many
 
 log = structlog.get_logger()
@@ -38,62 +38,62 @@ class Router:
     def __init__(self, settings: Settings, lifecycle: Lifecycle, admin: Any) -> None:
         self._kafka, self._join = kafka.required(settings.kafka), join.required(settings.join)
         self._lifecycle, self._admin, self._decoder = lifecycle, admin, JoinDecoder(settings)
-        self._by_id = topics.Names.of(self._kafka.group).by_id
+        self._by_id = topics.JoinNames.of(self._kafka.group).by_id
         shortest = (self._join.default_after or self._join.keep).total_seconds()
-        self._mark_every = min(max(shortest / MARKS_PER_WAIT, SOONEST_MARK), LATEST_MARK)
+        self._interval = min(max(shortest / WATERMARKS_PER_DEADLINE, MIN_WATERMARK_INTERVAL), MAX_WATERMARK_INTERVAL)
         self._warn_at = 0.0
         self.rewind()
 
     def rewind(self) -> None:
-        self._goals, self._look_at = PendingWatermarks(), 0.0
+        self._pending, self._ask_ends_at = PendingWatermarks(), 0.0
 
     def route(self, fetched: Fetched, turn: Turn, outputs: OutputTopics, max_bytes: int) -> None:
         is_feedback = fetched.records.topic in self._join.feedback
         for first in range(0, len(fetched.records), CHUNK):
             records = fetched.records.take(slice(first, first + CHUNK))
-            taken = retry_registry(self._lifecycle, partial(self._read, records, max_bytes))
-            self._send(taken, turn)
-            if is_feedback and taken.problems:
-                problems = [taken.problems[row] for row in sorted(taken.problems)]
+            decoded = retry_registry(self._lifecycle, partial(self._decode, records, max_bytes))
+            self._send(decoded, turn)
+            if is_feedback and decoded.problems:
+                problems = [decoded.problems[row] for row in sorted(decoded.problems)]
                 outputs.send_dead_letters(
-                    turn, dead_letters(records, taken.problems, outputs.max_dead_letter_bytes), problems
+                    turn, dead_letters(records, decoded.problems, outputs.max_dead_letter_bytes), problems
                 )
-            elif taken.problems:
-                self._pass_over(records, taken.problems)
-            self._lifecycle.stats.skipped += taken.skipped
+            elif decoded.problems:
+                self._skip(records, decoded.problems)
+            self._lifecycle.stats.skipped += decoded.skipped
         for unreadable, problem in fetched.unreadable:
             if is_feedback:
                 outputs.reject(turn, unreadable, problem)
             elif len(unreadable):
-                self._pass_over(unreadable, dict.fromkeys(range(len(unreadable)), problem))
+                self._skip(unreadable, dict.fromkeys(range(len(unreadable)), problem))
 
-    def mark(self, positions: dict[TopicPartition, int], turn: Turn) -> None:
-        """Call this after routing, so that a mark follows the records it vouches for."""
+    def send_watermarks(self, positions: dict[TopicPartition, int], turn: Turn) -> None:
+        """Call this after routing, so that a watermark follows all the records that it covers."""
         owned = [partition for partition in positions if partition.topic != self._by_id]
-        if owned and time.monotonic() >= self._look_at:
-            self._look_at = time.monotonic() + self._mark_every
-            self._goals.set(*retry_brokers(self._lifecycle, partial(self._look, owned)))
-        if marks := [encode(mark) for mark in self._goals.reached(positions)]:
+        if owned and time.monotonic() >= self._ask_ends_at:
+            self._ask_ends_at = time.monotonic() + self._interval
+            self._pending.add(*retry_brokers(self._lifecycle, partial(self._current_ends, owned)))
+        if watermarks := [encode(watermark) for watermark in self._pending.reached(positions)]:
             for partition in range(self._join.partitions):
-                turn.send(self._by_id, internal_records([None] * len(marks), marks), partition)
+                turn.send(self._by_id, internal_records([None] * len(watermarks), watermarks), partition)
 
-    def _look(self, owned: list[TopicPartition]) -> tuple[int, dict[TopicPartition, int], dict[str, int]]:
+    def _current_ends(self, owned: list[TopicPartition]) -> tuple[int, dict[TopicPartition, int], dict[str, int]]:
         before = now()
         counts = partition_counts(self._admin, {partition.topic for partition in owned})
         return before, ends(self._admin, owned), counts
 
-    def _read(self, records: Records, max_bytes: int) -> Messages:
+    def _decode(self, records: Records, max_bytes: int) -> DecodedMessages:
         if records.topic in self._join.feedback:
-            return self._decoder.feedback_records(records, now(), max_bytes)
+            return self._decoder.feedback(records, now(), max_bytes)
         return self._decoder.events(records, now(), max_bytes, mixed=records.topic in self._kafka.labelled)
 
-    def _send(self, taken: Messages, turn: Turn) -> None:
-        routed = internal_records(taken.ids, taken.messages)
-        homes = np.fromiter(map(zlib.crc32, taken.ids), np.int64, len(routed)) % self._join.partitions
-        for partition in np.unique(homes).tolist():
-            turn.send(self._by_id, routed.take(homes == partition), partition)
+    def _send(self, decoded: DecodedMessages, turn: Turn) -> None:
+        routed = internal_records(decoded.ids, decoded.messages)
+        partitions = np.fromiter(map(zlib.crc32, decoded.ids), np.int64, len(routed)) % self._join.partitions
+        for partition in np.unique(partitions).tolist():
+            turn.send(self._by_id, routed.take(partitions == partition), partition)
 
-    def _pass_over(self, records: Records, problems: dict[int, Problem]) -> None:
+    def _skip(self, records: Records, problems: dict[int, Problem]) -> None:
         """The worker answers every unlabelled event once, with a prediction or a dead letter, so the join must not."""
         self._lifecycle.stats.skipped += len(problems)
         if time.monotonic() >= self._warn_at:

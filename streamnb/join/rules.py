@@ -1,13 +1,14 @@
-"""The rules of matching, with no Kafka, disk or clock: what each event, verdict and deadline changes.
+"""The rules of matching, with no Kafka, disk or clock: what each event, feedback record and deadline changes.
 
-Whatever the order of arrival, an id's lessons add up to its latest event under its latest verdict.
+Whatever the order of arrival, the labelled events written for an id add up to its latest event under its latest label.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from msgspec.structs import replace
 
-from streamnb.join.messages import FINAL, Feedback, JoinState, PendingEvent
+from streamnb.join.messages import FINAL, Feedback, JoinState, PendingEvent, milliseconds
+from streamnb.settings.join import JoinSettings
 from streamnb.values import fold
 
 UNKNOWN = JoinState()
@@ -18,6 +19,11 @@ class JoinRules(NamedTuple):
     default_label: str | None = None
     default_after: int = 0
 
+    @classmethod
+    def of(cls, join: JoinSettings) -> Self:
+        default_after = milliseconds(join.default_after) if join.default_after else 0
+        return cls(milliseconds(join.keep), join.default_label, default_after)
+
 
 class LabelledEvent(NamedTuple):
     """A labelled event to write. With `previous` it is a correction."""
@@ -27,68 +33,70 @@ class LabelledEvent(NamedTuple):
     previous: str | None
 
 
-class Matches:
-    """One turn's work on one partition. Nothing lasts unless its `changes` are committed with its `lessons`."""
+class PartitionJoin:
+    """One turn's work on one partition. It counts only once `changes` and `labelled_events` commit together."""
 
     def __init__(self, rules: JoinRules, stored: dict[bytes, JoinState | None]) -> None:
         self.stored = stored  # has every id that the turn touches
         self.changes: dict[bytes, JoinState | None] = {}
         self.labelled_events: list[LabelledEvent] = []
         self.unmatched: list[Feedback] = []
-        self.overruled: list[Feedback] = []  # by a label that the event itself came with
+        self.overruled: list[Feedback] = []  # feedback that lost to a label which the event itself came with
         self._rules = rules
 
     def add_event(self, id: bytes, event: PendingEvent) -> None:
-        entry = self._entry(id)
-        if (known := entry.event) is None:
-            self._settle(id, event, entry.feedback, None)
+        state = self._state(id)
+        if (known := state.event) is None:
+            self._emit_if_changed(id, event, state.feedback, None)
         elif event.rank <= known.rank:
             return
         elif event.parts.value == known.parts.value:
-            # A repeat teaches nothing, but outranks any edit between the two that has yet to arrive.
-            self.changes[id] = replace(entry, event=replace(known, rank=event.rank))
+            # A repeat emits nothing, but outranks any edit between the two that has yet to arrive.
+            self.changes[id] = replace(state, event=replace(known, rank=event.rank))
         else:
-            if entry.taught:
+            if state.emitted_label:
                 self.labelled_events += (
-                    LabelledEvent(known, None, entry.taught),
-                    LabelledEvent(event, entry.taught, None),
+                    LabelledEvent(known, None, state.emitted_label),
+                    LabelledEvent(event, state.emitted_label, None),
                 )
-            self.changes[id] = replace(entry, event=event)
+            self.changes[id] = replace(state, event=event)
 
     def add_feedback(self, id: bytes, feedback: Feedback) -> None:
-        entry = self._entry(id)
-        if known := entry.feedback:
+        state = self._state(id)
+        if known := state.feedback:
             loser, winner = (feedback, known) if feedback.rank <= known.rank else (known, feedback)
             if winner.rank == FINAL and loser.original:
                 self.overruled.append(loser)
             if winner is known:
                 return
-        if entry.event:
-            self._settle(id, entry.event, feedback, entry.taught)
+        if state.event:
+            self._emit_if_changed(id, state.event, feedback, state.emitted_label)
         else:
             self.changes[id] = JoinState(None, feedback)
 
-    def age(self, id: bytes, watermark: int) -> None:
-        """Do what is due, now that every input has been read up to `horizon`."""
-        entry, rules = self._entry(id), self._rules
-        since = entry.unlabelled_since
-        if rules.default_label and entry.event and since is not None and since + rules.default_after <= watermark:
-            self.labelled_events.append(LabelledEvent(entry.event, rules.default_label, None))
-            self.changes[id] = replace(entry, taught=rules.default_label)
-        if entry is not UNKNOWN and entry.arrived + rules.keep <= watermark:
-            if entry.feedback and entry.feedback.label and not entry.event:
-                self.unmatched.append(entry.feedback)
+    def advance_to(self, id: bytes, watermark: int) -> None:
+        """Apply the default label or expiry if it is due, now that every input has been read up to the watermark."""
+        state, rules = self._state(id), self._rules
+        since = state.unlabelled_since
+        if rules.default_label and state.event and since is not None and since + rules.default_after <= watermark:
+            self.labelled_events.append(LabelledEvent(state.event, rules.default_label, None))
+            self.changes[id] = replace(state, emitted_label=rules.default_label)
+        if state is not UNKNOWN and state.arrived + rules.keep <= watermark:
+            if state.feedback and state.feedback.label and not state.event:
+                self.unmatched.append(state.feedback)
             self.changes[id] = None
 
-    def _entry(self, id: bytes) -> JoinState:
+    def _state(self, id: bytes) -> JoinState:
         return self.changes.get(id, self.stored[id]) or UNKNOWN
 
-    def _settle(self, id: bytes, event: PendingEvent, feedback: Feedback | None, taught: str | None) -> None:
+    def _emit_if_changed(
+        self, id: bytes, event: PendingEvent, feedback: Feedback | None, emitted_label: str | None
+    ) -> None:
         if feedback:
             label = feedback.label
-            changed = fold(label) != fold(taught) if label and taught else label != taught
+            changed = fold(label) != fold(emitted_label) if label and emitted_label else label != emitted_label
             if changed:
-                self.labelled_events.append(LabelledEvent(event, label, taught))
-                taught = label
+                self.labelled_events.append(LabelledEvent(event, label, emitted_label))
+                emitted_label = label
             feedback = Feedback(feedback.arrived, feedback.rank, label, None)
-        self.changes[id] = JoinState(event, feedback, taught)
+        self.changes[id] = JoinState(event, feedback, emitted_label)

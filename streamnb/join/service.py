@@ -12,7 +12,6 @@ from kafka import TopicPartition, errors
 from streamnb.join import topics
 from streamnb.join.matcher import Matcher
 from streamnb.join.router import Router
-from streamnb.join.rules import JoinRules
 from streamnb.join.state.changelog import FETCHES, Changelog
 from streamnb.kafka import clients
 from streamnb.kafka.bootstrap import bootstrap
@@ -23,7 +22,6 @@ from streamnb.runtime.lifecycle import Lifecycle
 from streamnb.service.outputs import OutputTopics
 from streamnb.service.process import prepare_to_serve, report_readiness, running_replica
 from streamnb.settings import kafka
-from streamnb.settings.join import JoinSettings
 from streamnb.settings.join_checks import join_settings
 from streamnb.settings.load import Settings
 
@@ -35,9 +33,11 @@ log = structlog.get_logger()
 class JoinService:
     def __init__(self, settings: Settings, lifecycle: Lifecycle, *, accept_gap: bool = False) -> None:
         self._settings, self._lifecycle, self._accept_gap = settings, lifecycle, accept_gap
-        self._join, theirs = join_settings(settings), kafka.required(settings.kafka)
-        self._names = topics.Names.of(theirs.group)
-        self._kafka = theirs.model_copy(update={"group": self._names.group, "client": FETCHES | theirs.client})
+        self._join, kafka_config = join_settings(settings), kafka.required(settings.kafka)
+        self._names = topics.JoinNames.of(kafka_config.group)
+        self._kafka = kafka_config.model_copy(
+            update={"group": self._names.group, "client": FETCHES | kafka_config.client}
+        )
         self._trim_at = time.monotonic() + TRIM_EVERY
 
     def run(self) -> None:
@@ -45,23 +45,21 @@ class JoinService:
             self._open(stack, replica)
             while not self._lifecycle.stopping:
                 with self._transactions.around(self._group.poll()) as turn:
-                    self._work(turn)
+                    self._process(turn)
                 self._report_state()
                 self._lifecycle.wait_for_work()
 
     def _open(self, stack: ExitStack, replica: str) -> None:
         settings, lifecycle, kafka, names = self._settings, self._lifecycle, self._kafka, self._names
         prepare = partial(topics.prepare, settings=settings, accept_gap=self._accept_gap)
-        tombstones_last = bootstrap(kafka, lifecycle, prepare)
+        tombstone_retention = bootstrap(kafka, lifecycle, prepare)
         prepare_to_serve(settings, lifecycle, with_model=False)
         self._admin: Any = retry_brokers(lifecycle, partial(stack.enter_context, clients.admin(kafka)))
-        rules, folder = _rules(self._join), Path(self._join.cache, names.changelog, replica)
-        changelog = Changelog(settings, lifecycle, self._admin, rules, folder, tombstones_last)
+        folder = Path(self._join.cache, names.changelog, replica)
+        changelog = Changelog(settings, lifecycle, self._admin, folder, tombstone_retention)
         self._changelog = stack.enter_context(closing(changelog))
-        self._router, self._matcher = (
-            Router(settings, lifecycle, self._admin),
-            Matcher(settings, lifecycle.stats, rules, changelog),
-        )
+        self._router = Router(settings, lifecycle, self._admin)
+        self._matcher = Matcher(settings, lifecycle.stats, changelog)
         inputs = *kafka.unlabelled, *self._join.feedback, names.by_id
         group = Group(kafka, lifecycle, replica, Subscription(inputs, lossless=() if self._accept_gap else inputs))
         self._group = stack.enter_context(closing(group))
@@ -69,7 +67,7 @@ class JoinService:
         self._transactions = stack.enter_context(closing(Transactions(kafka, lifecycle, replica, group, outputs)))
         self._outputs = OutputTopics(kafka, lifecycle.stats, self._transactions.max_bytes)
 
-    def _work(self, turn: Turn) -> None:
+    def _process(self, turn: Turn) -> None:
         group, by_id = self._group, self._names.by_id
         if group.member is None:
             return
@@ -81,16 +79,14 @@ class JoinService:
         for fetched in turn.fetched:
             if fetched.records.topic != by_id:
                 self._router.route(fetched, turn, self._outputs, max_bytes)
-        self._router.mark(group.positions, turn)
-        self._matcher.match(
-            [fetched for fetched in turn.fetched if fetched.records.topic == by_id], turn, self._outputs
-        )
+        self._router.send_watermarks(group.positions, turn)
+        self._matcher.match([each for each in turn.fetched if each.records.topic == by_id], turn, self._outputs)
         if time.monotonic() >= self._trim_at:
             turn.after_commit.append(self._trim)
 
     def _on_assign(self, rolled_back: set[TopicPartition]) -> None:
         """Routing goes on at once, but a partition's messages wait until its cache has caught up."""
-        owned = self._matching()
+        owned = self._by_id_positions()
         for partition, position in owned.items():
             self._group.pause(partition, position)
         self._changelog.on_assign(
@@ -100,18 +96,16 @@ class JoinService:
         self._matcher.rewind()
 
     def _trim(self) -> None:
-        """Once its offset is committed, all that a message said is in the changelog."""
+        """Delete the by-id messages whose offsets are committed, since their effects are in the changelog."""
         self._trim_at = time.monotonic() + TRIM_EVERY
-        if positions := self._matching():
+        if positions := self._by_id_positions():
             try:
                 call_with_timeout(self._lifecycle, partial(self._admin.delete_records, positions), timeout=10)
             except errors.KafkaError as error:
                 log.warning("A topic cannot be trimmed; grant Delete on it", topic=self._names.by_id, cause=str(error))
 
-    def _matching(self) -> dict[TopicPartition, int]:
-        return {
-            partition: at for partition, at in self._group.positions.items() if partition.topic == self._names.by_id
-        }
+    def _by_id_positions(self) -> dict[TopicPartition, int]:
+        return {p: offset for p, offset in self._group.positions.items() if p.topic == self._names.by_id}
 
     def _report_state(self) -> None:
         stats, group = self._lifecycle.stats, self._group
@@ -122,8 +116,3 @@ class JoinService:
         else:
             waiting_for = "the changelog to be read" if self._changelog.restoring else None
             report_readiness(self._lifecycle, group.outage, waiting_for)
-
-
-def _rules(ours: JoinSettings) -> JoinRules:
-    default_after = topics.milliseconds(ours.default_after) if ours.default_after else 0
-    return JoinRules(topics.milliseconds(ours.keep), ours.default_label, default_after)

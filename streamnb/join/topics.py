@@ -1,4 +1,4 @@
-"""The join's own group and topics: their names, their creation, and what it needs to know of their ends."""
+"""Names and creates the join's own group and topics, and refuses to start if they have lost state."""
 
 import re
 import zlib
@@ -9,18 +9,19 @@ import structlog
 from kafka import TopicPartition
 
 from streamnb.errors import SettingsError, StreamNBError
+from streamnb.join.messages import milliseconds
 from streamnb.kafka import topics
 from streamnb.kafka.errors import Gap
 from streamnb.kafka.offsets import ends
 from streamnb.settings import join, kafka
 from streamnb.settings.load import Settings
 
-TOMBSTONES_LAST = timedelta(days=7)
+TOMBSTONE_RETENTION = timedelta(days=7)
 
 log = structlog.get_logger()
 
 
-class Names(NamedTuple):
+class JoinNames(NamedTuple):
     group: str
     by_id: str
     changelog: str
@@ -35,14 +36,14 @@ class Names(NamedTuple):
 
 def prepare(admin: Any, settings: Settings, *, accept_gap: bool) -> timedelta:
     """Check the user's topics and make the internal ones. Returns how long the changelog keeps its tombstones."""
-    ours, theirs = join.required(settings.join), kafka.required(settings.kafka)
-    names, inputs = Names.of(theirs.group), [*theirs.unlabelled, *ours.feedback]
+    join_config, kafka_config = join.required(settings.join), kafka.required(settings.kafka)
+    names, inputs = JoinNames.of(kafka_config.group), [*kafka_config.unlabelled, *join_config.feedback]
     internal = names.by_id, names.changelog
-    users = topics.require(admin, read=inputs, write=[ours.output, theirs.dead_letters])
-    _check_output(output := users[ours.output], settings)
+    user_topics = topics.require(admin, read=inputs, write=[join_config.output, kafka_config.dead_letters])
+    _check_output(output := user_topics[join_config.output], settings)
 
-    # In this order, because a sibling that starts alongside makes the topics before it commits.
-    has_run = topics.has_committed(admin, names.group, [users[name] for name in inputs])
+    # In this order, because a replica that starts at the same time creates the topics before it commits.
+    has_run = topics.has_committed(admin, names.group, [user_topics[name] for name in inputs])
     found = topics.describe(admin, internal)
     if has_run and not accept_gap and (lost := [name for name in internal if name not in found]):
         raise Gap(
@@ -51,39 +52,32 @@ def prepare(admin: Any, settings: Settings, *, accept_gap: bool) -> timedelta:
         )
     may_have_run = not has_run and names.changelog in found
     shared = {"max.message.bytes": str(output.max_bytes), "segment.ms": str(milliseconds(timedelta(days=1)))}
-    if replication_factor := output.settings.get("min.insync.replicas"):
-        shared["min.insync.replicas"] = replication_factor
+    if min_in_sync := output.settings.get("min.insync.replicas"):
+        shared["min.insync.replicas"] = min_in_sync
     policies = {
-        names.changelog: {"cleanup.policy": "compact", "delete.retention.ms": str(milliseconds(TOMBSTONES_LAST))},
-        names.by_id: {
-            "cleanup.policy": "delete",
-            "retention.ms": "-1",
-            "retention.bytes": "-1",
-        },  # the matcher trims it
+        names.changelog: {"cleanup.policy": "compact", "delete.retention.ms": str(milliseconds(TOMBSTONE_RETENTION))},
+        # The join trims this one itself.
+        names.by_id: {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"},
     }
     for name, policy in policies.items():
         if name not in found:
-            shape = {"num_partitions": ours.partitions, "replication_factor": output.replication_factor}
-            topics.create(admin, name, shape | {"configs": shared | policy})
+            spec = {"num_partitions": join_config.partitions, "replication_factor": output.replication_factor}
+            topics.create(admin, name, spec | {"configs": shared | policy})
             log.info("Created a topic", topic=name)
 
     found = topics.require(admin, read=internal, write=internal)
     for name, topic in found.items():
-        _check_internal(topic, ours.partitions, policies[name]["cleanup.policy"])
+        _check_internal(topic, join_config.partitions, policies[name]["cleanup.policy"])
     if may_have_run and not accept_gap:
         _check_unused(admin, names, found)
     tombstones = found[names.changelog].settings.get("delete.retention.ms")
     return timedelta(milliseconds=min(int(tombstones), 1 << 40)) if tombstones else timedelta(days=1)
 
 
-def milliseconds(duration: timedelta) -> int:
-    return round(duration.total_seconds() * 1000)
+def _check_unused(admin: Any, names: JoinNames, found: dict[str, topics.Topic]) -> None:
+    """Kafka drops an empty group's offsets after a week. Starting over would hide a gap, and emit forgotten ids twice.
 
-
-def _check_unused(admin: Any, names: Names, found: dict[str, topics.Topic]) -> None:
-    """Kafka drops an empty group's offsets after a week. Starting over would hide a gap, and teach forgotten ids twice.
-
-    The changelog is asked first, because a sibling commits offsets before it writes there.
+    The changelog is asked first, because another replica commits offsets before it writes there.
     """
     changelog = [TopicPartition(names.changelog, number) for number in range(found[names.changelog].partitions)]
     if any(ends(admin, changelog).values()) and not topics.has_committed(admin, names.group, [found[names.by_id]]):

@@ -1,1 +1,1 @@
-"""The worker, and all that it says to Kafka."""
+"""Reading and writing Kafka exactly once, for the worker and the join. It knows nothing of models or events."""

@@ -1,4 +1,4 @@
-"""First contact with the cluster: waits for brokers that are down, and stops for what waiting cannot mend."""
+"""The first request to the cluster. It waits for brokers that are down, but not for a wrong protocol or password."""
 
 import time
 from collections.abc import Callable
@@ -10,11 +10,12 @@ from streamnb.kafka.waiting import call_with_timeout
 from streamnb.runtime.lifecycle import Lifecycle, T
 from streamnb.settings.kafka import KafkaSettings
 
-HANG_UPS_FOR = 8.0  # seconds; a proxy in front of a broker that is starting hangs up too
+# A broker closes the connections of a client with the wrong protocol, but so does a proxy while its broker starts.
+WRONG_PROTOCOL_AFTER = 8.0  # seconds
 
 
 def bootstrap(kafka: KafkaSettings, lifecycle: Lifecycle, ask: Callable[[Any], T]) -> T:
-    """Put a question to an admin client."""
+    """Call `ask` with an admin client, until it succeeds."""
     hanging_up_since: float | None = None
 
     def attempt() -> T:
@@ -25,7 +26,7 @@ def bootstrap(kafka: KafkaSettings, lifecycle: Lifecycle, ask: Callable[[Any], T
                 return ask(admin)
         except Exception as error:
             hanging_up_since = (hanging_up_since or began) if hung_up(error) else None
-            if hanging_up_since and time.monotonic() > hanging_up_since + HANG_UPS_FOR:
+            if hanging_up_since and time.monotonic() > hanging_up_since + WRONG_PROTOCOL_AFTER:
                 raise wrong_protocol() from None
             raise
 

@@ -1,4 +1,4 @@
-"""Makes Kafka clients: streamnb's defaults, then the user's [kafka.client], then what the promises depend on."""
+"""Makes Kafka clients: streamnb's defaults, then the user's [kafka.client], then what exactly once depends on."""
 
 import difflib
 import ssl
@@ -40,7 +40,7 @@ CHOICES = {
     "sasl_mechanism": ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "GSSAPI", "AWS_MSK_IAM"),
     "compression_type": ("gzip", "snappy", "lz4", "zstd"),
 }
-OBJECTS = ("ssl_context", "sasl_oauth_token_provider")  # and those whose default is one
+OBJECT_SETTINGS = ("ssl_context", "sasl_oauth_token_provider")  # they take a Python object, but default to None
 
 
 def consumer(kafka: KafkaSettings, **options: Any) -> Any:
@@ -93,14 +93,14 @@ def _connect(kind: Any, kafka: KafkaSettings, defaults: dict[str, Any] | None = 
 
 
 def _typed(name: str, value: str | bool | float) -> Any:
-    """Values from the environment are all text. No message shows one, since it may be a password."""
+    """Values from the environment are all text. No message shows a value, since it may be a password."""
     where, text = f"kafka.client.{name}", str(value)
     if name not in KNOWN:
         nearest = difflib.get_close_matches(name, KNOWN, 1, 0.5)
         hint = f'Did you mean "{nearest[0]}"?' if nearest else "Use the names of kafka-python's settings."
         raise SettingsError(f"{where} is not a setting of the client.", hint)
     default = KNOWN[name]
-    if name in OBJECTS or not isinstance(default, str | int | float | None):
+    if name in OBJECT_SETTINGS or not isinstance(default, str | int | float | None):
         raise SettingsError(f"{where} takes a Python object, which settings cannot hold.", "Remove it.")
     try:
         if name in CHOICES:
@@ -119,7 +119,7 @@ def _typed(name: str, value: str | bool | float) -> Any:
 
 
 def _load_certificates(options: dict[str, Any]) -> None:
-    """The client loads them for each connection, and takes a bad file for a broker that is down."""
+    """Fail early on a bad file. The client would load it for each connection, and report that the broker is down."""
     context, names = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), "ssl_cafile"
     try:
         if "ssl_cafile" in options:

@@ -1,4 +1,4 @@
-"""Sorts the client's errors into those that pass with time and those that need a person, who is told what to do."""
+"""Sorts the client's errors into retriable ones and fatal ones, and gives each fatal one its cause and remedy."""
 
 import ssl
 from collections.abc import Iterator
@@ -37,7 +37,7 @@ def is_retriable(error: BaseException) -> bool:
 
 @contextmanager
 def translate_errors() -> Iterator[None]:
-    """Turn the client's errors into ours."""
+    """Raise the client's errors as StreamNBErrors."""
     try:
         yield
     except errors.KafkaError as error:

@@ -26,7 +26,7 @@ def starts(admin: Any, partitions: Collection[TopicPartition]) -> Offsets:
 
 
 def ends(admin: Any, partitions: Collection[TopicPartition]) -> Offsets:
-    """High watermarks. A consumer's ends stop at an open transaction, and would hide the committed records past it."""
+    """High watermarks. A consumer's end offsets stop at an open transaction, hiding committed records past it."""
     return _ask(admin, partitions, OffsetSpec.LATEST, "read_uncommitted")
 
 

@@ -9,7 +9,7 @@ from streamnb.kafka.internals.reader import FetchReader
 from streamnb.records import Records
 from streamnb.runtime.lifecycle import Lifecycle
 
-PATIENCE = 30.0  # seconds with nothing read
+TIMEOUT = 30.0  # seconds with nothing read
 
 
 def read_ranges(reader: FetchReader, lifecycle: Lifecycle, ranges: dict[TopicPartition, range]) -> Iterator[Records]:
@@ -20,13 +20,13 @@ def read_ranges(reader: FetchReader, lifecycle: Lifecycle, ranges: dict[TopicPar
         reader.consumer.resume(*unread)
     for partition in unread:
         reader.consumer.seek(partition, ranges[partition].start)
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + TIMEOUT
     while unread:
         for fetched in reader.take():
             partition = TopicPartition(fetched.records.topic, fetched.records.partition)
             if partition in unread:
                 yield fetched.records.take(fetched.records.offsets < unread[partition])
-                deadline = time.monotonic() + PATIENCE
+                deadline = time.monotonic() + TIMEOUT
                 if fetched.next_offset >= unread[partition]:
                     del unread[partition]
                     reader.consumer.pause(partition)

@@ -32,7 +32,7 @@ def sample_topic(kafka: KafkaSettings, topic: str, count: int) -> list[Records]:
 
 
 def _newest(sample: list[Records], count: int) -> list[Records]:
-    """The same share of each batch, from its end."""
+    """Cut the sample down to `count` records, by keeping the same share of each batch, from its end."""
     total, seen, kept = max(sum(map(len, sample)), count, 1), 0, []
     for records in sample:
         share = (seen + len(records)) * count // total - seen * count // total

@@ -57,7 +57,7 @@ def describe(admin: Any, names: Collection[str]) -> dict[str, Topic]:
 def require(admin: Any, *, read: Collection[str] = (), write: Collection[str] = ()) -> dict[str, Topic]:
     """These topics, if all exist and allow what is asked."""
     names = list(dict.fromkeys([*read, *write]))
-    deadline = time.monotonic() + 2  # word of a new topic takes a moment to reach every broker
+    deadline = time.monotonic() + 2  # a new topic's metadata takes a moment to reach every broker
     while len(topics := describe(admin, names)) < len(names):
         if time.monotonic() > deadline:
             raise MissingTopics([name for name in names if name not in topics])
@@ -79,7 +79,7 @@ def has_committed(admin: Any, group: str, topics: Collection[Topic]) -> bool:
 
 
 def count_brokers(admin: Any) -> int:
-    """With those that are down, if the server lists them. The client cannot read DescribeCluster's first version."""
+    """Includes those that are down, if the server lists them. The client cannot read DescribeCluster v0."""
     return len(admin.describe_cluster()["brokers"]) if apis.offers(admin, "DescribeCluster", 1) else live_brokers(admin)
 
 
@@ -95,14 +95,15 @@ def describe_group(admin: Any, group: str) -> dict[str, Any]:
     return found
 
 
-def create(admin: Any, name: str, shape: dict[str, Any]) -> None:
+def create(admin: Any, name: str, spec: dict[str, Any]) -> None:
+    """`spec` has num_partitions, replication_factor and configs."""
     if not apis.offers(admin, "CreateTopics"):
-        settings = ", ".join(f"{setting}={value}" for setting, value in shape["configs"].items())
+        settings = ", ".join(f"{setting}={value}" for setting, value in spec["configs"].items())
         raise StreamNBError(
             f'The topic "{name}" could not be created: the brokers lack CreateTopics.',
-            f"Create it by other means, with {shape['num_partitions']} partitions and {settings}.",
+            f"Create it by other means, with {spec['num_partitions']} partitions and {settings}.",
         )
-    (made,) = admin.create_topics({name: shape}, raise_errors=False)["topics"]
+    (made,) = admin.create_topics({name: spec}, raise_errors=False)["topics"]
     error = errors.for_code(made["error_code"])
     if error not in (errors.NoError, errors.TopicAlreadyExistsError):
         raise StreamNBError(

@@ -8,7 +8,7 @@ from streamnb.stats import Stats
 
 def why_unhealthy(stats: Stats, stuck_after: timedelta) -> str | None:
     """Only a stuck loop counts. A restart would not mend a broker or a store."""
-    silence = time.monotonic() - stats.beat
+    silence = time.monotonic() - stats.alive_at
     return f"the loop has not turned for {silence:.0f} s" if silence > stuck_after.total_seconds() else None
 
 

@@ -33,7 +33,7 @@ class Metrics(Collector):
     def _of_the_loop(self) -> Iterator[Metric]:
         stats = self._stats
         yield _gauge("ready", "1 while caught up and serving.", why_unready(stats, self._stuck_after) is None)
-        yield _gauge("loop_age_seconds", "Time since the loop last turned.", time.monotonic() - stats.beat)
+        yield _gauge("loop_age_seconds", "Time since the loop last turned.", time.monotonic() - stats.alive_at)
         yield _counter("learned", "Labelled events that this process has learned.", stats.learned)
         yield _counter("skipped", "Tombstones and deletes passed over.", stats.skipped)
 

@@ -1,4 +1,4 @@
-"""Keeps a turn's buffers in the process. glibc would give each back, and pay a page fault per 4 KiB to get it again."""
+"""Keeps freed buffers for reuse. glibc would return each to the system, then pay a page fault per 4 KiB for it."""
 
 import ctypes
 import platform

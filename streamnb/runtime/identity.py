@@ -1,4 +1,4 @@
-"""A replica's name: the same after a restart, so that it takes over from its former self at once, and its own."""
+"""Names a replica: differently from all others, but the same after a restart, so it regains its partitions at once."""
 
 import fcntl
 import hashlib
@@ -16,27 +16,27 @@ from streamnb.errors import StreamNBError
 
 @contextmanager
 def replica_name(group: str, wanted: str | None) -> Iterator[str]:
-    """`wanted` or the host's name, numbered if a sibling on this machine has it. Death releases the claim."""
+    """`wanted` or the host's name, numbered if another process on this machine holds the lock on it."""
     base = wanted or re.sub(r"[^A-Za-z0-9._-]", "-", socket.gethostname())[:200] or "replica"
     for number in itertools.count(1):
         name = base if number == 1 else f"{base}.{number}"
-        if (claim := _claim(hashlib.sha256(f"{group}/{name}".encode()).hexdigest()[:24])) is not None:
+        if (lock := _lock(hashlib.sha256(f"{group}/{name}".encode()).hexdigest()[:24])) is not None:
             break
-    assert claim is not None
+    assert lock is not None
     try:
         yield name
     finally:
-        os.close(claim)
+        os.close(lock)
 
 
-def _claim(key: str) -> int | None:
+def _lock(key: str) -> int | None:
     path = None
     try:
         path = Path(tempfile.gettempdir(), f"streamnb-{key}.lock")
         descriptor = os.open(path, os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW, 0o600)
     except OSError as error:
         if path and os.path.lexists(path):
-            return None  # another user's
+            return None  # the file is another user's
         raise StreamNBError(
             f"The lock that tells replicas on this machine apart cannot be made: {error}.",
             "Set TMPDIR to a folder that can be written.",

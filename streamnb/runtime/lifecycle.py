@@ -56,7 +56,7 @@ class Lifecycle:
         """Sleep until `wake_up` is set, or for a tick."""
         self.wake_up.wait(TICK)
         self.wake_up.clear()
-        self.stats.beat = time.monotonic()
+        self.stats.alive_at = time.monotonic()
 
     def wait(self, done: Wait, deadline: float = math.inf) -> bool:
         """Whether the work was done by the deadline, which is on the monotonic clock."""
@@ -96,7 +96,7 @@ class Lifecycle:
 
     def check_stop(self) -> None:
         """Call this in any long wait or task. It shows that the process is alive, and raises once it must stop."""
-        self.stats.beat = time.monotonic()
+        self.stats.alive_at = time.monotonic()
         if self._stop_asked_at and time.monotonic() > self._stop_asked_at + GRACE_PERIOD:
             raise Stopped
 

@@ -30,7 +30,7 @@ class Catalog:
         return cls(settings.snapshots, settings.kafka.group if settings.kafka else None, fingerprint(settings))
 
     def entries(self) -> list[Entry]:
-        """Newest first. Files with other names are not ours, and are never touched."""
+        """Newest first. Files with other names are never touched."""
         parsed = (Entry.parse(name, size) for name, size in self.store.sizes().items())
         return sorted(filter(None, parsed), reverse=True)
 
@@ -66,16 +66,16 @@ class Catalog:
 
     def prune(self, written: Entry) -> None:
         """Apply retention just after a write, when that snapshot is known to be good."""
-        self._delete(self._surplus(written.time), written)
+        self._delete(self._expired(written.time), written)
 
     def prune_while_idle(self) -> None:
         """Apply retention though nothing was written, as long as a good snapshot of these settings remains."""
         now = datetime.now(UTC)
         own = [entry for entry in current(self.entries()) if entry.fingerprint == self.fingerprint]
-        if self._surplus(now) and (good := next(self.readable(own), None)):
-            self._delete(self._surplus(now), good[0])  # reading may have found damage, which changes the surplus
+        if self._expired(now) and (good := next(self.readable(own), None)):
+            self._delete(self._expired(now), good[0])  # reading may have found damage, which changes what has expired
 
-    def _surplus(self, now: datetime) -> list[Entry]:
+    def _expired(self, now: datetime) -> list[Entry]:
         entries = self.entries()
         kept = retained(entries, self._damaged, self._settings, now)
         return [entry for entry in entries if entry not in kept]

@@ -1,15 +1,7 @@
-"""Keeps a running worker's state: restores it, stores it off the hot loop, and notices rollbacks.
+"""Stores a running worker's state in the background, so that the loop never waits for the store.
 
-    keeper = Keeper(settings, replica, vitals)
-    restored = keeper.restore()
-    while running:
-        restored = keeper.replacement() or restored  # if there is one, take its model and seek to its progress
-        learn(restored.generation.unskipped(records, progress))
-        keeper.offer(model, progress)
-    keeper.offer(model, progress, final=True)
-    keeper.close()
-
-Only `restore` raises. After it, a failing store shows in the logs and the vitals, and the worker goes on.
+It also restores that state at the start, and notices when a rollback or a rebuild opens a new generation. Only
+`restore` raises. After it, a failing store shows in the logs and the stats, and the worker goes on.
 """
 
 import threading
@@ -32,7 +24,7 @@ from streamnb.snapshots.recovery import OtherSettings, Restored, recover
 from streamnb.snapshots.stores.store import SnapshotDeleted, StoreUnavailable
 from streamnb.stats import Stats
 
-LOOK_EVERY = 10.0  # seconds between looks for a new generation, at most
+POLL_EVERY = 10.0  # seconds between checks for a new generation, at most
 PRUNE_EVERY = 3600.0  # seconds, while nothing is written
 CLOSE_WITHIN = 5.0  # seconds
 
@@ -40,28 +32,28 @@ log = structlog.get_logger()
 
 
 @dataclass(slots=True)
-class _Line:
-    """The line of snapshots being continued. A new generation replaces it whole, so a late write cannot mix the two."""
+class _Series:
+    """The snapshots of one generation. A new generation replaces this whole, so a late write cannot mix the two."""
 
     generation: Generation
-    position: int
-    offered: Progress
+    position: int  # see Entry
+    offered: Progress  # the latest that the loop has offered
     stored: Progress | None  # what the store is known to hold
     opening: bool  # a rebuild whose first snapshot is not stored yet
 
 
 @dataclass(frozen=True, slots=True)
-class _Job:
-    line: _Line
+class _PendingWrite:
+    series: _Series
     snapshot: Snapshot
     position: int
-    taken: float
+    taken_at: float
 
 
 class Checkpointer:
     """Call every method from the loop's thread. The store is only ever waited for in `restore` and `close`."""
 
-    _line: _Line
+    _series: _Series
 
     def __init__(self, settings: Settings, writer: str, stats: Stats) -> None:
         self._settings = settings
@@ -71,10 +63,10 @@ class Checkpointer:
         self._every = settings.snapshots.every.total_seconds()
         self._due = 0.0  # the first offer is stored at once: it records where a first start began to read
         self._changed = threading.Condition()
-        self._job: _Job | None = None
+        self._pending: _PendingWrite | None = None
         self._replacement: Restored | None = None
         self._refused: int | None = None  # a generation that does not fit these settings
-        self._topics_of: dict[str, list[str]] = {self._catalog.fingerprint: []}  # what other fingerprints count
+        self._topics_of: dict[str, list[str]] = {self._catalog.fingerprint: []}  # labelled, by fingerprint
         self._prune_at = 0.0
         self._closing = False
         self._thread = threading.Thread(target=self._work, name="snapshots", daemon=True)
@@ -86,33 +78,35 @@ class Checkpointer:
         """
         restored = recover(self._catalog, self._settings, rebuild=rebuild, accept_gap=accept_gap)
         self._warn_of_an_unused_replay(restored)
-        self._follow(restored)
+        self._continue_from(restored)
         self._thread.start()
         return restored
 
     def replacement(self) -> Restored | None:
-        """The state of a generation that has opened since, ready loaded. The caller must go on from it."""
+        """The state of a generation that has opened since, already loaded. The caller must go on from it."""
         if restored := self._replacement:
             with self._changed:
-                self._follow(restored)
+                self._continue_from(restored)
                 self._replacement = None
         return restored
 
     def offer(self, model: Model, progress: Progress, *, final: bool = False) -> None:
         """Call this every turn, idle or not, at a moment when the model holds exactly what `progress` covers."""
-        if not final and (time.monotonic() < self._due or self._job):
+        if not final and (time.monotonic() < self._due or self._pending):
             return
         self._due = time.monotonic() + self._every
-        line = self._line
-        if progress == line.stored:
+        series = self._series
+        if progress == series.stored:
             self._stats.snapshot_time = time.time()
             return
-        if progress != line.offered:
-            line.position += max(progress.distance_from(line.offered), 1)
-            line.offered = deepcopy(progress)
-        job = _Job(line, Snapshot(model.state(), line.offered, line.generation), line.position, time.time())
+        if progress != series.offered:
+            series.position += max(progress.distance_from(series.offered), 1)
+            series.offered = deepcopy(progress)
+        pending = _PendingWrite(
+            series, Snapshot(model.state(), series.offered, series.generation), series.position, time.time()
+        )
         with self._changed:
-            self._job = job
+            self._pending = pending
             self._changed.notify()
 
     def close(self, timeout: float = CLOSE_WITHIN) -> None:
@@ -120,19 +114,19 @@ class Checkpointer:
         with self._changed:
             self._closing = True
             self._changed.notify()
-        if self._job:
+        if self._pending:
             self._thread.join(timeout)
-        if self._job:
+        if self._pending:
             log.warning("Stopping without the last snapshot, because the store is too slow", waited=timeout)
 
-    def _follow(self, restored: Restored) -> None:
+    def _continue_from(self, restored: Restored) -> None:
         generation, source = restored.generation, restored.source
         if generation.rebuilt_for != sources_fingerprint(self._settings):
             generation = replace(generation, rebuilt_for=None)
         progress = deepcopy(restored.progress)
         opening = source is None and not restored.first_start
         position = source.position if source else 0
-        self._line = _Line(generation, position, progress, progress if restored.stored else None, opening)
+        self._series = _Series(generation, position, progress, progress if restored.stored else None, opening)
         if source:
             self._stats.snapshot_time = source.time.timestamp()
             log.info("Restored a snapshot", snapshot=source.id, learned=source.learned, by=generation.opened_by)
@@ -141,7 +135,7 @@ class Checkpointer:
 
     def _warn_of_an_unused_replay(self, restored: Restored) -> None:
         if restored.stored and restored.source and self._settings.kafka:
-            # A role may be allowed its group's prefix only, and this is merely a courtesy.
+            # A role may be allowed its group's prefix only, and this is only a warning.
             with suppress(StoreUnavailable):
                 saved = Catalog(self._settings.snapshots, None).entries()
                 if saved and saved[0].time >= restored.source.time:
@@ -153,49 +147,50 @@ class Checkpointer:
     def _work(self) -> None:
         while True:
             with self._changed:
-                self._changed.wait_for(lambda: self._job or self._closing, min(self._every, LOOK_EVERY))
-                if self._closing and not self._job:
+                self._changed.wait_for(lambda: self._pending or self._closing, min(self._every, POLL_EVERY))
+                if self._closing and not self._pending:
                     return
-            self._attend()
+            self._poll_store()
 
-    def _attend(self) -> None:
-        job = self._job
+    def _poll_store(self) -> None:
+        pending = self._pending
         try:
             if not self._is_superseded():
-                if job and job.line is self._line:
-                    self._store(job)
-                elif time.monotonic() >= self._prune_at and self._line.stored is not None:
+                if pending and pending.series is self._series:
+                    self._store(pending)
+                elif time.monotonic() >= self._prune_at and self._series.stored is not None:
                     self._prune_at = time.monotonic() + PRUNE_EVERY
                     self._catalog.prune_while_idle()
-            if job or self._line.stored is self._line.offered:  # a look that works says nothing of a failed write
+            # After a failed write, a listing that works is no sign that the store is well again.
+            if pending or self._series.stored is self._series.offered:
                 self._stats.snapshot_error = None
         except Exception as error:  # whatever it was, the next attempt must still be made
             self._report(error)
         with self._changed:
-            if self._job is job:
-                self._job = None
+            if self._pending is pending:
+                self._pending = None
 
     def _is_superseded(self) -> bool:
         """Look for a new generation, and load it for the loop to pick up."""
         with self._changed:
-            line, waiting = self._line, self._replacement
+            series, waiting = self._series, self._replacement
         if waiting:
             return True
         entries = self._catalog.entries()
         number = entries[0].generation if entries else -1
-        # Whoever opened a rebuild's number first has it, be that a sibling's rebuild or a rollback.
-        if number < line.generation.number or (number == line.generation.number and not line.opening):
-            alongside = [entry for entry in entries if entry.generation == line.generation.number]
+        # A rebuild that has stored nothing yet gives way to another rebuild or a rollback that took its number.
+        if number < series.generation.number or (number == series.generation.number and not series.opening):
+            alongside = [entry for entry in entries if entry.generation == series.generation.number]
             if not any(entry.fingerprint == self._catalog.fingerprint for entry in alongside):
-                line.stored = None  # not yet stored, or the store has been emptied
-            self._refuse_other_deployments(alongside, line.offered)
+                series.stored = None  # not yet stored, or the store has been emptied
+            self._refuse_other_deployments(alongside, series.offered)
             return False
         if not self._closing:
             self._replacement = self._load(number)
         return True
 
     def _refuse_other_deployments(self, entries: list[Entry], progress: Progress) -> None:
-        """Two that started together in an empty folder would in time delete each other's last snapshot."""
+        """Two deployments that started together in an empty folder would in time delete each other's last snapshot."""
         for entry in entries if progress.offsets else ():
             if entry.fingerprint not in self._topics_of:
                 with suppress(SnapshotDeleted):
@@ -224,11 +219,11 @@ class Checkpointer:
             "Restart it with the new settings.",
         )
 
-    def _store(self, job: _Job) -> None:
-        if job.snapshot.progress != job.line.stored:  # a final offer may repeat the write that was under way
-            entry = self._catalog.add(job.snapshot, job.position, self._writer)
-            job.line.stored, job.line.opening = job.snapshot.progress, False
-            self._stats.snapshot_time = job.taken
+    def _store(self, pending: _PendingWrite) -> None:
+        if pending.snapshot.progress != pending.series.stored:  # a final offer may repeat the write that was under way
+            entry = self._catalog.add(pending.snapshot, pending.position, self._writer)
+            pending.series.stored, pending.series.opening = pending.snapshot.progress, False
+            self._stats.snapshot_time = pending.taken_at
             log.info("Stored a snapshot", snapshot=entry.id, learned=entry.learned)
             self._catalog.prune(entry)
 

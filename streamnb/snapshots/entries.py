@@ -16,7 +16,7 @@ class Entry:
     """What a file's name says. The greatest entry is the newest, whatever the writers' clocks say."""
 
     generation: int
-    position: int  # offsets read in this line of snapshots; it never falls, even if a topic is re-created
+    position: int  # offsets read up to this snapshot; it never falls, even if a topic is re-created
     time: datetime
     learned: int
     writer: str

@@ -1,4 +1,4 @@
-"""Short names for the settings that decide what a model counts."""
+"""Digests of the settings that decide what a model counts, so that snapshots from other settings can be told apart."""
 
 import hashlib
 import json

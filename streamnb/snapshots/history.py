@@ -1,4 +1,4 @@
-"""Snapshots for `streamnb replay`: --resume starts from the newest, and --save stores a model taught from files."""
+"""Snapshots for `streamnb replay`: --resume starts from the newest, and --save stores a model learned from files."""
 
 from dataclasses import replace
 

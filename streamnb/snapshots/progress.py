@@ -61,12 +61,15 @@ class Skip:
 
 @dataclass(frozen=True, slots=True)
 class Generation:
-    """One line of snapshots. A higher number outranks any progress in a lower one, so no replica can undo it."""
+    """A series of snapshots, each of which continues the one before.
+
+    A higher number outranks any progress in a lower one, so no replica can undo it.
+    """
 
     number: int = 0
     opened_by: Literal["first start", "replay", "rollback", "rebuild"] = "first start"
     skipped: tuple[Skip, ...] = ()
-    replayed: bool = False  # holds events from files, which the labelled topics cannot teach again
+    replayed: bool = False  # holds events from files, which cannot be recounted from the labelled topics
     rebuilt_for: str | None = None  # the settings under which `run --rebuild` has nothing left to do
 
     def unskipped(self, records: Records, progress: Progress) -> Records:

@@ -1,4 +1,4 @@
-"""Chooses the state to start from: the newest sound snapshot, a rebuild, or nothing at all."""
+"""Chooses the state to start from: the newest undamaged snapshot, a rebuild, or nothing at all."""
 
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -85,14 +85,16 @@ def in_order_of_preference(catalog: Catalog, entries: list[Entry], settings: Set
     if len(newest) < 2 or (own and max(entry.time for entry in entries) - own.time < STALE):
         return sorted(entries, key=lambda entry: entry.fingerprint != fingerprint(settings))
     shared = {
-        entry.fingerprint: -1 if _is_anothers(snapshot, settings) else len(settings.fields.keys() & _fields(snapshot))
+        entry.fingerprint: -1
+        if _is_of_another_deployment(snapshot, settings)
+        else len(settings.fields.keys() & _fields(snapshot))
         for entry, snapshot in catalog.readable(list(newest.values()))
     }
     return sorted(entries, key=lambda e: (shared.get(e.fingerprint, 0), newest[e.fingerprint].time), reverse=True)
 
 
 def require_own(entry: Entry, snapshot: Snapshot, settings: Settings) -> None:
-    if _is_anothers(snapshot, settings):
+    if _is_of_another_deployment(snapshot, settings):
         raise OtherSettings(
             f"Snapshot {entry.id} counted {', '.join(sorted(snapshot.progress.offsets))}, which is not in [kafka] "
             "labelled. It may be the model of another deployment with the same group name.",
@@ -101,7 +103,7 @@ def require_own(entry: Entry, snapshot: Snapshot, settings: Settings) -> None:
         )
 
 
-def _is_anothers(snapshot: Snapshot, settings: Settings) -> bool:
+def _is_of_another_deployment(snapshot: Snapshot, settings: Settings) -> bool:
     return bool(settings.kafka and snapshot.progress.counted_none_of(settings.kafka.labelled))
 
 
@@ -110,12 +112,12 @@ def _fields(snapshot: Snapshot) -> list[str]:
 
 
 def _recover(catalog: Catalog, settings: Settings, rebuild: bool, accept_gap: bool) -> Restored:
-    home, entries = visible(catalog, settings)
+    source_catalog, entries = visible(catalog, settings)
     if not entries:
         generation = Generation(rebuilt_for=sources_fingerprint(settings) if rebuild else None)
         return Restored(Model(settings.fields, settings.model), generation=generation)
 
-    for entry, snapshot in home.readable(in_order_of_preference(home, current(entries), settings)):
+    for entry, snapshot in source_catalog.readable(in_order_of_preference(source_catalog, current(entries), settings)):
         generation = snapshot.generation
         if rebuild and generation.rebuilt_for != sources_fingerprint(settings):
             return _rebuild(generation, settings, accept_gap)
@@ -128,18 +130,18 @@ def _recover(catalog: Catalog, settings: Settings, rebuild: bool, accept_gap: bo
                 return _rebuild(generation, settings, accept_gap)
             raise
         except Damaged as damage:
-            home.mark_corrupt(entry, damage)
+            source_catalog.mark_corrupt(entry, damage)
             continue
         if rebuild:
             log.info("Already rebuilt for these settings. To recount again: streamnb snapshots rollback --to start")
-        stored = home is catalog and entry.fingerprint == catalog.fingerprint
+        stored = source_catalog is catalog and entry.fingerprint == catalog.fingerprint
         return Restored(model, snapshot.progress, generation, entry, stored=stored)
 
     if rebuild:
         log.warning("No snapshot is readable, so any offsets that a rollback skipped will be learned")
         return _rebuild(Generation(entries[0].generation), settings, accept_gap)
     raise AllDamaged(
-        f"Every snapshot of generation {entries[0].generation} in {home.store.location} is damaged.",
+        f"Every snapshot of generation {entries[0].generation} in {source_catalog.store.location} is damaged.",
         "Copy one back from a backup, choose an older one with `streamnb snapshots rollback --to SNAPSHOT`, "
         "or recount from the labelled topics with `streamnb run --rebuild`.",
     )

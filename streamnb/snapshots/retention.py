@@ -9,19 +9,19 @@ from streamnb.snapshots.entries import Entry
 
 
 def retained(entries: list[Entry], damaged: Collection[str], settings: SnapshotSettings, now: datetime) -> set[Entry]:
-    """`entries` are newest first. Each fingerprint has its own, so that replicas push out only their like."""
+    """`entries` are newest first. Each fingerprint is counted apart, so other settings push none out."""
     recent = {entry for entry in entries if (now - entry.time).days < settings.keep_days}
     # A damaged file must not take a good one's place. It stays until its days are over, for whoever looks into it.
-    sound = [entry for entry in entries if entry.name not in damaged]
-    kept = recent.difference(sound)
-    by_day = {(e.generation, e.fingerprint, e.time.date()): e for e in reversed(sound) if e in recent}
+    undamaged = [entry for entry in entries if entry.name not in damaged]
+    kept = recent.difference(undamaged)
+    by_day = {(e.generation, e.fingerprint, e.time.date()): e for e in reversed(undamaged) if e in recent}
     kept.update(by_day.values())
 
     # However long an idle deployment has had a snapshot, its days count only from when a newer one replaced it.
     newer = Counter[str]()
-    before_this_generation = next((entry for entry in sound if entry.generation < sound[0].generation), None)
-    for entry in sound:
-        replaced_at = min((other.time for other in sound if _replaces(other, entry)), default=now)
+    before_this_generation = next((entry for entry in undamaged if entry.generation < undamaged[0].generation), None)
+    for entry in undamaged:
+        replaced_at = min((other.time for other in undamaged if _replaces(other, entry)), default=now)
         days_replaced = (now - max(replaced_at, entry.time)).days
         if newer[entry.fingerprint] < settings.keep and days_replaced < max(settings.keep_days, 1):
             kept.add(entry)

@@ -34,7 +34,7 @@ def plan_rollback(settings: Settings, to: str | None, skips: Sequence[Skip], *, 
     entries = catalog.entries()
     if not entries:
         raise no_snapshot(catalog, settings)
-    progress, replaced = next(_lineages(catalog, entries), (Progress(), Generation()))
+    progress, replaced = next(_readable_metadata(catalog, entries), (Progress(), Generation()))
     added = [_checked(skip, progress) for skip in skips]
     skipped = tuple(dict.fromkeys([*(() if forget_skips else replaced.skipped), *added]))
     generation = Generation(entries[0].generation + 1, "rollback", skipped, rebuilt_for=replaced.rebuilt_for)
@@ -46,7 +46,7 @@ def plan_rollback(settings: Settings, to: str | None, skips: Sequence[Skip], *, 
     candidates = catalog.find(to) if to else entries
     candidates.sort(key=lambda entry: (-entry.generation, entry.fingerprint != catalog.fingerprint))
     for entry, snapshot in catalog.readable(candidates):
-        # A range that the snapshot treated otherwise than the new generation will must still lie ahead of it.
+        # If only one of the snapshot and the new generation skips a range, the snapshot must not have reached it.
         disputed = set(skipped).symmetric_difference(snapshot.generation.skipped)
         passed = sorted(str(skip) for skip in disputed if not skip.is_ahead_of(snapshot.progress))
         if passed and to:
@@ -55,7 +55,7 @@ def plan_rollback(settings: Settings, to: str | None, skips: Sequence[Skip], *, 
                 "Leave out --to, and the newest snapshot from before that range is chosen. "
                 "To undo an earlier rollback's skipping, add --forget-skips.",
             )
-        if not passed and _fits(entry, snapshot, settings, insist=bool(to)):
+        if not passed and _fits(entry, snapshot, settings, must_fit=bool(to)):
             generation = replace(generation, replayed=snapshot.generation.replayed)
             drops_files = replaced.replayed and not generation.replayed and not to
             return Rollback(entry, replace(snapshot, generation=generation), drops_files)
@@ -77,8 +77,8 @@ def roll_back(settings: Settings, plan: Rollback) -> Entry:
     return catalog.add(plan.snapshot, plan.base.position if plan.base else 0, "rollback")
 
 
-def _lineages(catalog: Catalog, entries: list[Entry]) -> Iterator[tuple[Progress, Generation]]:
-    """A rollback is the way back from a newer version, so such files cannot be allowed to stop it."""
+def _readable_metadata(catalog: Catalog, entries: list[Entry]) -> Iterator[tuple[Progress, Generation]]:
+    """Files in a newer format are skipped, since a rollback is how to return from a newer version."""
     for entry in entries:
         with suppress(TooNew):
             for _, snapshot in catalog.readable([entry]):
@@ -95,12 +95,12 @@ def _checked(skip: Skip, progress: Progress) -> Skip:
     return replace(skip, topic_id=progress.topic_ids.get(skip.topic))
 
 
-def _fits(entry: Entry, snapshot: Snapshot, settings: Settings, *, insist: bool) -> bool:
+def _fits(entry: Entry, snapshot: Snapshot, settings: Settings, *, must_fit: bool) -> bool:
     try:
         require_own(entry, snapshot, settings)
         load_model(entry, snapshot, settings)
     except OtherSettings:
-        if insist:
+        if must_fit:
             raise
         return False
     return True

@@ -14,7 +14,7 @@ from streamnb.kafka.internals.writer import Writer
 from streamnb.kafka.transactions.transactions import transactional_id
 from streamnb.kafka.waiting import retry_brokers
 from streamnb.model.model import Model
-from streamnb.runtime.lifecycle import Lifecycle, Stopped
+from streamnb.runtime.lifecycle import Lifecycle, Stopped, T
 from streamnb.settings.kafka import KafkaSettings
 from streamnb.settings.load import Settings
 from streamnb.settings.model import ModelSpec, Text
@@ -26,20 +26,20 @@ from streamnb.wire.decode.registry import Registry
 from streamnb.worker.label_consumer import LabelConsumer, needs_whole_history, read_compacted_topics
 from streamnb.worker.resuming import Resumer
 
-PATIENCE = 12.0  # seconds for each question to the brokers
+TIMEOUT = 12.0  # seconds for each question to the brokers
 NEW_PARTITIONS = 6
 UNKNOWN_SCHEMA = b"\0\x7f\xff\xff\xff"
 
 
 class CheckResult(NamedTuple):
-    verdict: Literal["ok", "warn", "FAIL"]
+    status: Literal["ok", "warn", "FAIL"]
     subject: str
     found: str
     remedy: str = ""
 
 
 class CheckWarning(StreamNBError):
-    """The worker will run, but something may bite later."""
+    """The worker will run, but something may go wrong later."""
 
 
 class Checks:
@@ -56,7 +56,7 @@ class Checks:
         """A check that depends on one that failed is left out."""
         yield (fields := _result("settings", self._fields))
         yield (store := _result("snapshot store", self._store))
-        if fields.verdict == store.verdict == "ok":
+        if fields.status == store.status == "ok":
             yield _result("snapshot", self._snapshot)
         if self._settings.registry.url:
             yield _result("schema registry", self._registry)
@@ -69,13 +69,13 @@ class Checks:
 
     def _cluster(self, kafka: KafkaSettings) -> Iterator[CheckResult]:
         yield (brokers := _result("brokers", partial(self._brokers, kafka)))
-        if brokers.verdict == "FAIL":
+        if brokers.status == "FAIL":
             return
         names = dict.fromkeys([*kafka.inputs, *self._feedback, *kafka.outputs])
         yield from (found := [_result(f"topic {name}", partial(self._topic, kafka, name)) for name in names])
         yield (group := _result(f"group {kafka.group}", partial(self._group, kafka)))
         yield _result("transactions", partial(self._transactions, kafka))
-        if self._restored and all(result.verdict != "FAIL" for result in [*found, group]):
+        if self._restored and all(result.status != "FAIL" for result in [*found, group]):
             yield _result("labelled history", partial(self._history, kafka, self._restored))
 
     def _fields(self) -> str:
@@ -95,7 +95,7 @@ class Checks:
         return f"{source.id} fits the settings, with {source.learned:,} events learned" if source else "none yet"
 
     def _registry(self) -> str:
-        with suppress(BadEvent):  # the registry's own word that it has no such schema
+        with suppress(BadEvent):  # the registry answered that it has no such schema
             Registry(self._settings.registry).read(UNKNOWN_SCHEMA)
         return f"{self._settings.registry.url} answers"
 
@@ -119,8 +119,8 @@ class Checks:
             settings = {"cleanup.policy": "delete", "min.insync.replicas": str(max(replication_factor - 1, 1))}
             if name in kafka.labelled:
                 settings["retention.ms"] = "-1"  # so that the model can always be rebuilt
-            shape = {"num_partitions": partitions.get(name, NEW_PARTITIONS), "replication_factor": replication_factor}
-            topics.create(admin, name, shape | {"configs": settings})
+            spec = {"num_partitions": partitions.get(name, NEW_PARTITIONS), "replication_factor": replication_factor}
+            topics.create(admin, name, spec | {"configs": settings})
             self._created.append(name)
 
     def _topic(self, kafka: KafkaSettings, name: str) -> str:
@@ -146,8 +146,8 @@ class Checks:
                     problem, "The brokers lack DescribeConfigs, so see that it does, and is not compacted."
                 )
             raise CheckWarning(problem, "Grant DescribeConfigs on the topic.")
-        shape = f"{_count(topic.partitions, 'partition')}, replication factor {topic.replication_factor}"
-        return f"created with {shape}" if name in self._created else shape
+        layout = f"{_count(topic.partitions, 'partition')}, replication factor {topic.replication_factor}"
+        return f"created with {layout}" if name in self._created else layout
 
     def _group(self, kafka: KafkaSettings) -> str:
         def ask() -> dict[str, Any]:
@@ -156,9 +156,9 @@ class Checks:
                 self._has_committed = topics.has_committed(admin, kafka.group, labelled)
                 return topics.describe_group(admin, kafka.group)
 
-        members = _impatiently(lambda lifecycle: retry_brokers(lifecycle, ask), "offsets.topic")["members"]
-        if strangers := {member["client_id"] for member in members if not member["group_instance_id"]}:
-            problem = f"Another application is in it: {', '.join(map(ascii, sorted(strangers)))}."
+        members = _with_timeout(lambda lifecycle: retry_brokers(lifecycle, ask), "offsets.topic")["members"]
+        if others := {member["client_id"] for member in members if not member["group_instance_id"]}:
+            problem = f"Another application is in it: {', '.join(map(ascii, sorted(others)))}."
             raise StreamNBError(problem, "Give streamnb a kafka.group of its own.")
         return "can be joined" if "DescribeGroups" in self._lacking else f"{_count(len(members), 'replica')} running"
 
@@ -168,9 +168,9 @@ class Checks:
             try:
                 writer.initialise([])
             finally:
-                writer.abandon()
+                writer.force_close()
 
-        _impatiently(lambda lifecycle: retry_brokers(lifecycle, ask), "transaction.state.log")
+        _with_timeout(lambda lifecycle: retry_brokers(lifecycle, ask), "transaction.state.log")
         return f"allowed for ids that start with {transactional_id(kafka, '')}"
 
     def _history(self, kafka: KafkaSettings, restored: Restored) -> str:
@@ -190,7 +190,7 @@ def require_history(
     """Raises the Gap that would stop a worker which went on from here."""
     whole = needs_whole_history(progress, generation, first_start=first_start)
 
-    def place(lifecycle: Lifecycle) -> None:
+    def validate(lifecycle: Lifecycle) -> None:
         with closing(LabelConsumer(kafka, lifecycle, progress, whole_history=whole, accept_gap=False)) as labels:
             while not labels.refresh_topics():
                 if lifecycle.stopping:
@@ -198,7 +198,7 @@ def require_history(
                 lifecycle.wait_for_work()
 
     with translate_errors():
-        _impatiently(place, None)
+        _with_timeout(validate, None)
         read_compacted_topics(kafka, Lifecycle(), progress, whole_history=whole)
 
 
@@ -210,19 +210,16 @@ def _result(subject: str, check: Callable[[], str]) -> CheckResult:
         return CheckResult("warn" if isinstance(error, CheckWarning) else "FAIL", subject, error.problem, error.remedy)
 
 
-def _impatiently(work: Callable[[Lifecycle], Any], internal_topic: str | None) -> Any:
+def _with_timeout(work: Callable[[Lifecycle], T], internal_topic: str | None) -> T:
+    """`internal_topic` is the prefix of the broker's settings for a topic that Kafka must create before it answers."""
     lifecycle = Lifecycle()
-    timer = threading.Timer(PATIENCE, lifecycle.stop)
+    timer = threading.Timer(TIMEOUT, lifecycle.stop)
     timer.start()
     try:
         return work(lifecycle)
     except Stopped:
-        replication_factor = (
-            f", and that {internal_topic}.replication.factor is no more than their number" if internal_topic else ""
-        )
-        raise StreamNBError(
-            "The brokers did not answer in time.", f"Check that they are all running{replication_factor}."
-        ) from None
+        hint = f", and that {internal_topic}.replication.factor is no more than their number" if internal_topic else ""
+        raise StreamNBError("The brokers did not answer in time.", f"Check that they are all running{hint}.") from None
     finally:
         timer.cancel()
 

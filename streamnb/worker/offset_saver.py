@@ -1,4 +1,4 @@
-"""Copies the group's committed offsets to the snapshot store, off the loop. `resuming.py` reads them."""
+"""Copies the group's committed offsets to the snapshot store, in the background. `resuming.py` reads them."""
 
 import threading
 import time
@@ -17,16 +17,16 @@ from streamnb.snapshots.stores.store import Store
 from streamnb.stats import Stats
 
 MARKERS_WITHIN = 0.1  # seconds by which a transaction's markers may reach its partitions apart
-SOONEST, CLOSE_WITHIN = 5.0, 3.0
+MIN_INTERVAL, CLOSE_WITHIN = 5.0, 3.0  # seconds
 
 log = structlog.get_logger()
 
 
 class OffsetSaver:
-    """Saves each `every` if the replica has committed since, when asked to, and at the end."""
+    """Saves at the interval `every` if the replica has committed since, when asked to, and at the end."""
 
     def __init__(self, kafka: KafkaSettings, replica: str, store: Store, every: float, stats: Stats) -> None:
-        self._kafka, self._store, self._every, self._stats = kafka, store, min(max(every, SOONEST), 3600), stats
+        self._kafka, self._store, self._every, self._stats = kafka, store, min(max(every, MIN_INTERVAL), 3600), stats
         self._replica, self._asked = replica, threading.Event()
         self._finished_at: float | None = None
         self._thread = threading.Thread(target=self._work, name="offsets", daemon=True)
@@ -55,7 +55,7 @@ class OffsetSaver:
                 saved_at_commit = -1
                 try:
                     with clients.admin(self._kafka) as admin:
-                        if saved := self._ask(admin, is_final=is_last and self._is_alone(admin)):
+                        if saved := self._read_offsets(admin, is_final=is_last and self._is_alone(admin)):
                             save_offsets(self._store, saved)
                             saved_at_commit = commits
                 except (StreamNBError, errors.KafkaError) as error:  # the loop and the snapshots report such outages
@@ -65,7 +65,7 @@ class OffsetSaver:
         members = topics.describe_group(admin, self._kafka.group)["members"]
         return apis.offers(admin, "DescribeGroups") and all(m["group_instance_id"] == self._replica for m in members)
 
-    def _ask(self, admin: Any, *, is_final: bool) -> SavedOffsets | None:
+    def _read_offsets(self, admin: Any, *, is_final: bool) -> SavedOffsets | None:
         """None while a partition has no offset: its owner may be about to resume from the earlier file."""
         # The ends come first, so that every answer before them is covered by the offsets.
         time.sleep(MARKERS_WITHIN)

@@ -31,8 +31,8 @@ class Cluster:
 
     def place(self, topic, brokers):
         """Create a topic with one partition on each of these brokers, and no copy elsewhere."""
-        shape = NewTopic(topic, len(brokers), replica_assignment=[[broker] for broker in brokers])
-        self.admin.create_topics([shape])[topic].result(60)
+        spec = NewTopic(topic, len(brokers), replica_assignment=[[broker] for broker in brokers])
+        self.admin.create_topics([spec])[topic].result(60)
         self._wait_for_leaders(topic, len(brokers))
 
     def delete(self, topic):

@@ -86,7 +86,7 @@ class Process:
 
 
 class Embedded:
-    """A worker on a thread of the test's own process, which starts faster and shows its vitals."""
+    """A worker on a thread of the test's own process, which starts faster and shows its stats."""
 
     def __init__(self, deployment, **flags):
         self.lifecycle, self.error = Lifecycle(), None
@@ -241,10 +241,10 @@ class Deployment:
         partitions, offsets = np.array([[m.partition(), m.offset()] for m in log], int).reshape(-1, 2).T
         events, replayed = [json.loads(message.value()) for message in log], set()
         snapshots = self.snapshots()
-        assert max(entry.learned for entry, _ in snapshots) == len(newest_copies(events))
+        assert max(entry.learned for entry, _ in snapshots) == len(newest_by_id(events))
         for entry, snapshot in snapshots:
             ends = np.array([snapshot.progress.offset(self.labels, n) for n in range(partitions.max(initial=0) + 1)])
-            covered = newest_copies([events[row] for row in np.flatnonzero(offsets < ends[partitions])])
+            covered = newest_by_id([events[row] for row in np.flatnonzero(offsets < ends[partitions])])
             assert entry.learned == len(covered), entry.name
             if entry.writer not in replayed and self.settings.model.method == "textbook":
                 replayed.add(entry.writer)
@@ -258,7 +258,7 @@ class Deployment:
         return "\n".join(f"--- worker {number}\n{worker.log[-3000:]}" for number, worker in enumerate(self.workers))
 
 
-def newest_copies(events):
+def newest_by_id(events):
     """Of events that are listed oldest first."""
     return list({event.get("id", object()): event for event in events}.values())
 

@@ -119,7 +119,7 @@ def turn_transactions_off():
     TransactionManager.maybe_add_partition_to_transaction = lambda *_: None
     wrap(Group, "poll", before=lambda group: latest.update(consumer=group._consumer))
     Writer.initialise = lambda writer, topics: [writer.producer.partitions_for(topic) for topic in topics]
-    Markers.repeat = Markers.note_commit = lambda *_: None
+    Markers.rewrite = Markers.note_commit = lambda *_: None
     Writer.begin, Writer.send_offsets = lambda _: None, send_offsets
     Writer.commit = lambda _: latest["consumer"].commit(latest["offsets"]) or (lambda _: True)
 

@@ -66,8 +66,10 @@ class Proxy(ExitStack):
 
     def _advertise_the_proxy(self, reply):
         for (host, port), listener in self._listeners.items():
-            theirs, ours = (host.encode() + number.to_bytes(4) for number in (port, listener.getsockname()[1]))
-            reply = reply.replace(theirs, ours)
+            broker_address, proxy_address = (
+                host.encode() + number.to_bytes(4) for number in (port, listener.getsockname()[1])
+            )
+            reply = reply.replace(broker_address, proxy_address)
         return reply
 
 

@@ -159,10 +159,10 @@ def test_written_batches_are_read_back_by_the_public_api(cluster, codec):
 
     lifecycle.retry_brokers(lambda: writer.initialise([topic]))
     writer.begin()
-    sends = [writer.send(TopicPartition(topic, 0), packed) for packed in encode_batches(records, 5000)]
+    sends = [writer.send(TopicPartition(topic, 0), encoded) for encoded in encode_batches(records, 5000)]
     for done in [writer.commit(), *sends]:
         lifecycle.wait(done, deadline)
-    writer.abandon()
+    writer.force_close()
 
     assert len(sends) > 5
     assert eventually(lambda: by_public_api(cluster, topic)) == written

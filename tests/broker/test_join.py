@@ -13,7 +13,7 @@ from streamnb.join.messages import JoinState
 from streamnb.join.rules import JoinRules
 from streamnb.join.service import JoinService
 from streamnb.join.state.cache import StateCache
-from streamnb.join.topics import Names
+from streamnb.join.topics import JoinNames
 from streamnb.kafka.errors import Gap
 from streamnb.kafka.internals.writer import Writer
 from streamnb.runtime.lifecycle import Lifecycle
@@ -37,7 +37,7 @@ class Joining:
     """A deployment with a feedback topic, which shares neither keys nor a partition count with the events."""
 
     def __init__(self, deployment, settings=None):
-        self.deployment, self.cluster, self.names = deployment, deployment.cluster, Names.of(deployment.group)
+        self.deployment, self.cluster, self.names = deployment, deployment.cluster, JoinNames.of(deployment.group)
         self.feedback, self.cache = self.cluster.create(f"{deployment.group}.feedback", 3), deployment.folder / "cache"
         self._producer = self.cluster.producer()
         section = {"feedback": [self.feedback], "output": deployment.labels, "partitions": 2, "cache": str(self.cache)}
@@ -52,11 +52,11 @@ class Joining:
         values = [json.dumps({"id": id, "text": f"about {id}"}).encode() for id in ids]
         self.cluster.write(self.deployment.events, spread(values, 2), self._producer)
 
-    def judge(self, label, *ids, producer=None):
+    def send_feedback(self, label, *ids, producer=None):
         values = [json.dumps({"id": id, "label": label}).encode() for id in ids]
         self.cluster.write(self.feedback, spread(values, 3), self._producer if producer is None else producer)
 
-    def lessons(self, count=0):
+    def emitted(self, count=0):
         """Each labelled event's id, previous label and label, once there are at least so many."""
         found = self.deployment.answered(count, self.deployment.labels) if count else None
         found = found or self.deployment.answers(self.deployment.labels)
@@ -72,21 +72,21 @@ def joining(deploy):
     return lambda settings=None: Joining(deploy(), settings)
 
 
-def taught(ids, *steps):
+def expect(ids, *steps):
     return Counter((id, previous, label) for id in ids for previous, label in steps)
 
 
-def test_late_early_repeated_and_changed_labels_are_each_taught_once(joining):
+def test_late_early_repeated_and_changed_labels_are_each_emitted_once(joining):
     join = joining()
     running = join.embed()
-    join.judge("spam", "early")
+    join.send_feedback("spam", "early")
     join.send("late", "early", "changed", "late")
-    join.judge("ham", "late", "late", "changed")
-    join.lessons(3)
-    join.judge("spam", "changed", "early")
+    join.send_feedback("ham", "late", "late", "changed")
+    join.emitted(3)
+    join.send_feedback("spam", "changed", "early")
 
-    expected = taught(["late", "changed"], (None, "ham")) + taught(["early"], (None, "spam"))
-    assert join.lessons(4) == expected + taught(["changed"], ("ham", "spam"))
+    expected = expect(["late", "changed"], (None, "ham")) + expect(["early"], (None, "spam"))
+    assert join.emitted(4) == expected + expect(["changed"], ("ham", "spam"))
     running.until(lambda: running.stats.learned == 4 and running.stats.waiting_for is None)
     assert join.cluster.setting(join.names.changelog, "cleanup.policy") == "compact"
 
@@ -108,35 +108,35 @@ def test_an_id_a_label_and_a_correction_in_headers_reach_the_worker(joining):
     ]
 
 
-def test_a_label_whose_commit_the_broker_later_undid_is_taught_again(joining, monkeypatch):
-    join, sent_lessons, undone = joining(), [], []
+def test_a_label_whose_commit_the_broker_later_undid_is_emitted_again(joining, monkeypatch):
+    join, sent_output, undone = joining(), [], []
     send, commit = Writer.send, Writer.commit
 
-    def note_lessons(writer, partition, packed):
-        sent_lessons.append(partition.topic == join.deployment.labels)
-        return send(writer, partition, packed)
+    def note_output(writer, partition, encoded):
+        sent_output.append(partition.topic == join.deployment.labels)
+        return send(writer, partition, encoded)
 
-    def undo_the_first_lesson(writer):
-        if undone or not any(sent_lessons):
+    def abort_the_first_output(writer):
+        if undone or not any(sent_output):
             return commit(writer)
         undone.append(writer)
         return writer.abort()
 
-    monkeypatch.setattr(Writer, "send", note_lessons)
-    monkeypatch.setattr(Writer, "commit", undo_the_first_lesson)
+    monkeypatch.setattr(Writer, "send", note_output)
+    monkeypatch.setattr(Writer, "commit", abort_the_first_output)
     monkeypatch.setattr(Writer, "lost_a_connection", property(lambda writer: writer in undone))
     join.embed()
     join.send("m")
-    join.judge("spam", "m")
+    join.send_feedback("spam", "m")
 
-    assert join.lessons(1) == taught(["m"], (None, "spam"))
+    assert join.emitted(1) == expect(["m"], (None, "spam"))
     assert undone
 
 
 def test_check_creates_the_feedback_topic(joining):
     join = joining()
     join.deployment.configure({"join.feedback": [wanted := join.feedback + "-new"]})
-    assert [result for result in Checks(join.deployment.settings, create_topics=True) if result.verdict == "FAIL"] == []
+    assert [result for result in Checks(join.deployment.settings, create_topics=True) if result.status == "FAIL"] == []
     assert eventually(lambda: join.cluster.partitions(wanted))
 
 
@@ -146,7 +146,7 @@ def test_bad_and_unmatched_labels_are_reported_once_and_bad_events_are_left_to_t
     cluster.write(deployment.events, [BAD, b'{"text": "no id"}'])
     [bad] = cluster.write(join.feedback, [BAD])
     join.send("unlabelled")
-    join.judge("spam", "stray", "stray")
+    join.send_feedback("spam", "stray", "stray")
     running = join.embed()
     deployment.answered(2, deployment.dead)
     running.until(lambda: len({m.key() for m in cluster.read(join.names.changelog) if m.value() is None}) == 2)
@@ -155,7 +155,7 @@ def test_bad_and_unmatched_labels_are_reported_once_and_bad_events_are_left_to_t
 
     shutil.rmtree(join.cache)
     join.embed()
-    join.judge("spam", "unlabelled")  # too late
+    join.send_feedback("spam", "unlabelled")  # too late
     letters = sorted(deployment.answered(3, deployment.dead), key=lambda letter: letter["original"])
     assert [(letter["cause"], letter["original"]) for letter in letters] == [
         ("unmatched_label", '{"id": "stray", "label": "spam"}'),
@@ -163,46 +163,46 @@ def test_bad_and_unmatched_labels_are_reported_once_and_bad_events_are_left_to_t
         ("malformed", BAD.decode()),
     ]
     assert letters[2]["source"] == {"topic": join.feedback, "partition": bad[0], "offset": bad[1]}
-    assert join.lessons() == {}
+    assert join.emitted() == {}
 
 
 def test_defaults_fire_with_an_idle_feedback_topic_and_a_report_corrects_one(joining, monkeypatch):
-    monkeypatch.setattr(matcher, "MOST_DUE", 1)  # so that they take several turns
+    monkeypatch.setattr(matcher, "MAX_DUE", 1)  # so that they take several turns
     join, ids = joining(DEFAULT), list(map(str, range(400)))
     join.embed()
     join.send(*ids)
-    assert join.lessons(400) == taught(ids, (None, "ham"))
-    join.judge("spam", "7")
-    assert join.lessons(401) == taught(ids, (None, "ham")) + taught(["7"], ("ham", "spam"))
+    assert join.emitted(400) == expect(ids, (None, "ham"))
+    join.send_feedback("spam", "7")
+    assert join.emitted(401) == expect(ids, (None, "ham")) + expect(["7"], ("ham", "spam"))
 
 
 def test_no_default_fires_while_any_replica_has_feedback_that_it_cannot_read_yet(joining):
     join, ids = joining(DEFAULT), list(map(str, range(20)))
     slow = join.cluster.producer(transactional_id=join.deployment.group + "-moderator", transaction_timeout_ms=600_000)
     slow.begin_transaction()
-    join.judge("spam", "0", producer=slow)  # holds up one partition, and so one of the two replicas
+    join.send_feedback("spam", "0", producer=slow)  # holds up one partition, and so one of the two replicas
     join.send(*ids)
     join.embed(), join.embed()
     eventually(lambda: len(join.cluster.members(join.names.group)) == 2)
     join.stored(20)
     time.sleep(2)
-    assert join.lessons() == {}
+    assert join.emitted() == {}
     slow.commit_transaction(30)
-    assert join.lessons(20) == taught(ids[1:], (None, "ham")) + taught(["0"], (None, "spam"))
+    assert join.emitted(20) == expect(ids[1:], (None, "ham")) + expect(["0"], (None, "spam"))
 
 
 def test_a_partition_that_moves_away_and_back_has_what_happened_meanwhile(joining):
     join, ids = joining(), list(map(str, range(20)))
     first = join.embed()
     join.send(*ids)
-    join.judge("a", *ids)
-    join.lessons(20)
+    join.send_feedback("a", *ids)
+    join.emitted(20)
     second = join.embed().serving()
-    join.judge("b", *ids)
-    join.lessons(40)
+    join.send_feedback("b", *ids)
+    join.emitted(40)
     second.until(lambda: second.stats.learned).stop()
-    join.judge("c", *ids)
-    assert join.lessons(60) == taught(ids, (None, "a"), ("a", "b"), ("b", "c"))
+    join.send_feedback("c", *ids)
+    assert join.emitted(60) == expect(ids, (None, "a"), ("a", "b"), ("b", "c"))
     assert first.stats.learned < 60
 
 
@@ -217,11 +217,11 @@ def test_the_changelog_mends_a_cache_that_is_stale_or_gone(joining, tmp_path):
     }
     for label, mishap in mishaps.items():
         running = join.embed()
-        join.judge(label, *ids)
-        previous = join.lessons(previous.total() + 20)
+        join.send_feedback(label, *ids)
+        previous = join.emitted(previous.total() + 20)
         running.stop()
         mishap()
-    assert previous == taught(ids, (None, "a"), ("a", "b"), ("b", "c"), ("c", "d"))
+    assert previous == expect(ids, (None, "a"), ("a", "b"), ("b", "c"), ("c", "d"))
 
 
 @pytest.mark.parametrize(("days", "labelled"), [(3, ["kept", "deleted"]), (4, ["kept"])])
@@ -234,21 +234,21 @@ def test_a_cache_is_rebuilt_once_it_may_have_missed_a_deletion(joining, days, la
 
     [folder], now = join.cache.glob("*/*/0"), time.time()
     entry = JoinState(stored_event(round(now * 1000), '{"id": "deleted"}'))  # of which the changelog has no trace
-    with closing(StateCache(folder, JoinRules(keep=1))) as store:
-        store.apply({b"deleted": entry}, {b"deleted": None}, store.checkpoint._replace(time=now - days * 86_400))
+    with closing(StateCache(folder, JoinRules(keep=1))) as cache:
+        cache.apply({b"deleted": entry}, {b"deleted": None}, cache.read_checkpoint()._replace(time=now - days * 86_400))
 
     join.embed()
-    join.judge("ham", "kept", "deleted")
+    join.send_feedback("ham", "kept", "deleted")
     join.stored(3)
-    assert join.lessons(len(labelled)) == taught(labelled, (None, "ham"))
+    assert join.emitted(len(labelled)) == expect(labelled, (None, "ham"))
 
 
 def test_an_idle_join_keeps_every_cache_fresh(joining):
-    join = joining({"join.keep": "25s"})  # marks then come further apart than checkpoints, as by default
+    join = joining({"join.keep": "25s"})  # watermarks then come further apart than checkpoints, as by default
     running = join.embed().serving()
-    stores = running.worker._changelog.stores
+    caches = running.worker._changelog.caches
     soon = time.time() + 3  # after those that taking up the partitions brings
-    eventually(lambda: [store.checkpoint.time > soon for store in stores.values()] == [True, True], 20)
+    eventually(lambda: [cache.read_checkpoint().time > soon for cache in caches.values()] == [True, True], 20)
 
 
 def test_matched_messages_are_trimmed_from_the_by_id_topic(joining, monkeypatch):
@@ -258,8 +258,8 @@ def test_matched_messages_are_trimmed_from_the_by_id_topic(joining, monkeypatch)
     join.send("a", "b")
     join.stored(2)
     eventually(lambda: not any(message.key() for message in join.cluster.read(join.names.by_id)))
-    join.judge("ham", "a")
-    assert join.lessons(1) == taught(["a"], (None, "ham"))
+    join.send_feedback("ham", "a")
+    assert join.emitted(1) == expect(["a"], (None, "ham"))
 
 
 def test_a_lost_changelog_or_another_number_of_partitions_is_refused(joining):
@@ -276,17 +276,17 @@ def test_a_lost_changelog_or_another_number_of_partitions_is_refused(joining):
     assert isinstance(join.embed().failure(), Gap)
 
     join.embed(accept_gap=True)
-    join.judge("ham", "a", "b")
+    join.send_feedback("ham", "a", "b")
     join.send("b")
-    assert join.lessons(1) == taught(["b"], (None, "ham"))  # what the old cache knew of "a" is not believed
+    assert join.emitted(1) == expect(["b"], (None, "ham"))  # what the old cache knew of "a" is not believed
 
 
 def test_a_join_whose_offsets_are_gone_does_not_start_over_unless_told_to(joining):
     join = joining()
     running = join.embed()
     join.send("a")
-    join.judge("ham", "a")
-    join.lessons(1)
+    join.send_feedback("ham", "a")
+    join.emitted(1)
     running.stop()
     group = join.names.group
     eventually(lambda: join.cluster.admin.delete_consumer_groups([group])[group].exception(60) is None)
@@ -294,5 +294,5 @@ def test_a_join_whose_offsets_are_gone_does_not_start_over_unless_told_to(joinin
     assert isinstance(join.embed().failure(), Gap)
 
     join.embed(accept_gap=True)
-    join.judge("spam", "a")
-    assert join.lessons(2) == taught(["a"], (None, "ham"), ("ham", "spam"))
+    join.send_feedback("spam", "a")
+    assert join.emitted(2) == expect(["a"], (None, "ham"), ("ham", "spam"))

@@ -21,15 +21,15 @@ SETTINGS = {"snapshots.every": "500ms", "kafka.client.transaction_timeout_ms": 3
 
 def muddled(events, chance):
     """Each record's side and value, in the order of sending: labels are late or a little early, 10% come twice and 5%
-    are wrong at first. A verdict's timestamp is when it was made, which is not the order it is sent in."""
+    are wrong at first. A label's timestamp is when it was made, which is not the order it is sent in."""
     labels, start, timed = sorted({event["label"] for event in events}), round(time.time() * 1000) - 60_000, []
     for number, event in enumerate(events):
         unlabelled = {name: value for name, value in event.items() if name != "label"}
         timed.append((number, "events", {"value": json.dumps(unlabelled).encode()}))
-        feedback_records = [(event["label"], start + 1)] * (2 if chance.random() < 0.1 else 1)
+        reports = [(event["label"], start + 1)] * (2 if chance.random() < 0.1 else 1)
         if chance.random() < 0.05:
-            feedback_records.append((chance.choice([label for label in labels if label != event["label"]]), start))
-        for label, made in feedback_records:
+            reports.append((chance.choice([label for label in labels if label != event["label"]]), start))
+        for label, made in reports:
             value = json.dumps({"id": event["id"], "label": label}).encode()
             record = {"value": value, "timestamp": made, "partition": chance.randrange(3)}
             delay = chance.uniform(-0.1, 0.6 if label == event["label"] else 0.2)
@@ -111,9 +111,9 @@ class Storm:
         stored = Model.restore(last.state)
         assert (stored.learned, stored.summary().classes) == (len(events), clean.summary().classes)
         np.testing.assert_allclose(probabilities(stored, events), probabilities(clean, events), rtol=1e-6)
-        lessons = self.join.lessons()
-        assert max(lessons.values()) == 1
-        return Counter("first" if previous is None else "correction" for _, previous, _ in lessons)
+        emitted = self.join.emitted()
+        assert max(emitted.values()) == 1
+        return Counter("first" if previous is None else "correction" for _, previous, _ in emitted)
 
 
 def probabilities(model, events):
@@ -123,6 +123,6 @@ def probabilities(model, events):
 
 
 def test_muddled_labels_and_killed_processes_leave_the_counts_of_a_clean_replay(deploy):
-    lessons = Storm(deploy(), tickets(4000), seed=1).run(FAULTS)
-    assert lessons["first"] == 4000
-    assert lessons["correction"] > 40
+    emitted = Storm(deploy(), tickets(4000), seed=1).run(FAULTS)
+    assert emitted["first"] == 4000
+    assert emitted["correction"] > 40

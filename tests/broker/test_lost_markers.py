@@ -1,7 +1,7 @@
 """Kafka calls a transaction complete without writing its marker to a partition that has no leader just then.
 
 A lone broker does so by chance as it stops or starts. Here it is certain: broker 0 keeps the transactions' log, and
-broker 1, which is away as a transaction ends, has the only copy of the outputs or of the group's offsets.
+broker 1, which is away as a transaction ends, has the only replica of the outputs or of the group's offsets.
 """
 
 import signal
@@ -25,9 +25,9 @@ STAYS, LEAVES = 0, 1
 
 @pytest.fixture(scope="module")
 def kafka(local_kafka):
-    single_copies = {"min.insync.replicas": 1, "transaction.state.log.min.isr": 1, "broker.heartbeat.interval.ms": 200}
+    one_replica = {"min.insync.replicas": 1, "transaction.state.log.min.isr": 1, "broker.heartbeat.interval.ms": 200}
     quick_fencing = {"broker.session.timeout.ms": 3000}
-    with local_kafka(2, controllers=1, settings=BROKER_SETTINGS | single_copies | quick_fencing) as kafka:
+    with local_kafka(2, controllers=1, settings=BROKER_SETTINGS | one_replica | quick_fencing) as kafka:
         yield kafka
 
 

@@ -34,7 +34,7 @@ def test_with_the_broker_down_workers_wait_unready_and_resume_by_themselves(depl
     starting, never_started = site.embed(), site.start()
     for worker in (running, starting):
         worker.until(lambda worker=worker: "brokers" in (worker.stats.waiting_for or ""))
-        assert time.monotonic() - worker.stats.beat < 5
+        assert time.monotonic() - worker.stats.alive_at < 5
     eventually(lambda: "waiting for the brokers" in never_started.log)
     stopped.stop()
     never_started.stop()

@@ -237,10 +237,10 @@ def test_a_first_start_takes_a_compacted_topic_as_it_is_but_no_recount_does(comp
 
 
 def test_a_deployment_refuses_the_snapshots_of_another_with_the_same_group_name(deploy):
-    theirs = deploy(partitions=1)
-    theirs.teach(20)
-    run(theirs)
-    site = deploy(settings={"kafka.group": theirs.group, "snapshots.location": str(theirs.folder / "snapshots")})
+    other = deploy(partitions=1)
+    other.teach(20)
+    run(other)
+    site = deploy(settings={"kafka.group": other.group, "snapshots.location": str(other.folder / "snapshots")})
 
     assert "another deployment" in site.embed().failure().problem
 

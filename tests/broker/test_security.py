@@ -125,7 +125,7 @@ def grant(site, rights, permission="ALLOW"):
 
 
 def failed_checks(site):
-    return [result.subject for result in Checks(site.settings, create_topics=False) if result.verdict == "FAIL"]
+    return [result.subject for result in Checks(site.settings, create_topics=False) if result.status == "FAIL"]
 
 
 @pytest.mark.parametrize("listener", LISTENERS)

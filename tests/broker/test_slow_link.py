@@ -8,7 +8,7 @@ import pytest
 from streamnb.kafka.internals.frames import FrameReader
 from streamnb.kafka.internals.writer import Writer
 from tests.broker.test_batch_path import by_batches
-from tests.broker.test_join import DEFAULT, Joining, taught
+from tests.broker.test_join import DEFAULT, Joining, expect
 
 SETTINGS = {"kafka.client.transaction_timeout_ms": 1000}
 
@@ -22,9 +22,9 @@ def link(monkeypatch):
         writer.busy_until = time.monotonic()
         begin(writer)
 
-    def send_slowly(writer, partition, packed):
-        done = send(writer, partition, packed)
-        arrives = writer.busy_until = writer.busy_until + packed.records / link.records_a_second
+    def send_slowly(writer, partition, encoded):
+        done = send(writer, partition, encoded)
+        arrives = writer.busy_until = writer.busy_until + encoded.records / link.records_a_second
 
         def wait(seconds):
             time.sleep(max(min(arrives - time.monotonic(), seconds), 0))
@@ -54,9 +54,9 @@ def test_turns_shrink_until_they_fit_and_grow_again_when_the_link_is_quick(deplo
 def test_a_join_gives_no_default_to_an_event_whose_label_did_not_fit_in_the_turn(deploy, link):
     join, ids = Joining(deploy(settings=SETTINGS), DEFAULT), list(map(str, range(1000)))
     join.send(*ids)
-    join.judge("spam", *reversed(ids))
+    join.send_feedback("spam", *reversed(ids))
     running = join.embed()
-    assert join.lessons(1000) == taught(ids, (None, "spam"))
+    assert join.emitted(1000) == expect(ids, (None, "spam"))
     assert running.stats.aborts
 
 

@@ -79,7 +79,7 @@ def use_every_command(streamnb, monkeypatch):
         join = Joining(site, {"join.output": (output := site.cluster.create()), "kafka.labelled": [output]})
         running = join.embed()
         join.send("a")
-        join.judge("spam", "a")
+        join.send_feedback("spam", "a")
         assert [(event["id"], event["label"]) for event in site.answered(1, output)] == [("a", "spam")]
         running.stop()
 

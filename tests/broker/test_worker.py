@@ -236,15 +236,15 @@ def test_a_registry_outage_pauses_the_worker_and_makes_no_dead_letter(deploy, mo
 
 
 def test_a_stop_between_two_partitions_of_a_fetch_stores_just_what_was_learned(deploy, monkeypatch):
-    site, learn, taught = deploy(), Engine.learn, []
+    site, learn, results = deploy(), Engine.learn, []
     site.teach(10)
 
     def learn_only_once(engine, records, **flags):
-        if taught:
+        if results:
             raise RegistryUnavailable("It is down.", "Wait.")
         learned = learn(engine, records, **flags)
         if records.topic == site.labels:  # and not the warm-up's
-            taught.append(learned)
+            results.append(learned)
         return learned
 
     with monkeypatch.context() as patch:
@@ -252,7 +252,7 @@ def test_a_stop_between_two_partitions_of_a_fetch_stores_just_what_was_learned(d
         worker = site.embed()
         worker.until(lambda: worker.stats.waiting_for == "the schema registry").stop()
 
-    assert 0 < site.snapshots()[0][0].learned == taught[0].taught < 10
+    assert 0 < site.snapshots()[0][0].learned == results[0].taught < 10
     site.embed()
     site.finish()
 

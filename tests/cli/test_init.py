@@ -124,7 +124,7 @@ def test_placeholders_and_fields_that_come_with_the_label_are_recognised(streamn
 
 
 def test_a_file_sorted_by_label_is_sampled_throughout(streamnb, monkeypatch):
-    monkeypatch.setattr(sample, "MOST_KEPT", 120)
+    monkeypatch.setattr(sample, "MAX_KEPT", 120)
     done = streamnb("init", write_events(sorted(orders(290), key=lambda order: order["verdict"])))
     assert tomllib.loads(done.out)["fields"] == FIELDS
     assert int(done.out.split()[2]) <= 120

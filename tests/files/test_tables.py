@@ -37,9 +37,9 @@ def read(content, settings=SETTINGS, name="events.csv", **options):
     content = content if isinstance(content, bytes) else content.encode()
     source = Source(name, io.BufferedReader(io.BytesIO(content)), len(content))
     events, problems = {}, {}
-    for piece in read_chunks(source, settings and Settings.model_validate(settings), TableOptions(**options)):
-        events.update(zip(piece.records.offsets.tolist(), piece.objects, strict=True))
-        problems.update({line: str(problem) for line, problem in piece.problems.items()})
+    for chunk in read_chunks(source, settings and Settings.model_validate(settings), TableOptions(**options)):
+        events.update(zip(chunk.records.offsets.tolist(), chunk.objects, strict=True))
+        problems.update({line: str(problem) for line, problem in chunk.problems.items()})
     return events, problems
 
 

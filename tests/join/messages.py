@@ -1,4 +1,4 @@
-"""Events and verdicts for tests. A message arrives at its own time, and that is its rank too."""
+"""Events and feedback for tests. A message arrives at its own time, and that is its rank too."""
 
 from streamnb.join.messages import Feedback, PendingEvent, RecordParts
 

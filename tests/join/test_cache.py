@@ -30,7 +30,7 @@ def test_entries_and_their_checkpoint_outlast_the_process_in_a_private_folder(st
     store.close()
     with closing(StateCache(tmp_path / "cache", RULES)) as again:
         assert again.get([b"a", b"b"]) == {b"a": JoinState(event(), feedback("spam"), "spam"), b"b": None}
-        assert again.checkpoint == CHECKPOINT
+        assert again.read_checkpoint() == CHECKPOINT
     assert (tmp_path / "cache").stat().st_mode & 0o777 == 0o700
 
 
@@ -47,7 +47,7 @@ def test_a_crash_never_leaves_a_checkpoint_without_its_entries(store, tmp_path):
     change(store, CHECKPOINT, a=JoinState(event()))
     shutil.copytree(tmp_path / "cache", tmp_path / "as-killed")
     with closing(StateCache(tmp_path / "as-killed", RULES)) as found:
-        assert (found.checkpoint, found.get([b"a"])[b"a"]) in [(None, None), (CHECKPOINT, JoinState(event()))]
+        assert (found.read_checkpoint(), found.get([b"a"])[b"a"]) in [(None, None), (CHECKPOINT, JoinState(event()))]
 
 
 def test_an_id_is_due_at_its_default_and_at_its_expiry_and_not_a_millisecond_sooner(store):
@@ -71,7 +71,7 @@ def test_a_cache_that_was_indexed_without_a_default_is_not_trusted_with_one(tmp_
     with closing(StateCache(tmp_path, JoinRules(keep=100))) as store:
         change(store, CHECKPOINT, a=JoinState(event()))
     with closing(StateCache(tmp_path, RULES)) as store:
-        assert store.checkpoint is None
+        assert store.read_checkpoint() is None
 
 
 @pytest.mark.parametrize(
@@ -86,7 +86,7 @@ def test_a_cache_that_was_indexed_without_a_default_is_not_trusted_with_one(tmp_
     ],
 )
 def test_a_cache_is_trusted_only_while_its_changelog_has_all_that_it_missed(start, end, trusted):
-    assert CHECKPOINT.leads_to(end, start, trusted_for=10) == trusted
+    assert CHECKPOINT.can_catch_up_to(end, start, trusted_for=10) == trusted
 
 
 def test_a_damaged_cache_starts_empty(store, tmp_path):
@@ -95,7 +95,7 @@ def test_a_damaged_cache_starts_empty(store, tmp_path):
     for table in (tmp_path / "cache").glob("*.sst"):
         table.write_bytes(b"rubbish")
     with closing(StateCache(tmp_path / "cache", RULES)) as again:
-        assert (again.checkpoint, again.get([b"a"])) == (None, {b"a": None})
+        assert (again.read_checkpoint(), again.get([b"a"])) == (None, {b"a": None})
 
 
 def test_a_folder_that_cannot_be_made_names_the_setting(tmp_path):

@@ -13,13 +13,13 @@ from streamnb.join.decode import JoinDecoder
 from streamnb.join.encode import JoinEncoder
 from streamnb.join.matcher import labelled_records
 from streamnb.join.messages import PendingEvent, decode_message
-from streamnb.join.rules import JoinRules, Matches
+from streamnb.join.rules import JoinRules, PartitionJoin
 from streamnb.model.model import Model
 from streamnb.settings.load import Settings
 from tests.wire import loopback_registry
 from tests.wire.making import make_records, packed_headers
 
-NOW, DAY, ROOM = 1_700_000_000_000, 86_400_000, 100_000
+NOW, DAY, MAX_BYTES = 1_700_000_000_000, 86_400_000, 100_000
 TEXTS = ["win a prize", "lunch at noon", "claim your prize"]
 LABELS = ["spam", "ham", "spam"]
 TIMES = [NOW - 9 * DAY, NOW - 5 * DAY, NOW - 2 * DAY]
@@ -37,26 +37,26 @@ def records_of(records, times):
     return make_records(values, keys, headers, times)
 
 
-def verdicts_of(settings, *values, times=None):
-    taken = JoinDecoder(settings).feedback_records(
-        make_records(values, timestamps=times or [NOW] * len(values)), NOW, ROOM
+def feedback_of(settings, *values, times=None):
+    decoded = JoinDecoder(settings).feedback(
+        make_records(values, timestamps=times or [NOW] * len(values)), NOW, MAX_BYTES
     )
-    causes = {row: problem.cause.value for row, problem in taken.problems.items()}
-    return [(id, decode_message(message)) for id, message in zip(taken.ids, taken.messages, strict=True)], causes
+    causes = {row: problem.cause.value for row, problem in decoded.problems.items()}
+    return [(id, decode_message(message)) for id, message in zip(decoded.ids, decoded.messages, strict=True)], causes
 
 
 def joined(settings, events, *feedback):
     decoder = JoinDecoder(settings)
-    takings = [
-        decoder.events(events, NOW, ROOM, mixed=False),
-        *(decoder.feedback_records(each, NOW, ROOM) for each in feedback),
+    inputs = [
+        decoder.events(events, NOW, MAX_BYTES, mixed=False),
+        *(decoder.feedback(each, NOW, MAX_BYTES) for each in feedback),
     ]
-    matches = Matches(JoinRules(keep=DAY), {id: None for taken in takings for id in taken.ids})
-    for taken in takings:
-        assert taken.problems == {}
-        for id, message in zip(taken.ids, map(decode_message, taken.messages), strict=True):
-            (matches.add_event if isinstance(message, PendingEvent) else matches.add_feedback)(id, message)
-    return labelled_records(matches.labelled_events, JoinEncoder(settings.event))
+    join = PartitionJoin(JoinRules(keep=DAY), {id: None for decoded in inputs for id in decoded.ids})
+    for decoded in inputs:
+        assert decoded.problems == {}
+        for id, message in zip(decoded.ids, map(decode_message, decoded.messages), strict=True):
+            (join.add_event if isinstance(message, PendingEvent) else join.add_feedback)(id, message)
+    return labelled_records(join.labelled_events, JoinEncoder(settings.event))
 
 
 def learned_from(settings, records):
@@ -78,7 +78,7 @@ def headers(**fields):
 
 
 # For each way of writing events: its [event] settings, and the record for an id, a text, a time and perhaps a label.
-SHAPES = {
+LAYOUTS = {
     "plain": ("", lambda id, text, at, label: {"value": some(id=id, text=text, label=label)}),
     "id in the key": ("", lambda id, text, at, label: {"key": id.encode(), "value": some(text=text, label=label)}),
     "nested places": (
@@ -124,9 +124,9 @@ SHAPES = {
 }
 
 
-@pytest.mark.parametrize("shape", SHAPES)
-def test_the_worker_learns_a_joined_event_as_it_would_the_original_with_its_label(shape):
-    places, write = SHAPES[shape]
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_the_worker_learns_a_joined_event_as_it_would_the_original_with_its_label(layout):
+    places, write = LAYOUTS[layout]
     settings, ids = settings_of(places), ["m0", "m1", "m2"]
     events = records_of(list(map(write, ids, TEXTS, TIMES, [None] * 3)), TIMES)
     wrong = records_of([write(id, None, NOW - 1, "ham") for id in ids], [NOW - 1] * 3)
@@ -150,7 +150,7 @@ def test_an_event_known_by_its_key_can_be_corrected_under_a_half_life_by_events(
     assert engine.model.summary().classes == {"spam": 1}
 
 
-def test_avro_events_and_verdicts_are_joined_into_json():
+def test_avro_events_and_feedback_are_joined_into_json():
     fields = [{"name": name, "type": ["null", "string"], "default": None} for name in ("id", "text", "label")]
     schema = {"type": "record", "name": "Message", "fields": fields}
 
@@ -175,24 +175,24 @@ def test_an_event_keeps_its_key_trace_time_and_other_fields_but_not_a_label_of_i
     np.testing.assert_array_equal(output.timestamps, [NOW - DAY])
 
 
-@pytest.mark.parametrize("shape", ["debezium", "structured cloudevents", "all in headers"])
-def test_feedback_may_be_plain_although_the_events_are_not(shape):
-    [(id, feedback)], causes = verdicts_of(settings_of(SHAPES[shape][0]), {"id": "m", "label": "spam"}, b"?")
+@pytest.mark.parametrize("layout", ["debezium", "structured cloudevents", "all in headers"])
+def test_feedback_may_be_plain_although_the_events_are_not(layout):
+    [(id, feedback)], causes = feedback_of(settings_of(LAYOUTS[layout][0]), {"id": "m", "label": "spam"}, b"?")
     assert (id, feedback.label, causes) == (b"m", "spam", {1: "malformed"})
 
 
-def test_a_verdicts_stated_time_outranks_its_records():
+def test_the_time_stated_in_feedback_outranks_its_records_timestamp():
     values = {"id": "m", "label": "a", "at": NOW - 1000}, {"id": "m", "label": "b", "at": NOW - 2000}
-    [(_, first), (_, second)], _ = verdicts_of(settings_of('time = "at"'), *values, times=[NOW - 1, NOW])
+    [(_, first), (_, second)], _ = feedback_of(settings_of('time = "at"'), *values, times=[NOW - 1, NOW])
     assert first.rank > second.rank
 
 
-def test_a_verdict_from_the_future_does_not_outrank_all_later_ones():
-    [(_, feedback)], _ = verdicts_of(settings_of(), {"id": "m", "label": "a"}, times=[NOW + DAY])
+def test_feedback_from_the_future_does_not_outrank_all_later_feedback():
+    [(_, feedback)], _ = feedback_of(settings_of(), {"id": "m", "label": "a"}, times=[NOW + DAY])
     assert feedback.rank[:2] == (NOW, NOW)
 
 
-def test_each_bad_verdict_has_its_cause_and_spares_its_neighbours():
+def test_each_bad_feedback_record_has_its_cause_and_spares_its_neighbours():
     settings = settings_of('no_label = ["unassigned"]', 'labels = ["ham", "spam"]')
     bad = {
         "malformed": b"{",
@@ -200,38 +200,40 @@ def test_each_bad_verdict_has_its_cause_and_spares_its_neighbours():
         "unmatched_label": {"label": "spam"},
         "wrong_type": {"id": "m", "label": ["spam"]},
         "undeclared_label": {"id": "m", "label": "spma"},
-        "past_limit": {"id": "m", "label": "spam", "note": "x" * ROOM},
+        "past_limit": {"id": "m", "label": "spam", "note": "x" * MAX_BYTES},
     }
     good = {"id": "a", "label": "Spam"}, {"id": "b", "previous_label": "spam"}
-    feedback_records, causes = verdicts_of(settings, *bad.values(), None, *good)
+    messages, causes = feedback_of(settings, *bad.values(), None, *good)
     assert causes == dict(enumerate(bad))
-    assert [(id, feedback.label) for id, feedback in feedback_records] == [(b"a", "Spam"), (b"b", None)]
+    assert [(id, feedback.label) for id, feedback in messages] == [(b"a", "Spam"), (b"b", None)]
 
 
 def test_an_event_that_could_not_be_written_again_is_left_out():
     deep = b'{"id": "deep", "x": ' + b"[" * 500 + b"]" * 500 + b"}"
-    events = make_records([b"{", {"text": "no id"}, {"id": "big", "text": "x" * ROOM}, deep, {"id": "fine"}])
-    taken = JoinDecoder(settings_of()).events(events, NOW, ROOM, mixed=False)
-    assert (taken.ids, sorted(taken.problems)) == ([b"fine"], [0, 1, 2, 3])
-    assert decode_message(taken.messages[0]).time == NOW
+    events = make_records([b"{", {"text": "no id"}, {"id": "big", "text": "x" * MAX_BYTES}, deep, {"id": "fine"}])
+    decoded = JoinDecoder(settings_of()).events(events, NOW, MAX_BYTES, mixed=False)
+    assert (decoded.ids, sorted(decoded.problems)) == ([b"fine"], [0, 1, 2, 3])
+    assert decode_message(decoded.messages[0]).time == NOW
 
 
 def test_a_row_that_gets_its_label_on_a_mixed_topic_takes_no_default():
     events = make_records([{"id": "m", "text": "hi"}, {"id": "m", "text": "hi", "label": "spam"}], timestamps=[NOW] * 2)
-    event, feedback = map(decode_message, JoinDecoder(settings_of()).events(events, NOW, ROOM, mixed=True).messages)
-    matches = Matches(JoinRules(keep=2 * DAY, default_label="ham", default_after=DAY), {b"m": None})
-    matches.add_event(b"m", event)
-    matches.add_feedback(b"m", feedback)
-    matches.age(b"m", NOW + DAY)
-    assert matches.labelled_events == []
+    event, feedback = map(
+        decode_message, JoinDecoder(settings_of()).events(events, NOW, MAX_BYTES, mixed=True).messages
+    )
+    join = PartitionJoin(JoinRules(keep=2 * DAY, default_label="ham", default_after=DAY), {b"m": None})
+    join.add_event(b"m", event)
+    join.add_feedback(b"m", feedback)
+    join.advance_to(b"m", NOW + DAY)
+    assert join.labelled_events == []
 
 
 def test_ids_that_differ_past_their_64th_bit_are_matched_apart_and_written_exactly():
     ids = [20270102130000000001, 20270102130000000002]
     decoder = JoinDecoder(settings_of())
-    events = decoder.events(make_records([{"id": id, "text": "hi"} for id in ids]), NOW, ROOM, mixed=False)
-    feedback_records = decoder.feedback_records(
-        make_records([{"id": ids[0], "label": "a"}, {"id": str(ids[1]), "label": "a"}]), NOW, ROOM
+    events = decoder.events(make_records([{"id": id, "text": "hi"} for id in ids]), NOW, MAX_BYTES, mixed=False)
+    messages = decoder.feedback(
+        make_records([{"id": ids[0], "label": "a"}, {"id": str(ids[1]), "label": "a"}]), NOW, MAX_BYTES
     )
-    assert events.ids == feedback_records.ids == [b"20270102130000000001", b"20270102130000000002"]
+    assert events.ids == messages.ids == [b"20270102130000000001", b"20270102130000000002"]
     assert [json.loads(decode_message(message).parts.value)["id"] for message in events.messages] == ids

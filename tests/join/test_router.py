@@ -12,15 +12,15 @@ from streamnb.settings.load import Settings
 from tests.settings.test_join import JOIN, KAFKA
 from tests.wire.making import make_records
 
-SETTINGS, ROOM = Settings.model_validate({"fields": {"text": "text"}, "kafka": KAFKA, "join": JOIN}), 100_000
+SETTINGS, MAX_BYTES = Settings.model_validate({"fields": {"text": "text"}, "kafka": KAFKA, "join": JOIN}), 100_000
 
 
 def routed(topic, values, unreadable=()):
     """What the turn would write, and how many records were passed over."""
     lifecycle, turn, records = Lifecycle(), Turn(), replace(make_records(values), topic=topic)
     damage = [(make_records(unreadable), Problem(Cause.MALFORMED, "Damaged.", "Send it again."))] if unreadable else []
-    topics = OutputTopics(SETTINGS.kafka, lifecycle.stats, lambda topic: ROOM)
-    Router(SETTINGS, lifecycle, admin=None).route(Fetched(records, damage, len(values), -1), turn, topics, ROOM)
+    topics = OutputTopics(SETTINGS.kafka, lifecycle.stats, lambda topic: MAX_BYTES)
+    Router(SETTINGS, lifecycle, admin=None).route(Fetched(records, damage, len(values), -1), turn, topics, MAX_BYTES)
     return turn.outputs, lifecycle.stats.skipped
 
 

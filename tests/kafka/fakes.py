@@ -167,7 +167,7 @@ class FakeWriter:
             cluster.commits.append(({topic: len(values) for topic, values in self._outputs.items()}, self._offsets))
         return self._wait(fault or cluster.faults.pop("reply", None))
 
-    def abandon(self):
+    def force_close(self):
         self.closed = True
 
     def _wait(self, fault):

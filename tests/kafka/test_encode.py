@@ -17,12 +17,12 @@ def records_of(written):
 @settings(derandomize=True, deadline=None, max_examples=60)
 def test_batches_hold_the_same_bytes_as_the_clients_own_and_fit_the_limit(written, limit):
     records, done = records_of(written), 0
-    for packed in encode_batches(records, limit):
-        part = written[done : done + packed.records]
-        assert packed.buffer[HEADER:] == batch(0, [(number, *record) for number, record in enumerate(part)])[HEADER:]
-        assert (packed.first_time, packed.max_time) == (part[0][0], max(record[0] for record in part))
-        assert len(packed.buffer) <= limit or (packed.records == 1 and sizes(records)[done] + OVERHEAD > limit)
-        done += packed.records
+    for encoded in encode_batches(records, limit):
+        part = written[done : done + encoded.records]
+        assert encoded.buffer[HEADER:] == batch(0, [(number, *record) for number, record in enumerate(part)])[HEADER:]
+        assert (encoded.first_time, encoded.max_time) == (part[0][0], max(record[0] for record in part))
+        assert len(encoded.buffer) <= limit or (encoded.records == 1 and sizes(records)[done] + OVERHEAD > limit)
+        done += encoded.records
     assert done == len(written)
 
 

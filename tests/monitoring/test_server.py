@@ -21,7 +21,7 @@ def test_a_worker_is_healthy_at_once_and_ready_only_when_caught_up():
 
 
 def test_a_stuck_loop_is_neither_healthy_nor_ready():
-    with serving(ANY_PORT, Stats(beat=time.monotonic() - 301, waiting_for=None)) as url:
+    with serving(ANY_PORT, Stats(alive_at=time.monotonic() - 301, waiting_for=None)) as url:
         for path in ("healthz", "readyz"):
             status, why = get(f"{url}/{path}")
             assert (status, why[:30]) == (503, "the loop has not turned for 30")

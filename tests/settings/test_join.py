@@ -1,7 +1,7 @@
 import pytest
 
 from streamnb.errors import SettingsError
-from streamnb.join.topics import Names
+from streamnb.join.topics import JoinNames
 from streamnb.settings.join_checks import join_settings
 from streamnb.settings.load import Settings, validate
 
@@ -34,7 +34,7 @@ def test_settings_that_could_not_work_are_refused(sections, complaint):
 
 
 def test_any_group_gets_legal_topic_names_of_its_own():
-    assert Names.of("spam") == ("spam.join", "spam.join.by-id", "spam.join.changelog")
-    names = {Names.of(group).by_id for group in ("a/b", "a b", "a-b")}
+    assert JoinNames.of("spam") == ("spam.join", "spam.join.by-id", "spam.join.changelog")
+    names = {JoinNames.of(group).by_id for group in ("a/b", "a b", "a-b")}
     assert len(names) == 3
     assert all(name.replace("-", "").replace(".", "").isalnum() for name in names)

@@ -99,7 +99,7 @@ def test_damaged_files_do_not_push_good_ones_out(folder):
     assert [entry.learned for entry in Catalog.of(settings).entries()] == [20, 18, 6, 4]
 
 
-def test_a_full_disk_shows_in_logs_and_vitals_until_there_is_room_again(folder):
+def test_a_full_disk_shows_in_logs_and_stats_until_there_is_space_again(folder):
     settings = settings_for(folder)
     store_at(settings, 10)
     before, limits = files_of(settings), resource.getrlimit(resource.RLIMIT_FSIZE)

@@ -156,10 +156,10 @@ def test_a_labelled_topic_may_be_added(settings, folder):
 
 
 def test_two_deployments_that_start_together_in_one_folder_say_so_and_keep_apart(folder):
-    ours, theirs = settings_for(folder), settings_for(folder, kafka=KAFKA | {"labelled": ["elsewhere"]})
-    first, second = Replica(ours).read_to(4), Replica(theirs).read_to(10)
+    own, other = settings_for(folder), settings_for(folder, kafka=KAFKA | {"labelled": ["elsewhere"]})
+    first, second = Replica(own).read_to(4), Replica(other).read_to(10)
     second.progress = Progress({"elsewhere": {0: 10}})
     first.stop()
     second.offer_until(lambda: second.stats.snapshot_error)
     assert "Another deployment" in second.stop().stats.snapshot_error
-    assert Replica(ours).stop().model.learned == 4
+    assert Replica(own).stop().model.learned == 4

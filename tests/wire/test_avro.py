@@ -20,7 +20,7 @@ from streamnb.settings.events import RegistrySettings
 from streamnb.values import spell
 from streamnb.wire.decode import avro
 from streamnb.wire.decode.registry import Registry
-from tests.join.test_decode import NOW, ROOM, settings_of
+from tests.join.test_decode import MAX_BYTES, NOW, settings_of
 from tests.wire.loopback_registry import frame, framed, record, serving
 from tests.wire.making import make_engine, make_records, predict, varint
 
@@ -157,12 +157,12 @@ def test_the_join_keeps_two_long_decimal_ids_apart(registry, scale, first, secon
     registry.register("messages", {"schema": schema})
     decoder, times = JoinDecoder(settings_of(more=f'[registry]\nurl = "{registry.url}"')), [NOW, NOW]
     events = [framed(1, schema, {"id": Decimal(id), "text": "a"}) for id in (first, second)]
-    feedback_records = [{"id": id.removesuffix(".00"), "label": "ham"} for id in (first, second)]
+    feedback = [{"id": id.removesuffix(".00"), "label": "ham"} for id in (first, second)]
 
-    ids = decoder.events(make_records(events, timestamps=times), NOW, ROOM, mixed=False).ids
+    ids = decoder.events(make_records(events, timestamps=times), NOW, MAX_BYTES, mixed=False).ids
 
     assert len(set(ids)) == 2
-    assert ids == decoder.feedback_records(make_records(feedback_records, timestamps=times), NOW, ROOM).ids
+    assert ids == decoder.feedback(make_records(feedback, timestamps=times), NOW, MAX_BYTES).ids
 
 
 @pytest.mark.parametrize(("scale", "first", "second"), LONG_PAIRS)

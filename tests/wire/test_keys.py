@@ -6,7 +6,7 @@ import uuid
 import pytest
 
 from streamnb.join.decode import JoinDecoder
-from tests.join.test_decode import NOW, ROOM, settings_of
+from tests.join.test_decode import MAX_BYTES, NOW, settings_of
 from tests.wire.loopback_registry import frame, framed, record, serving
 from tests.wire.making import FIELDS, make_engine, make_records, predict
 
@@ -64,6 +64,6 @@ def test_a_key_that_no_schema_reads_is_written_in_hexadecimal(registry):
 def test_the_join_matches_one_key_beside_an_avro_event_and_a_json_verdict(registry):
     decoder = JoinDecoder(settings_of(more=f'[registry]\nurl = "{registry.url}"'))
     beside = {"keys": [framed(1, KEY, {"number": 10_000})], "timestamps": [NOW]}
-    events = decoder.events(make_records([AVRO], **beside), NOW, ROOM, mixed=False)
-    feedback_records = decoder.feedback_records(make_records([{"label": "ham"}], **beside), NOW, ROOM)
-    assert events.ids == feedback_records.ids == [b'{"number":10000}']
+    events = decoder.events(make_records([AVRO], **beside), NOW, MAX_BYTES, mixed=False)
+    feedback = decoder.feedback(make_records([{"label": "ham"}], **beside), NOW, MAX_BYTES)
+    assert events.ids == feedback.ids == [b'{"number":10000}']

@@ -1,1 +1,1 @@
-"""The join's state: a changelog topic, which is the truth, and a cache of it on disk."""
+"""The join's state: a changelog topic, which is the source of truth, and a cache of it on disk."""

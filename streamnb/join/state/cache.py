@@ -1,4 +1,4 @@
-"""One partition's entries on disk, in RocksDB, with indexes by time. It is only a cache of the changelog.
+"""One partition's join state on disk, in RocksDB, with indexes by time. It is only a cache of the changelog.
 
 It takes committed changes only, each batch whole and with its checkpoint. So it needs no write-ahead log: a crash takes
 it back to an earlier checkpoint, and the changelog brings it forward again.
@@ -26,11 +26,11 @@ from rocksdict import (
 from rocksdict import WriteBatch as Batch
 
 from streamnb.errors import StreamNBError
-from streamnb.join.messages import JoinState, decode_entry, encode
+from streamnb.join.messages import JoinState, decode_state, encode
 from streamnb.join.rules import JoinRules
 
 # A key's first byte says what it is. An index's keys go on with a time, and then an id.
-CHECKPOINT, ENTRY, BY_ARRIVAL, UNLABELLED = b"c", b"e", b"s", b"u"
+CHECKPOINT, STATE, BY_ARRIVAL, UNLABELLED = b"c", b"e", b"s", b"u"
 TIME_BYTES = 8
 
 # The process's memory for reading and for writing, however many entries there are. A flush may double the second.
@@ -46,7 +46,7 @@ class Checkpoint(NamedTuple):
     offset: int
     time: float  # when that was the changelog's end
 
-    def leads_to(self, end: "Checkpoint", start: int, trusted_for: float) -> bool:
+    def can_catch_up_to(self, end: "Checkpoint", start: int, trusted_for: float) -> bool:
         """Whether a changelog that runs from `start` to `end` still has all that this cache lacks."""
         return (
             self.changelog == end.changelog
@@ -64,24 +64,23 @@ class StateCache:
             log.warning("A cache cannot be opened, so it is built again", folder=str(folder), cause=str(error))
             self._start_afresh()
 
-    @property
-    def checkpoint(self) -> Checkpoint | None:
+    def read_checkpoint(self) -> Checkpoint | None:
         """None if the cache is new, or was indexed for other rules."""
-        with self._explaining():
+        with self._translate_errors():
             stored = self._db.get(CHECKPOINT)
         checkpoint, has_default = msgpack.decode(stored, type=tuple[Checkpoint, bool]) if stored else (None, None)
         return checkpoint if has_default == bool(self._rules.default_label) else None
 
     def get(self, ids: Collection[bytes]) -> dict[bytes, JoinState | None]:
-        with self._explaining():
-            found = self._db.get([ENTRY + id for id in ids])
-        return {id: stored and decode_entry(stored) for id, stored in zip(ids, found, strict=True)}
+        with self._translate_errors():
+            found = self._db.get([STATE + id for id in ids])
+        return {id: stored and decode_state(stored) for id, stored in zip(ids, found, strict=True)}
 
     def due(self, watermark: int) -> Iterator[bytes]:
         """The ids that are old enough to expire, or to take the default label."""
         for index, wait in ((UNLABELLED, self._rules.default_after), (BY_ARRIVAL, self._rules.keep)):
             end = _index_key(index, max(watermark - wait + 1, 0))
-            with self._explaining():
+            with self._translate_errors():
                 keys = self._db.keys(from_key=self._floors[index])
                 key = self._floors[index] = min(next(keys, UNLABELLED + b"\xff"), index + b"\xff")
             while key < end:
@@ -96,8 +95,8 @@ class StateCache:
     ) -> None:
         """`before` is what `get` gave for the same ids."""
         batch, floors = Batch(raw_mode=True), self._floors
-        for id, entry in changes.items():
-            old, new = self._index_keys(id, before[id]), self._index_keys(id, entry)
+        for id, state in changes.items():
+            old, new = self._index_keys(id, before[id]), self._index_keys(id, state)
             for key in old:
                 if key not in new:
                     batch.delete(key)
@@ -106,15 +105,15 @@ class StateCache:
                     batch.put(key, b"")
                     if key < floors[key[:1]]:
                         floors[key[:1]] = key
-            if entry:
-                batch.put(ENTRY + id, encode(entry))
+            if state:
+                batch.put(STATE + id, encode(state))
             elif old:
-                batch.delete(ENTRY + id)
+                batch.delete(STATE + id)
         if checkpoint:
             batch.put(CHECKPOINT, encode((checkpoint, bool(self._rules.default_label))))
         unlogged = WriteOptions()
         unlogged.disable_wal = True  # type: ignore[assignment, method-assign]
-        with self._explaining():
+        with self._translate_errors():
             self._db.write(batch, unlogged)
 
     def clear(self) -> None:
@@ -127,27 +126,27 @@ class StateCache:
 
     def _open(self) -> None:
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # it holds users' words
-        # Unless the family is named, rocksdict reopens it with no Bloom filter, and with a small cache of its own.
+        # Unless the column family is named, rocksdict reopens it with no Bloom filter, and a small cache of its own.
         self._db: Any = Rdict(str(self._folder), self._options, column_families={"default": self._options})
         # No key of an index is below its floor. Seeking from the index's start would step over every deleted key.
         self._floors = {index: index for index in (BY_ARRIVAL, UNLABELLED)}
 
     def _start_afresh(self) -> None:
-        with self._explaining():
+        with self._translate_errors():
             if self._folder.exists():
                 shutil.rmtree(self._folder)
             self._open()
 
-    def _index_keys(self, id: bytes, entry: JoinState | None) -> tuple[bytes, ...]:
-        if entry is None:
+    def _index_keys(self, id: bytes, state: JoinState | None) -> tuple[bytes, ...]:
+        if state is None:
             return ()
-        arrival = _index_key(BY_ARRIVAL, entry.arrived) + id
-        if self._rules.default_label and (since := entry.unlabelled_since) is not None:
+        arrival = _index_key(BY_ARRIVAL, state.arrived) + id
+        if self._rules.default_label and (since := state.unlabelled_since) is not None:
             return arrival, _index_key(UNLABELLED, since) + id
         return (arrival,)
 
     @contextmanager
-    def _explaining(self) -> Iterator[None]:
+    def _translate_errors(self) -> Iterator[None]:
         try:
             yield
         except Exception as error:

@@ -7,15 +7,15 @@ import cramjam
 import lz4.frame
 import zstandard
 
-LZ4_PIECE = 1 << 16
-XERIAL = b"\x82SNAPPY\0"  # Java's producers cut snappy into blocks, behind this mark and two version numbers
+LZ4_CHUNK = 1 << 16
+XERIAL = b"\x82SNAPPY\0"  # Java's producers cut snappy into blocks, behind this magic and two version numbers
 
 # Writes a batch's records to the buffer and returns their size. A size that reaches the buffer's means they do not fit.
 Codec = Callable[[memoryview, memoryview], int]
 
 
 def codecs() -> list[Codec]:
-    """By their numbers. Batches share a context, since making one costs more than a short record."""
+    """Indexed by Kafka's codec numbers. Batches share a context, since making one costs more than a short record."""
     lz4_context, zstd_context = lz4.frame.create_decompression_context(), zstandard.ZstdDecompressor()
 
     def gzip(body: memoryview, out: memoryview) -> int:
@@ -24,9 +24,9 @@ def codecs() -> list[Codec]:
     def lz4_frame(body: memoryview, out: memoryview) -> int:
         size = 0
         while True:
-            piece, used, ended = lz4.frame.decompress_chunk(lz4_context, body, LZ4_PIECE)
-            size += _copy(piece, out[size:])
-            if ended or size >= len(out) or not (piece or used):
+            chunk, used, ended = lz4.frame.decompress_chunk(lz4_context, body, LZ4_CHUNK)
+            size += _copy(chunk, out[size:])
+            if ended or size >= len(out) or not (chunk or used):
                 return size
             body = body[used:]
 

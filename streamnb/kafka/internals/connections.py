@@ -36,8 +36,8 @@ class Connections(KafkaConnectionManager):  # type: ignore[misc]
         return connection
 
     def raise_fatal_error(self) -> None:
-        if refused := fatal_error(self.failure):
-            raise refused
+        if fatal := fatal_error(self.failure):
+            raise fatal
 
     async def _build_transport(self, node: Any, timeout_at: float | None = None) -> Any:
         transport = await super()._build_transport(node, timeout_at)
@@ -85,7 +85,7 @@ def construct(kind: Any, options: dict[str, Any]) -> Any:
 
 
 def _list_every_offset_or_none(fetcher: Any) -> None:
-    """The client passes over a partition that has no leader, then fails on it, or says that it holds no such time."""
+    """The client leaves a leaderless partition out of ListOffsets, then fails on it or reports no offset for it."""
     by_leader = fetcher._group_list_offset_requests
 
     def all_by_leader(times: dict[TopicPartition, int]) -> Any:
@@ -96,7 +96,7 @@ def _list_every_offset_or_none(fetcher: Any) -> None:
 
 
 def newest_version(client: Any, api: str) -> int:
-    """Of an API that the server offers, or else -1. The public `api_versions` fails on a key that it does not know."""
+    """-1 if the server does not offer the API. The public `api_versions` fails on a key that it does not know."""
     _, newest = client._manager.broker_version_data.api_versions.get(ApiKey[api].value, (-1, -1))
     return int(newest)
 

@@ -1,4 +1,4 @@
-"""Asks about a producer's transaction over the connections that it already has, on its own thread."""
+"""Asks the coordinators how a transaction ended, over the producer's own connections and on its I/O thread."""
 
 from collections.abc import Awaitable, Callable, Collection
 from concurrent.futures import Future
@@ -25,12 +25,12 @@ class Coordinator:
     def __init__(self, producer: Any) -> None:
         self._transactions, self._manager = producer._transaction_manager, producer._sender._client._manager
 
-    def start(self, questions: Callable[[], Awaitable[T]]) -> Future[T]:
+    def start(self, requests: Callable[[], Awaitable[T]]) -> Future[T]:
         answer = Future[T]()
 
         async def ask() -> None:
             try:
-                answer.set_result(await questions())
+                answer.set_result(await requests())
             except Exception as error:
                 answer.set_exception(error)
 
@@ -38,7 +38,7 @@ class Coordinator:
         return answer
 
     async def leaders(self, topics: Collection[str]) -> dict[TopicPartition, Leader]:
-        """Of the partitions that have one."""
+        """Partitions with no leader are left out."""
         return _leaders(await self._send(_metadata_request(topics)))
 
     async def leaders_once_complete(
@@ -65,7 +65,7 @@ class Coordinator:
         return leaders
 
     def _ask_about_offsets(self, group: str, consumed: TopicPartition | None) -> Any:
-        """The group coordinator leads its partition of __consumer_offsets, a topic that few users may describe."""
+        """Few users may describe __consumer_offsets. But if the group has a coordinator, its partition has a leader."""
         if consumed is None:
             kind = CoordinatorType.GROUP.value
             return self._send(FindCoordinatorRequest(key=group, key_type=kind, coordinator_keys=[group]))

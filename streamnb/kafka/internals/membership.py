@@ -13,7 +13,7 @@ class Membership:
     def __init__(self, consumer: Any, wake_up: threading.Event) -> None:
         self._consumer, self._coordinator, self._wake_up = consumer, consumer._coordinator, wake_up
         self._joining: Any = None
-        # A named member does not say goodbye, and its partitions would wait until its session timed out.
+        # A static member sends no LeaveGroup, so its partitions would wait until its session timed out.
         self._coordinator.is_dynamic_member = lambda: True
 
     def poll(self) -> ConsumerGroupMetadata | None:
@@ -31,12 +31,12 @@ class Membership:
             self._joining.add_callback(lambda _: self._wake_up.set())
             return None
         if not self._coordinator._heartbeat_enabled and self._coordinator.stable():
-            raise errors.FencedInstanceIdError  # the heartbeat stops in silence
+            raise errors.FencedInstanceIdError  # the client only stops its heartbeat, and raises nothing
         generation = self._consumer.group_metadata()
         return generation if generation.generation_id >= 0 else None  # brokers fence no commit from generation -1
 
     def committed(self, partitions: Iterable[TopicPartition]) -> dict[TopicPartition, OffsetAndMetadata]:
-        """Always a new question: the public call may answer with the reply to an earlier one that timed out."""
+        """Always a new request: the public call may answer with the reply to an earlier one that timed out."""
         if not self._coordinator.ensure_coordinator_ready(timeout_ms=2000):
             raise errors.CoordinatorNotAvailableError
         return dict(self._consumer._net.run(self._coordinator._send_offset_fetch_request, list(partitions)))

@@ -1,4 +1,4 @@
-"""Takes a consumer's fetches whole, as they arrive."""
+"""Takes a consumer's fetch responses as raw bytes, since the client's `poll` would build objects for each record."""
 
 import threading
 import time
@@ -11,9 +11,10 @@ from streamnb.kafka import apis
 from streamnb.kafka.batches.decode import ENOUGH_BYTES, Fetched, decode_fetch
 from streamnb.kafka.errors import MissingTopics
 
-# A turn's answers are all held in memory. They leave in fewer requests if they are spread over several partitions.
+# A turn is limited because all its answers are held in memory. Each partition's share is limited too, because answers
+# that are spread over several partitions are sent in fewer requests.
 ENOUGH_RECORDS, ENOUGH_OF_A_PARTITION = 60_000, 20_000
-LEAST_FETCH = 64 << 10  # bytes
+MIN_FETCH = 64 << 10  # bytes
 
 
 class TopicMetadata(NamedTuple):
@@ -26,7 +27,7 @@ def all_partitions(topics: dict[str, TopicMetadata]) -> list[TopicPartition]:
 
 
 class FetchReader:
-    """Takes whole fetches from a consumer, without ever blocking on the brokers. `news` is set when one arrives."""
+    """Takes whole fetches from a consumer, without ever blocking on the brokers. `wake_up` is set on each reply."""
 
     def __init__(self, consumer: Any, topics: Collection[str], wake_up: threading.Event) -> None:
         self.consumer, self._topics, self._wake_up = consumer, topics, wake_up
@@ -35,7 +36,7 @@ class FetchReader:
         self._max_bytes = self._fetcher.config["fetch_max_bytes"]
         self._max_partition_bytes = self._fetcher.config["max_partition_fetch_bytes"]
         self._complete_at = self._answered_at = time.monotonic()
-        self._due = 0.0
+        self._fetch_at = 0.0
         # After a change of leader, the client fetches from a position with an epoch only once it has validated it.
         self._can_validate = apis.offers(consumer, "OffsetForLeaderEpoch", 3)
         self._check_markers = apis.checksums_markers(consumer)
@@ -47,10 +48,10 @@ class FetchReader:
     def outage(self) -> str | None:
         """With the brokers down the client raises nothing, so silence is the only sign."""
         heard = max(self._answered_at, self._cluster._last_successful_refresh_ms / 1000)
-        patience = 5 + self._max_wait_ms / 1000
+        timeout = 5 + self._max_wait_ms / 1000
         if not self._states.fetchable_partitions():
-            patience += self._cluster.config["metadata_max_age_ms"] / 1000
-        return str(self.consumer._manager.failure or "no reply") if time.monotonic() > heard + patience else None
+            timeout += self._cluster.config["metadata_max_age_ms"] / 1000
+        return str(self.consumer._manager.failure or "no reply") if time.monotonic() > heard + timeout else None
 
     def metadata(self) -> dict[str, TopicMetadata] | None:
         """The topics as the client last heard of them, or None until it knows them all."""
@@ -78,21 +79,21 @@ class FetchReader:
         """
         arrived, taken, size, count, behind = self._fetcher._completed_fetches, [], 0, 0, False
         while arrived and size < ENOUGH_BYTES and count < ENOUGH_RECORDS:
-            if fetched := self._unpack(fetch := arrived.popleft()):
+            if fetched := self._decode(fetch := arrived.popleft()):
                 taken.append(fetched)
                 size, count = size + len(fetched.records.values.data), count + len(fetched.records)
                 behind |= fetched.next_offset < self.ends[fetch.topic_partition]
         if arrived or (taken and not behind):
             self._wake_up.set()
-        elif time.monotonic() >= self._due:
+        elif time.monotonic() >= self._fetch_at:
             self._fetch()
         return taken
 
-    def _unpack(self, fetch: Any) -> Fetched | None:
+    def _decode(self, fetch: Any) -> Fetched | None:
         partition, reply = fetch.topic_partition, fetch.partition_data
         reply.records = reply.records or b""
         if reply.error_code:
-            self._due = time.monotonic() + 0.05  # such a reply comes at once, and asking again at once would spin
+            self._fetch_at = time.monotonic() + 0.05  # such a reply comes at once, and asking again at once would spin
         unread = self._fetcher._parse_fetched_data(fetch)  # it deals with errors, and with a seek in the meantime
         if unread is None:
             return None
@@ -117,22 +118,22 @@ class FetchReader:
         return fetched
 
     def _fetch(self) -> None:
-        self._due = time.monotonic() + 0.2  # unless a reply comes sooner
+        self._fetch_at = time.monotonic() + 0.2  # unless a reply comes sooner
         self._fetcher.maybe_validate_positions()
         self._fetcher.validate_offsets_if_needed()
         heard_all = self.ends.keys() >= set(self._states.fetchable_partitions())
         self._fetcher.config["fetch_max_wait_ms"] = self._max_wait_ms if heard_all else 20
         for future in self._fetcher.send_fetches():
             future.add_callback(self._note_reply)
-            future.add_both(self._fit_to_link, time.monotonic())
+            future.add_both(self._adapt_fetch_size, time.monotonic())
 
-    def _fit_to_link(self, asked_at: float, _: object) -> None:
+    def _adapt_fetch_size(self, asked_at: float, _: object) -> None:
         """On a slow link a full reply would outlast the request's timeout, and be asked for again for ever."""
         config = self._fetcher.config
         spent = (time.monotonic() - asked_at) * 1000 / config["request_timeout_ms"]
         factor = 1 / 4 if spent > 3 / 4 else 2 if spent < 1 / 4 else 1
-        config["fetch_max_bytes"] = min(max(int(config["fetch_max_bytes"] * factor), LEAST_FETCH), self._max_bytes)
+        config["fetch_max_bytes"] = min(max(int(config["fetch_max_bytes"] * factor), MIN_FETCH), self._max_bytes)
 
     def _note_reply(self, _: object) -> None:
-        self._answered_at, self._due = time.monotonic(), 0.0
+        self._answered_at, self._fetch_at = time.monotonic(), 0.0
         self._wake_up.set()

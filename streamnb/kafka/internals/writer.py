@@ -1,4 +1,4 @@
-"""Sends whole batches through a transactional producer, and gives each step a wait that can end."""
+"""Sends whole batches through a transactional producer, and lets the caller set a deadline for each step."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -25,7 +25,7 @@ class Writer:
 
     @property
     def has_begun(self) -> bool:
-        """Whether the coordinator has taken up the transaction."""
+        """Whether the coordinator has recorded the transaction's start."""
         return bool(self._transactions._transaction_started)
 
     def partitions(self, topic: str) -> int:
@@ -42,12 +42,16 @@ class Writer:
         self._raise_error()
         self.producer.begin_transaction()
 
-    def send(self, partition: TopicPartition, packed: EncodedBatch) -> Wait:
+    def send(self, partition: TopicPartition, encoded: EncodedBatch) -> Wait:
         """Queue a batch. It leaves with the next step, so that all partitions join the transaction in one request."""
         records = MemoryRecordsBuilder(2, self.producer.config["compression_attrs"], 0)
-        builder, records._next_offset = records._builder, packed.records
-        builder._buffer, builder._num_records, builder._last_offset = packed.buffer, packed.records, packed.records - 1
-        builder._first_timestamp, builder._max_timestamp = packed.first_time, packed.max_time
+        builder, records._next_offset = records._builder, encoded.records
+        builder._buffer, builder._num_records, builder._last_offset = (
+            encoded.buffer,
+            encoded.records,
+            encoded.records - 1,
+        )
+        builder._first_timestamp, builder._max_timestamp = encoded.first_time, encoded.max_time
         batch, accumulator = ProducerBatch(partition, records), self.producer._accumulator
         self._raise_error()
         self._transactions.maybe_add_partition_to_transaction(partition)
@@ -67,7 +71,7 @@ class Writer:
         self._raise_error()
         return self._start(self._transactions.send_offsets_to_transaction(offsets, member))
 
-    def enlist(self, partitions: Iterable[TopicPartition], group: str) -> Wait:
+    def add_to_transaction(self, partitions: Iterable[TopicPartition], group: str) -> Wait:
         """Make the transaction's end reach these partitions, and the group's offsets."""
         for partition in partitions:
             self._transactions.maybe_add_partition_to_transaction(partition)
@@ -81,7 +85,7 @@ class Writer:
         self._raise_error()
         return self._start(self._transactions.begin_abort())
 
-    def abandon(self) -> None:
+    def force_close(self) -> None:
         """Stop at once. The public `close` raises if a batch is still on its way."""
         self.producer._closed = True
         self.producer._unregister_cleanup()

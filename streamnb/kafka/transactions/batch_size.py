@@ -13,7 +13,7 @@ from streamnb.kafka.batches.decode import Fetched
 from streamnb.kafka.group import Group, Turn
 
 SHRINK = 1 / 4
-AIM = 1 / 3  # of the timeout
+TARGET = 1 / 3  # the share of the timeout that a transaction should take
 
 
 class BatchSize:
@@ -21,18 +21,18 @@ class BatchSize:
 
     def __init__(self, group: Group) -> None:
         self._group = group
-        self._most = math.inf  # records in a turn
+        self._max_records = math.inf
 
     def trim(self, turn: Turn) -> None:
         """Keep the same share of each partition's records. The group reads the rest again."""
-        if (size := _size(turn)) <= self._most:
+        if (size := _size(turn)) <= self._max_records:
             return
         kept, cuts = [], {}
         for fetched in turn.fetched:
             partition = TopicPartition(fetched.records.topic, fetched.records.partition)
             if partition in cuts:
                 continue
-            count = math.ceil(len(fetched.records) * self._most / size)
+            count = math.ceil(len(fetched.records) * self._max_records / size)
             if count < len(fetched.records):
                 kept.append(_first(count, fetched))
                 cuts[partition] = kept[-1].next_offset
@@ -44,11 +44,11 @@ class BatchSize:
 
     def note_failure(self, turn: Turn, spent: float) -> None:
         if spent >= 1:
-            self._most = max(_size(turn) * SHRINK, 1)
+            self._max_records = max(_size(turn) * SHRINK, 1)
 
     def note_commit(self, turn: Turn, spent: float) -> None:
         """An outage also makes transactions time out, so turns must grow again as soon as they are quick."""
-        self._most = max(self._most, _size(turn) * AIM / spent)
+        self._max_records = max(self._max_records, _size(turn) * TARGET / spent)
 
 
 def _size(turn: Turn) -> int:

@@ -32,13 +32,13 @@ class Markers:
     def __init__(self, transactional_id: str, group: str, outputs: Collection[str], lifecycle: Lifecycle) -> None:
         self.committed: bool | None = None  # how the last transaction ended, if that is known
         self._id, self._group, self._outputs, self._lifecycle = transactional_id, group, outputs, lifecycle
-        self._can_describe = False  # a Kafka that cannot describe transactions is older than the fault
+        self._can_describe = False  # a Kafka too old to describe transactions is too old to lose markers
         self._unconfirmed: set[TopicPartition] = set()  # the outputs where the last transaction may hang
-        self._is_inherited = True  # an earlier process ended it, so it may have written to any output
+        self._is_from_earlier_process = True  # then it may have written to any output
         self._leaders: dict[TopicPartition, Leader] = {}  # from before this producer's first transaction
         self._confirmation: futures.Future[None] | None = None
 
-    def recall(self, admin: Any, outputs: Collection[topics.Topic]) -> None:
+    def load_outcome(self, admin: Any, outputs: Collection[topics.Topic]) -> None:
         """Ask how the last transaction ended, and fail for as long as its markers could not be written again.
 
         This comes before the new producer is initialised, which aborts an open transaction and wipes the coordinator's
@@ -50,7 +50,7 @@ class Markers:
             self.committed = None if state is None else state in ("PrepareCommit", "CompleteCommit")
         if self.committed is None:
             return
-        if state in ("PrepareCommit", "PrepareAbort"):  # a leader that has died may not have been found out yet
+        if state in ("PrepareCommit", "PrepareAbort"):  # a leader that has died may not have been noticed yet
             raise errors.ConcurrentTransactionsError("the last transaction's markers are still being written")
         leaderless = {TopicPartition(topic.name, number) for topic in outputs for number in topic.leaderless}
         if awaited := self._unconfirmed_among(leaderless):
@@ -60,7 +60,7 @@ class Markers:
         except errors.CoordinatorNotAvailableError:
             raise errors.LeaderNotAvailableError("the group's partition of __consumer_offsets has no leader") from None
 
-    def repeat(self, writer: Writer) -> None:
+    def rewrite(self, writer: Writer) -> None:
         """End an empty transaction as the last one ended, over the outputs and the group's offsets, and confirm it."""
         if not self._can_describe:
             return
@@ -70,7 +70,7 @@ class Markers:
         )
         if self.committed is not None:
             self._end_empty_transaction(writer, coordinator)
-        self._unconfirmed, self._is_inherited = set(), False
+        self._unconfirmed, self._is_from_earlier_process = set(), False
 
     def note_write(self, partition: TopicPartition) -> None:
         self._unconfirmed.add(partition)
@@ -99,8 +99,8 @@ class Markers:
         every = {TopicPartition(topic, number) for topic in self._outputs for number in range(writer.partitions(topic))}
         unconfirmed = self._unconfirmed_among(every)
         writer.begin()
-        enlisted = writer.enlist(unconfirmed | self._leaders.keys(), self._group)
-        wait_for(self._lifecycle, enlisted, time.monotonic() + writer.timeout)
+        added = writer.add_to_transaction(unconfirmed | self._leaders.keys(), self._group)
+        wait_for(self._lifecycle, added, time.monotonic() + writer.timeout)
         deadline = time.monotonic() + writer.timeout
         wait_for(self._lifecycle, writer.commit() if self.committed else writer.abort(), deadline)
         result_of(self._lifecycle, coordinator.start(partial(self._confirm, coordinator, unconfirmed, None)), deadline)
@@ -123,7 +123,7 @@ class Markers:
         return None
 
     def _unconfirmed_among(self, partitions: set[TopicPartition]) -> set[TopicPartition]:
-        return partitions if self._is_inherited else partitions & self._unconfirmed
+        return partitions if self._is_from_earlier_process else partitions & self._unconfirmed
 
 
 def _names(partitions: Collection[TopicPartition]) -> str:

@@ -26,7 +26,7 @@ from streamnb.settings.kafka import KafkaSettings
 
 QUIET_COMMITS_EVERY = 0.5  # seconds; offsets with no output are in no hurry
 HELD_TOO_LONG = 5  # seconds; sooner, a transaction that holds the offsets may just be finishing
-MOST_BYTES, LEAST_BYTES = 16 << 20, 1 << 10
+MAX_BATCH_LIMIT, MIN_BATCH_LIMIT = 16 << 20, 1 << 10  # bytes
 
 log = structlog.get_logger()
 
@@ -38,8 +38,8 @@ class Transactions:
         self._kafka, self._lifecycle, self._group, self._outputs = kafka, lifecycle, group, outputs
         self._id = transactional_id(kafka, replica)
         self._limits: dict[str, int] = {}
-        self._ceiling = MOST_BYTES  # lowered when a topic refuses what it seemed to allow
-        self._largest, self._committed_at, self._opened_at = 0, 0.0, 0.0
+        self._ceiling = MAX_BATCH_LIMIT  # lowered when a topic refuses what it seemed to allow
+        self._largest_batch, self._committed_at, self._opened_at = 0, 0.0, 0.0
         self._batch_size, self._markers = BatchSize(group), Markers(self._id, kafka.group, outputs, lifecycle)
         self._writer = retry_brokers(lifecycle, self._open)
 
@@ -52,13 +52,16 @@ class Transactions:
 
     @contextmanager
     def around(self, turn: Turn) -> Iterator[Turn]:
-        """The transaction begins only after the body, so however long that takes, it holds up no reader."""
+        """Commit the turn's output and offsets after the body. If that fails, the group reads the turn again.
+
+        The transaction begins only after the body, so however long that takes, it holds up no reader.
+        """
         self._batch_size.trim(turn)
         yield turn
         is_due = self._is_due(turn)
         if self._markers.may_be_lost(self._writer, wait=is_due) or self._is_in_doubt():
             self._replace_writer()
-            if not self._markers.committed:  # what hung is aborted now, even if it had passed for committed
+            if not self._markers.committed:  # the last transaction may be aborted now, though its commit returned
                 self._group.rewind()
                 return
         if not is_due:
@@ -79,9 +82,10 @@ class Transactions:
             action()
 
     def close(self) -> None:
-        self._writer.abandon()
+        self._writer.force_close()
 
     def _is_due(self, turn: Turn) -> bool:
+        """Whether to commit now. A quiet turn, which only moves offsets, leaves them to a later one."""
         if not self._group.uncommitted and not turn.outputs:
             return False
         is_quiet = not (turn.outputs or turn.rewound or turn.after_commit)
@@ -100,20 +104,23 @@ class Transactions:
         wait_for(self._lifecycle, self._writer.commit(), deadline)
 
     def _while_connected(self, done: Wait, seconds: float) -> bool:
-        """A transaction that began once its broker was back would decide what the last one left hanging."""
+        """Give up if the connection is lost before the transaction has begun.
+
+        If it began once the broker was back, its markers would also decide whatever the last one left hanging.
+        """
         if not (is_done := done(seconds)) and self._writer.lost_a_connection and not self._writer.has_begun:
             raise errors.KafkaConnectionError("the connection to a broker was lost")
         return is_done
 
     def _send(self, turn: Turn) -> Iterator[Wait]:
-        self._largest = 0
+        self._largest_batch = 0
         for topic, partition, records in turn.outputs:
             if not (partitions := self.partitions(topic)):
                 raise errors.UnknownTopicOrPartitionError(topic)
             self._markers.note_write(target := TopicPartition(topic, partition % partitions))
-            for packed in encode_batches(records, self._limits[topic]):
-                self._largest = max(self._largest, len(packed.buffer))
-                yield self._writer.send(target, packed)
+            for batch in encode_batches(records, self._limits[topic]):
+                self._largest_batch = max(self._largest_batch, len(batch.buffer))
+                yield self._writer.send(target, batch)
 
     def _undo(self, error: Exception) -> None:
         self._lifecycle.stats.aborts += 1
@@ -121,28 +128,28 @@ class Transactions:
             raise error
         log.warning("A transaction failed, so its events will be read again", cause=str(error))
         if isinstance(error, errors.MessageSizeTooLargeError | errors.RecordListTooLargeError):
-            self._ceiling = self._largest * 3 // 4
+            self._ceiling = self._largest_batch * 3 // 4
         self._group.rewind()
         self._replace_writer()
 
     def _replace_writer(self) -> None:
-        self._writer.abandon()
+        self._writer.force_close()
         self._writer = retry_brokers(self._lifecycle, self._open)
 
     def _open(self) -> Writer:
         with clients.admin(self._kafka) as admin:
             described = topics.require(admin, write=self._outputs)
-            self._markers.recall(admin, described.values())
+            self._markers.load_outcome(admin, described.values())
         self._limits = {name: min(topic.max_bytes, self._ceiling) for name, topic in described.items()}
         for name, limit in self._limits.items():
-            if limit < LEAST_BYTES:
+            if limit < MIN_BATCH_LIMIT:
                 raise StreamNBError(f'The topic "{name}" takes only tiny records.', "Raise its max.message.bytes.")
         writer = Writer(clients.producer(self._kafka, transactional_id=self._id))
         try:
             writer.initialise(self._outputs)
-            self._markers.repeat(writer)
+            self._markers.rewrite(writer)
         except BaseException:
-            writer.abandon()
+            writer.force_close()
             raise
         self._opened_at = time.monotonic()
         return writer

@@ -28,7 +28,7 @@ class Bucket:
         prefix = "/".join(filter(None, [*prefix.split("/"), folder]))
         self.location = f"s3://{bucket}/{prefix}"
         self._prefix = f"{prefix}/" if prefix else ""
-        # obstore starts from the AWS_* variables, so each one that would bend an explicit setting is overruled here.
+        # obstore starts from the AWS_* variables, so each one that would override an explicit setting is set here too.
         endpoint = settings.endpoint or next(filter(None, map(os.environ.get, ENDPOINT_VARIABLES)), "")
         config: dict[str, Any] = {"region": settings.region} if settings.region else {}
         if endpoint:
