@@ -16,7 +16,7 @@ from streamnb.kafka.internals.writer import Writer
 from streamnb.kafka.sampling import sample_topic
 from streamnb.runtime.lifecycle import Lifecycle
 from streamnb.settings.kafka import KafkaSettings
-from tests.kafka.batches import batch, rows
+from tests.kafka.batches.building import batch, rows
 from tests.waiting import eventually
 
 CODECS = ["none", "gzip", "snappy", "lz4", "zstd"]

@@ -12,7 +12,7 @@ from kafka import ConsumerGroupMetadata, OffsetAndMetadata, TopicPartition, erro
 
 from streamnb.kafka.batches.decode import Fetched, decode_fetch
 from streamnb.kafka.internals.reader import TopicMetadata
-from tests.kafka.batches import HEADER, batch, edited
+from tests.kafka.batches.building import HEADER, batch, edited
 from tests.wire.making import make_records
 
 TIMEOUT = 10  # seconds, for a transaction

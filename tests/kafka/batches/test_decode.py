@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from streamnb.errors import Cause, StreamNBError
 from streamnb.kafka.batches import decode
 from streamnb.kafka.batches.decode import decode_fetch
-from tests.kafka.batches import CODECS, HEADER, batch, edited, marker, rows
+from tests.kafka.batches.building import CODECS, HEADER, batch, edited, marker, rows
 
 BYTES = st.none() | st.binary(max_size=20) | st.integers(0, 300).map(lambda size: b"abc" * size)
 RECORD = st.tuples(

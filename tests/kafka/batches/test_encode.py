@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 
 from streamnb.kafka.batches.decode import decode_fetch
 from streamnb.kafka.batches.encode import OVERHEAD, encode_batches, sizes, with_trace_headers_only
-from tests.kafka.batches import HEADER, batch, edited, rows
+from tests.kafka.batches.building import HEADER, batch, edited, rows
 
 BYTES = st.none() | st.binary(max_size=20) | st.integers(0, 300).map(bytes)
 RECORD = st.tuples(st.integers(0, 1 << 45), BYTES, BYTES, st.lists(st.tuples(st.text(max_size=5), BYTES), max_size=3))
