@@ -14,6 +14,7 @@ from streamnb.kafka.batches.encode import encode_batches
 from streamnb.kafka.internals.reader import FetchReader
 from streamnb.kafka.internals.writer import Writer
 from streamnb.kafka.sampling import sample_topic
+from streamnb.kafka.waiting import retry_brokers, wait_for
 from streamnb.runtime.lifecycle import Lifecycle
 from streamnb.settings.kafka import KafkaSettings
 from tests.kafka.batches.building import batch, rows
@@ -157,11 +158,11 @@ def test_written_batches_are_read_back_by_the_public_api(cluster, codec):
     writer = Writer(clients.producer(settings_for(cluster, **client), transactional_id=topic))
     lifecycle, deadline = Lifecycle(), time.monotonic() + 60
 
-    lifecycle.retry_brokers(lambda: writer.initialise([topic]))
+    retry_brokers(lifecycle, lambda: writer.initialise([topic]))
     writer.begin()
     sends = [writer.send(TopicPartition(topic, 0), encoded) for encoded in encode_batches(records, 5000)]
     for done in [writer.commit(), *sends]:
-        lifecycle.wait(done, deadline)
+        wait_for(lifecycle, done, deadline)
     writer.force_close()
 
     assert len(sends) > 5
