@@ -89,7 +89,7 @@ class BadEvents(BadEvent):
         self.predictions = predictions
 
 
-class _Settings(Section):
+class _Arguments(Section):
     fields: Fields
     model: ModelSpec
 
@@ -103,7 +103,7 @@ class Classifier:
     """
 
     def __init__(self, fields: Mapping[str, str | Mapping[str, Any]], **settings: Any) -> None:
-        checked = validate(_Settings, {"fields": fields, "model": settings}, Path("Classifier(...)"))
+        checked = validate(_Arguments, {"fields": fields, "model": settings}, Path("Classifier(...)"))
         self._model = Model(checked.fields, checked.model)
 
     @property

@@ -25,7 +25,7 @@ SUMMARY_SHARE = 0.01  # of the time, at most, goes to walking the model's featur
 Json = dict[str, Any]
 
 
-class _Sample(NamedTuple):
+class _Counters(NamedTuple):
     time: float  # monotonic
     predicted: int
     learned: int
@@ -38,7 +38,7 @@ class Status:
         self._stats = stats
         self._engine = engine
         self._stuck_after = stuck_after
-        self._samples: deque[_Sample] = deque(maxlen=SAMPLES)
+        self._samples: deque[_Counters] = deque(maxlen=SAMPLES)
         self._summarising = threading.Lock()
         self._summary: Json = {}
         self._summary_expires = 0.0
@@ -48,7 +48,7 @@ class Status:
         stats, now = self._stats, monotonic()
         if not self._samples or now - self._samples[-1].time >= SAMPLE_EVERY:
             predicted = stats.predictions.total()
-            self._samples.append(_Sample(now, predicted, stats.learned, stats.labelled_lag, stats.unlabelled_lag))
+            self._samples.append(_Counters(now, predicted, stats.learned, stats.labelled_lag, stats.unlabelled_lag))
 
     def report(self) -> Json:
         stats, engine, now = self._stats, self._engine(), time()

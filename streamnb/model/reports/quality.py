@@ -79,7 +79,7 @@ class ProbeSampler:
         return Batch(DictEvents(events[at] for at in chosen), [labels[at] for at in chosen]) if chosen else None
 
 
-class _Totals:
+class _Tally:
     def __init__(self) -> None:
         self.pairs = Counter[tuple[int, int]]()  # by actual class and winner
         self.answers, self.hits, self.confidences = (np.zeros(BINS) for _ in range(3))  # summed, by confidence
@@ -101,7 +101,7 @@ class QualityMonitor:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._recent = np.empty(0, SCORED)
-        self._all: _Totals | None = None
+        self._all: _Tally | None = None
         self._curve = deque[Point](maxlen=POINTS)
         self._since_point = 0
         self._names: list[str] = []
@@ -118,7 +118,7 @@ class QualityMonitor:
             for name in ("confidence", "actual_probability"):
                 scored[name] = predictions[name]
             if keep_all:
-                self._all = self._all or _Totals()
+                self._all = self._all or _Tally()
                 self._all.add(scored := scored[scored["actual"] != NO_CLASS])
             self._recent = np.concatenate([self._recent.view(np.int64), scored.view(np.int64)]).view(SCORED)[-RECENT:]
             self._since_point += len(scored)
@@ -131,7 +131,7 @@ class QualityMonitor:
     def report(self) -> Quality:
         with self._lock:
             if not (totals := self._all):
-                totals = _Totals()
+                totals = _Tally()
                 totals.add(self._recent)
             return _report(totals, self._names, list(self._curve))
 
@@ -145,7 +145,7 @@ class QualityMonitor:
         return self._last_numbers
 
 
-def _report(totals: _Totals, names: list[str], curve: list[Point]) -> Quality:
+def _report(totals: _Tally, names: list[str], curve: list[Point]) -> Quality:
     events, confusion, chosen = totals.pairs.total(), dict[str, dict[str | None, int]](), Counter[str | None]()
     for (actual, winner), count in totals.pairs.most_common():
         predicted = None if winner == NO_CLASS else names[winner]
