@@ -12,10 +12,10 @@ from typing import Any, NamedTuple, Self, overload
 
 import numpy as np
 
+from streamnb.arrays import Floats, Structs
 from streamnb.errors import BadEvent, Cause, Problem, SettingsError
 from streamnb.features.paths import column, values_at
 from streamnb.features.sources import DictEvents
-from streamnb.jit.decorators import Floats, Structs
 from streamnb.model.batch import AGE, NO_CLASS, REASONS, Ask, Batch, Because, Outcome
 from streamnb.model.model import Model
 from streamnb.model.reports.summary import Summary

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamnb.arrays import Ints
 from streamnb.errors import Cause, Problem
 from streamnb.features.sources import DictEvents
-from streamnb.jit.decorators import Ints
 from streamnb.model.batch import NO_CLASS, Ask, Batch, Outcome
 from streamnb.model.model import Model
 from streamnb.model.reports.quality import ProbeSampler, QualityMonitor

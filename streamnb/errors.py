@@ -40,7 +40,7 @@ class Cause(StrEnum):
 
 
 class BadEvent(StreamNBError, ValueError):
-    """An event that cannot be used. It teaches nothing, and its neighbours are unaffected."""
+    """An event that cannot be used. Nothing is learned from it, and its neighbours are unaffected."""
 
     def __init__(self, cause: Cause, problem: str, remedy: str) -> None:
         super().__init__(problem, remedy)

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from streamnb.jit.decorators import Bytes, Flags, Ints
+from streamnb.arrays import Bytes, Flags, Ints
 
 Selection = Ints | Flags | slice
 

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from streamnb.jit.decorators import Bytes, step
+from streamnb.arrays import Bytes
+from streamnb.jit.decorators import step
 
 
 @step

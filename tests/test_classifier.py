@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from streamnb import BadEvent, BadEvents, Classifier, SettingsError, StreamNBError
-from tests.model.made_up import MIXED, TEXT, counts, messages, taught
+from tests.model.made_up import MIXED, TEXT, counts, messages, trained
 
 
 def test_one_at_a_time_and_many_at_once_agree():
@@ -23,14 +23,14 @@ def test_one_at_a_time_and_many_at_once_agree():
 
 
 def test_top_limits_the_classes_listed():
-    classifier = taught(TEXT, messages(300, classes=8))
+    classifier = trained(TEXT, messages(300, classes=8))
     everything, three = (classifier.predict({"text": "x"}, top=top).probabilities for top in (0, 3))
     assert sum(everything.values()) == pytest.approx(1)
     assert list(three.items()) == sorted(everything.items(), key=lambda item: -item[1])[:3]
 
 
 def test_a_bad_event_among_many_does_not_lose_the_other_answers():
-    classifier, asked = taught(MIXED, messages(100)), messages(2, seed=1)
+    classifier, asked = trained(MIXED, messages(100)), messages(2, seed=1)
     with pytest.raises(BadEvents, match=r"Event 1: .*lots") as refusal:
         classifier.predict_many([asked[0], {"amount": "lots"}, asked[1]])
     assert list(refusal.value.predictions) == list(classifier.predict_many(asked))
@@ -57,7 +57,7 @@ def test_mistakes_in_a_call_are_named():
 
 
 def test_a_correction_with_no_id_under_a_half_life_must_give_the_original_time():
-    classifier = taught(TEXT, messages(5), half_life="1d")
+    classifier = trained(TEXT, messages(5), half_life="1d")
     with pytest.raises(BadEvent, match="when the corrected event was learned"):
         classifier.learn(messages(1)[0] | {"id": None}, previous_label="c1")
     assert classifier.learned == 5
@@ -70,8 +70,8 @@ def test_a_data_frame_s_values_are_read_like_plain_ones():
         "amount": np.float32("nan"),
         "label": np.int8(1),
     }
-    assert counts(taught(MIXED, [framed])) == counts(
-        taught(MIXED, [{"text": "hi", "colour": ["red", "blue"], "label": 1}])
+    assert counts(trained(MIXED, [framed])) == counts(
+        trained(MIXED, [{"text": "hi", "colour": ["red", "blue"], "label": 1}])
     )
 
 
@@ -93,7 +93,7 @@ def test_a_file_that_is_not_a_model_is_refused(tmp_path):
 
 def test_a_file_runs_only_the_extractors_that_the_caller_names(tmp_path):
     fields = {"text": {"kind": "custom", "extractor": "shlex:split"}}
-    taught(fields, messages(50)).save(tmp_path / "model")
+    trained(fields, messages(50)).save(tmp_path / "model")
     with pytest.raises(SettingsError, match=r"extractors=\['shlex:split'\]"):
         Classifier.load(tmp_path / "model")
     assert Classifier.load(tmp_path / "model", extractors=["shlex:split"]).predict(messages(1)[0]).label == "c1"
@@ -108,7 +108,7 @@ def test_threads_may_share_a_classifier():
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(work, range(0, 4000, 100)))
-    assert counts(classifier) == counts(taught(TEXT, events))
+    assert counts(classifier) == counts(trained(TEXT, events))
 
 
 def test_a_correction_with_no_time_is_refused_alone():

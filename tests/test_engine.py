@@ -8,10 +8,10 @@ from streamnb.engine import ANSWER, ANSWER_MIXED, CHECK_LABELS, LEARN, LEARN_MIX
 from streamnb.errors import Cause
 from streamnb.wire.decode.values import MAX_EVENT_BYTES
 from streamnb.wire.encode.dead_letters import dead_letters
-from tests.wire.making import FIELDS, LESSONS, knowledge, make_engine, make_records, parsed, predict, taught
+from tests.wire.making import FIELDS, LABELLED, knowledge, make_engine, make_records, parsed, predict, trained
 
 ASKED = {"id": "q", "text": "a prize"}
-MIXED = [*LESSONS[:2], ASKED, None, b"{", {"text": {"a": 1}, "label": "ham"}, {"text": {"a": 1}}, *LESSONS[2:]]
+MIXED = [*LABELLED[:2], ASKED, None, b"{", {"text": {"a": 1}, "label": "ham"}, {"text": {"a": 1}}, *LABELLED[2:]]
 
 
 def causes(done):
@@ -19,7 +19,7 @@ def causes(done):
 
 
 def test_a_prediction_names_its_event_and_its_source():
-    [answer] = predict(taught(), [ASKED])
+    [answer] = predict(trained(), [ASKED])
     assert answer == {
         "id": "q",
         "label": "spam",
@@ -35,11 +35,11 @@ def test_the_learner_of_a_mixed_topic_learns_the_labelled_events_alone():
     done = engine.process(make_records(MIXED), LEARN_MIXED)
     assert (done.learned, done.skipped, len(done.predictions)) == (4, 1, 0)
     assert causes(done) == {4: "malformed", 5: "wrong_type"}
-    assert knowledge(engine) == knowledge(taught())
+    assert knowledge(engine) == knowledge(trained())
 
 
 def test_the_owner_of_a_mixed_topic_answers_the_rest_and_learns_nothing():
-    engine = taught()
+    engine = trained()
     answers = engine.process(make_records(MIXED), ANSWER_MIXED)
     assert (answers.predictions.offsets.tolist(), answers.by_label, answers.skipped) == ([102], {"spam": 1}, 1)
     assert causes(answers) == {4: "malformed", 5: "wrong_type", 6: "wrong_type"}
@@ -55,12 +55,12 @@ def test_learner_and_owner_of_a_labelled_topic_refuse_the_same_events():
 
 
 def test_a_label_on_an_unlabelled_topic_is_ignored():
-    [answer] = predict(taught(), [{**ASKED, "label": {"not": "a label"}}])
+    [answer] = predict(trained(), [{**ASKED, "label": {"not": "a label"}}])
     assert (answer["label"], "actual" in answer) == ("spam", False)
 
 
 def test_an_unopened_envelope_is_named_by_its_keys():
-    records = make_records([{"schema": {}, "payload": LESSONS[0]}])
+    records = make_records([{"schema": {}, "payload": LABELLED[0]}])
     for task in (CHECK_LABELS, ANSWER):
         [problem] = make_engine().process(records, task).problems.values()
         assert '"schema", "payload"' in str(problem)
@@ -74,7 +74,7 @@ def test_abstentions_are_counted_under_none():
 
 def test_answers_keep_the_key_and_headers_of_their_source():
     records = make_records([b"?", ASKED], keys=[b"a", b"b"], headers=[[("x", b"1")], [("y", b"2")]])
-    answers = taught().process(records, ANSWER)
+    answers = trained().process(records, ANSWER)
     letters = dead_letters(records, answers.problems)
     assert (letters.keys[0], letters.headers[0]) == (b"a", records.headers[0])
     assert (answers.predictions.keys[0], answers.predictions.headers[0]) == (b"b", records.headers[1])
@@ -99,7 +99,7 @@ def test_where_chunks_are_cut_changes_nothing(monkeypatch, chunk_bytes):
 
 
 def test_replay_predicts_from_the_lines_above():
-    done = make_engine().process(make_records([ASKED, *LESSONS[:2], ASKED, *LESSONS[2:], ASKED]), REPLAY)
+    done = make_engine().process(make_records([ASKED, *LABELLED[:2], ASKED, *LABELLED[2:], ASKED]), REPLAY)
     assert [answer["learned"] for answer in parsed(done.predictions)] == [0, 2, 4]
 
 
@@ -121,9 +121,9 @@ def test_replay_predicts_from_the_lines_above():
 )
 def test_a_bad_value_teaches_nothing_and_spares_its_neighbours(value, cause, words):
     engine = make_engine()
-    [problem] = engine.process(make_records([*LESSONS[:2], value, *LESSONS[2:]]), LEARN).problems.values()
+    [problem] = engine.process(make_records([*LABELLED[:2], value, *LABELLED[2:]]), LEARN).problems.values()
     assert (problem.cause, words in str(problem)) == (cause, True)
-    assert knowledge(engine) == knowledge(taught())
+    assert knowledge(engine) == knowledge(trained())
 
 
 def test_two_broken_values_do_not_make_one_event():
@@ -139,10 +139,10 @@ def test_the_deepest_value_that_can_be_read_stops_nothing_wherever_it_is(place):
         'size = "category"\ntotal = "number"\nparts = { kind = "custom", extractor = "tests.test_engine:two_parts" }'
     )
     settings = '[event]\ntime = "at"\n[model]\nmethod = "weighted"\nhalf_life = "1d"\n[output]\nexplain = 9'
-    lessons = [lesson | {"at": 1_700_000_000, "parts": "x"} for lesson in LESSONS]
-    engine = taught(lessons, f"{FIELDS}{fields}\n{settings}")
-    rest = json.dumps({key: value for key, value in lessons[0].items() if key != place})[1:]
-    records = make_records([f'{{"{place}": {"[" * 1020}{"]" * 1020}, {rest}'.encode(), lessons[1]])
+    examples = [example | {"at": 1_700_000_000, "parts": "x"} for example in LABELLED]
+    engine = trained(examples, f"{FIELDS}{fields}\n{settings}")
+    rest = json.dumps({key: value for key, value in examples[0].items() if key != place})[1:]
+    records = make_records([f'{{"{place}": {"[" * 1020}{"]" * 1020}, {rest}'.encode(), examples[1]])
 
     done = engine.process(records, LEARN)
     assert done.learned + done.repeated + len(done.problems) == 2

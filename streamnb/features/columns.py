@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamnb.arrays import Floats, Ints, Structs
 from streamnb.features.unicode import Letters
-from streamnb.jit.decorators import Floats, Ints, Structs
 from streamnb.limits import MAX_CHARACTERS_PER_EVENT
 
 # The columns take this many events, or about this much text, at a time. More would not stay in the CPU's cache.

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamnb.arrays import Structs
 from streamnb.errors import BadEvent, Problem
 from streamnb.features.columns import ENOUGH_TEXT, MAX_ROWS, NO_FIELDS, SOUND, TOO_LONG, UNCONVERTED, Columns
 from streamnb.features.paths import ABSENT, FAILED, Paths, reach
@@ -13,7 +14,7 @@ from streamnb.features.unicode import Letters
 from streamnb.jit import cpython as py
 from streamnb.jit.bind import Pointer, entry_point
 from streamnb.jit.cpython import Object
-from streamnb.jit.decorators import Structs, bare_kernel, step
+from streamnb.jit.decorators import bare_kernel, step
 from streamnb.limits import MAX_CHARACTERS_PER_EVENT
 
 # A Converter, with its functions as addresses.

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from streamnb.arrays import Keys
 from streamnb.features.hashing import START, blend, extend
 from streamnb.features.unicode import Letters, code_points
-from streamnb.jit.decorators import Keys, bare_kernel
+from streamnb.jit.decorators import bare_kernel
 from streamnb.values import spell_id
 
 

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamnb.arrays import Floats, Structs
 from streamnb.features import unicode
 from streamnb.features.hashing import seed
-from streamnb.jit.decorators import Floats, Structs
 from streamnb.settings.model import Category, Custom, FieldSpec, Number, Text
 
 # What a view holds. A field's kind is that of its first view.

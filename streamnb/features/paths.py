@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from streamnb.arrays import Structs
 from streamnb.jit import cpython as py
 from streamnb.jit.cpython import Object
-from streamnb.jit.decorators import Structs, bare_kernel, step
+from streamnb.jit.decorators import bare_kernel, step
 
 ABSENT, FAILED = 0, -1  # in place of an object
 # Addresses of Python objects: the class Mapping, the whole path as one key, and the tuple of its steps.

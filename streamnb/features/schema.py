@@ -4,11 +4,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from streamnb.arrays import Floats
 from streamnb.features.converters import Extraction, converter_for
 from streamnb.features.layout import in_order, lay_out
 from streamnb.features.tokenize import ITEM_END, EventFeatures, declared_values
 from streamnb.features.unicode import alphabets, code_points
-from streamnb.jit.decorators import Floats
 from streamnb.settings.model import Category, FieldSpec, Number
 
 

@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamnb.arrays import Floats, Structs
 from streamnb.features.columns import SOUND, TOO_LARGE, TOO_LONG, UNDECLARED, Columns
 from streamnb.features.hashing import GOLDEN, START, extend, follow, key_of
 from streamnb.features.layout import BUCKETS, INTERVALS, PAIRS, STEMS, TRIPLES, WORDS, Layout
 from streamnb.features.unicode import CODE, DIGIT, LETTER, MARK, SPACE, UNSPACED, Alphabets, Letters, fold_text, part
-from streamnb.jit.decorators import Floats, Structs, kernel, step, tight_step
+from streamnb.jit.decorators import kernel, step, tight_step
 from streamnb.jit.simd import rank
 from streamnb.limits import MAX_CHARACTERS_PER_EVENT, MAX_FEATURES_PER_EVENT, MAX_MAGNITUDE
 

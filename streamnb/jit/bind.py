@@ -12,7 +12,8 @@ from numba.core.datamodel import models
 from numba.core.registry import cpu_target
 from numba.extending import NativeValue, intrinsic, register_model, unbox
 
-from streamnb.jit.decorators import Bytes, bare_kernel
+from streamnb.arrays import Bytes
+from streamnb.jit.decorators import bare_kernel
 
 
 class Pointer:

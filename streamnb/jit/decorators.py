@@ -1,4 +1,4 @@
-"""How streamnb compiles its inner loops, and the array types they work on.
+"""How streamnb compiles its inner loops.
 
 Compiled code checks no bounds, so a kernel that reads outside input checks every length itself. The tests run with
 NUMBA_BOUNDSCHECK=1.
@@ -14,15 +14,8 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.extending import register_jitable
-from numpy.typing import NDArray
 
-Bytes = NDArray[np.uint8]
-Flags = NDArray[np.bool_]
-Ints = NDArray[np.int64]
-Floats = NDArray[np.float64]
-Singles = NDArray[np.float32]
-Keys = NDArray[np.uint64]
-Structs = NDArray[Any]  # an array with named fields
+from streamnb.arrays import Bytes
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

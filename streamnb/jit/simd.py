@@ -11,7 +11,8 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import DTypeLike, NDArray
 
-from streamnb.jit.decorators import STEP_OPTIONS, Floats, Ints, Singles, step, tight_step
+from streamnb.arrays import Floats, Ints, Singles
+from streamnb.jit.decorators import STEP_OPTIONS, step, tight_step
 
 LN2 = 0.6931471805599453
 PLACE_BITS = (1 << 13) - 1  # room for the most classes there can be

@@ -10,9 +10,9 @@ import numpy as np
 import orjson
 
 from streamnb import exact_json
+from streamnb.arrays import Ints
 from streamnb.errors import BadEvent, Cause, Problem
 from streamnb.features.paths import value_at
-from streamnb.jit.decorators import Ints
 from streamnb.join.encode import JoinEncoder, with_header
 from streamnb.join.messages import FINAL, Feedback, PendingEvent, RecordParts, encode
 from streamnb.kafka.batches.encode import with_trace_headers_only

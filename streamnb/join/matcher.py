@@ -6,8 +6,8 @@ from itertools import islice
 
 import numpy as np
 
+from streamnb.arrays import Ints
 from streamnb.errors import Cause, Problem
-from streamnb.jit.decorators import Ints
 from streamnb.join.decode import items
 from streamnb.join.encode import JoinEncoder
 from streamnb.join.messages import Feedback, PartitionWatermark, PendingEvent, RecordParts, decode_message, encode

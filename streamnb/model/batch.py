@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamnb.arrays import Floats, Ints, Structs
 from streamnb.errors import Problem
 from streamnb.features.sources import EventSource
-from streamnb.jit.decorators import Floats, Ints, Structs
 
 REASONS = (None, "untrained", "low_confidence", "impossible")
 ANSWERED, UNTRAINED, LOW_CONFIDENCE, IMPOSSIBLE = range(len(REASONS))

@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamnb.arrays import Floats, Singles, Structs
 from streamnb.features.layout import Layout
-from streamnb.jit.decorators import Floats, Singles, Structs, step
+from streamnb.jit.decorators import step
 from streamnb.jit.simd import aligned, padded
 from streamnb.model.counts.moments import SPREAD
 from streamnb.model.counts.totals import Totals

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamnb.jit.decorators import Structs
+from streamnb.arrays import Structs
 from streamnb.model.cache import Cache
 from streamnb.model.counts.admission import AdmissionFilter
 from streamnb.model.counts.ids import KnownIds
@@ -12,6 +12,7 @@ from streamnb.model.counts.totals import Totals
 from streamnb.model.counts.vocabulary import Vocabulary
 from streamnb.model.weighted.fit import Fit
 from streamnb.model.weighted.sample import Sample
+from streamnb.settings.model import ModelSpec
 
 DONE = 0  # with every event in the columns
 FAULTY = 1  # the event cannot be used
@@ -35,6 +36,15 @@ RULES = np.dtype(
         ("vocabulary_budget", np.int64),  # bytes
     ]
 )
+
+
+def rules_of(spec: ModelSpec, vocabulary_budget: int) -> Structs:
+    rules = np.zeros(1, RULES)
+    rules["is_textbook"], rules["has_uniform_prior"] = spec.method == "textbook", spec.prior == "uniform"
+    rules["smoothing"], rules["min_confidence"] = spec.smoothing, spec.min_confidence
+    rules["has_thresholds"], rules["vocabulary_budget"] = bool(spec.thresholds), vocabulary_budget
+    rules["half_life"] = spec.half_life if isinstance(spec.half_life, float) else 0
+    return rules
 
 
 class ModelArrays(NamedTuple):

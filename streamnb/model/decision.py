@@ -3,7 +3,8 @@
 import math
 from typing import Any
 
-from streamnb.jit.decorators import Floats, Structs, step
+from streamnb.arrays import Floats, Structs
+from streamnb.jit.decorators import step
 from streamnb.jit.simd import NARROW, WIDE, exp, highest, highest_places, mark, total
 from streamnb.model.batch import ANSWERED, IMPOSSIBLE, LOW_CONFIDENCE, NO_CLASS, UNTRAINED
 from streamnb.model.scratch import ScoringScratch

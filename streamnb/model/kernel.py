@@ -5,11 +5,13 @@ What it learns and predicts is the same however the stream is cut into batches.
 """
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
+from streamnb.arrays import Structs
 from streamnb.features.tokenize import tokenize
 from streamnb.jit.bind import entry_point
-from streamnb.jit.decorators import Structs, bare_kernel, step
+from streamnb.jit.decorators import bare_kernel, step
 from streamnb.model import textbook
 from streamnb.model.batch import ANSWERED, LOW_CONFIDENCE, NO_CLASS, Ask
 from streamnb.model.cache import Counts
@@ -38,6 +40,7 @@ from streamnb.model.weighted.sample import must_prune
 UNLABELLED, ALL = int(Ask.UNLABELLED), int(Ask.ALL)
 
 
+@cache
 def compiled_pass() -> Callable[[int, int, int, int, int], tuple[int, int, int, int, int]]:
     """`_run`, to be called with the addresses of three Pointers. One of each kind must have been made."""
     return entry_point(_run, ModelArrays, ScratchArrays, Request, int, int)

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from streamnb.arrays import Ints
 from streamnb.errors import BadEvent, Cause, Problem
-from streamnb.jit.decorators import Ints
 from streamnb.limits import MAX_CLASSES, MAX_LABEL_LENGTH
 from streamnb.model.batch import NO_CLASS
 from streamnb.settings.model import ModelSpec

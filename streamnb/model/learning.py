@@ -8,8 +8,9 @@ retraction are all this one step. An event with no id is always new, and is not 
 import math
 from typing import Any
 
+from streamnb.arrays import Ints, Structs
 from streamnb.features.tokenize import add_buckets
-from streamnb.jit.decorators import Ints, Structs, step
+from streamnb.jit.decorators import step
 from streamnb.model.batch import NEW_HALF, NO_CLASS, OLD_HALF
 from streamnb.model.compiled import DONE, FAR_FUTURE, NO_ROOM, REPEATED, ModelArrays
 from streamnb.model.counts.admission import hold_back_new_words, note_sightings

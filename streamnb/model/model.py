@@ -4,16 +4,15 @@ import threading
 from collections.abc import Callable, Mapping
 from typing import Any, Self
 
-import numpy as np
-
-from streamnb.errors import BadEvent, Problem
+from streamnb.errors import BadEvent
 from streamnb.features.sources import EventSource, describe_fault
 from streamnb.jit.bind import Pointer
 from streamnb.model import compiled, state
-from streamnb.model.batch import OLD_HALF, Ask, Batch, Because, Outcome
+from streamnb.model.batch import Ask, Batch, Because, Outcome
+from streamnb.model.batch_pass import BatchPass
 from streamnb.model.cache import Cache
 from streamnb.model.compatibility import check_settings
-from streamnb.model.compiled import RULES, ModelArrays
+from streamnb.model.compiled import ModelArrays, rules_of
 from streamnb.model.counts.compaction import cost
 from streamnb.model.kernel import compiled_pass
 from streamnb.model.labels import Labels, one_class_too_many
@@ -23,7 +22,7 @@ from streamnb.model.request import Request, room_for
 from streamnb.model.scratch import Scratch, ScratchPool
 from streamnb.model.state import State
 from streamnb.model.tables import FitInputs, Tables
-from streamnb.model.targets import NO_TARGETS, Targets, read_targets
+from streamnb.model.targets import NO_TARGETS, read_targets
 from streamnb.model.weighted.fitting import is_stale
 from streamnb.settings.model import FieldSpec, ModelSpec
 from streamnb.values import fold
@@ -32,17 +31,6 @@ NEGATIVE = "top and explain cannot be negative."
 EARLY = 0.8  # how far toward the next refit one may start on another thread
 QUICK_FIT = 512  # members of a sample that is too small to be worth that
 LARGEST_COPY = 32 << 20  # a larger vocabulary would take too much memory to copy, and as long as to refit
-
-
-class _Pass:
-    """One batch on its way through the kernel."""
-
-    def __init__(self, events: EventSource, targets: Targets, request: Request, explain: int) -> None:
-        self.events, self.targets, self.request, self.explain = events, targets, request, explain
-        self.predicted = self.learned = self.repeated = 0
-        self.problems: dict[int, Problem] = {}  # these two are by event
-        self.because: dict[int, list[Because]] = {}
-        self.replaced_names: tuple[str, ...] = ()  # of the classes whose numbers it has given to new ones
 
 
 class Model:
@@ -56,7 +44,7 @@ class Model:
         self._pool = ScratchPool.shared(fields, textbook=spec.method == "textbook")
         self._schema = self._pool.schema
         self._labels, self._tables = Labels(spec), Tables(self._schema.layout, int(spec.memory))
-        self._rules = _rules(spec, self._tables.vocabulary_budget)
+        self._rules = rules_of(spec, self._tables.vocabulary_budget)
         self._cache = Cache.empty(self._schema.layout, classes=0, rows=0)
         self._pointer: Pointer | None = None  # to the arrays as they now are; None once one has been replaced
         self._lock, self._is_in_a_pass = threading.RLock(), False
@@ -111,18 +99,19 @@ class Model:
             raise ValueError(NEGATIVE)
         with self._lock:
             targets, problems = read_targets(batch, self._labels, self.spec.half_life, learn=learn)
-            if not learn and self._tables.vacant_class() is None:
-                problems = self._refuse_new_labels(targets) | problems
             classes = len(self._labels.names) + len(targets.texts) - 1  # the most that there can be at its end
             predictions, ranked = room_for(len(batch.events) if ask else 0, min(top or classes, classes) or 1)
             request = Request(targets.table, targets.spellings, predictions, ranked, int(learn), int(ask), int(explain))
-            work, scratch = _Pass(batch.events, targets, request, explain), self._pool.borrow()
+            work, scratch = BatchPass(batch.events, targets, request), self._pool.borrow()
             try:
+                if not learn and self._tables.vacant_class() is None:
+                    self._refuse_new_labels(work)
+                work.problems |= problems
                 self._run(work, Pointer(request), scratch)
             finally:
                 self._pool.give_back(scratch)
                 targets.count_spellings(self._labels)
-            return _outcome(batch, work, work.problems | problems, self._labels.names)
+            return work.outcome(batch, self._labels.names)
 
     def predict(self, event: EventSource, top: int, explain: int) -> tuple[list[str], Any, Any, list[Because]]:
         """What `process` would give for one event, in a third of the time. Raises BadEvent.
@@ -137,7 +126,7 @@ class Model:
             labels = self._labels.names
             listed = top if 0 < top < len(labels) else len(labels) or 1
             request, pointer = scratch.request_for_one(listed, explain)
-            work = _Pass(event, NO_TARGETS, request, explain)
+            work = BatchPass(event, NO_TARGETS, request)
             self._run(work, pointer, scratch)
             if work.problems:
                 raise BadEvent(*work.problems[0])
@@ -167,7 +156,7 @@ class Model:
 
         return refit_and_adopt
 
-    def _run(self, work: _Pass, request: Pointer, scratch: Scratch) -> None:
+    def _run(self, work: BatchPass, request: Pointer, scratch: Scratch) -> None:
         if self._is_in_a_pass:  # the lock lets its own thread in again
             raise RuntimeError("An extractor cannot call the model that it serves.")
         event, end, count = 0, 0, len(work.events)
@@ -177,11 +166,10 @@ class Model:
                 if event == end:
                     end, unconverted = work.events.fill(scratch.buffer, event)
                     if unconverted:
-                        work.problems |= unconverted
-                if self._pointer is None:
-                    self._point_at_arrays()
-                stop, event, work.predicted, learned, repeated = self._kernel(
-                    self._address, scratch.pointer.address, request.address, event, work.predicted
+                        work.problems = unconverted | work.problems  # a refused label is named first
+                arrays = self._pointer or self._point_at_arrays()
+                stop, event, work.predicted, learned, repeated = compiled_pass()(
+                    arrays.address, scratch.pointer.address, request.address, event, work.predicted
                 )
                 work.learned, work.repeated = work.learned + learned, work.repeated + repeated
                 if stop != compiled.DONE:
@@ -189,7 +177,7 @@ class Model:
         finally:
             self._is_in_a_pass = False
 
-    def _handle(self, stop: int, event: int, work: _Pass, scratch: Scratch) -> int:
+    def _handle(self, stop: int, event: int, work: BatchPass, scratch: Scratch) -> int:
         """Do what the kernel stopped for. Return the event to go on from."""
         tables, arrays = self._tables, scratch.arrays
         if stop == compiled.FAULTY:
@@ -197,7 +185,8 @@ class Model:
                 work.problems[event] = describe_fault(self._schema, arrays.columns, work.events, event)
             return event + 1
         if stop == compiled.EXPLAINED:
-            work.because[event] = explanation(self._schema, tables.fit, arrays, work.events, event)[: work.explain]
+            causes = explanation(self._schema, tables.fit, arrays, work.events, event)
+            work.because[event] = causes[: work.request.explain]
             return event
 
         self._release_arrays()
@@ -216,11 +205,11 @@ class Model:
             self._cache = Cache.empty(self._schema.layout, len(tables.totals.classes), rows)
         return event
 
-    def _point_at_arrays(self) -> None:
+    def _point_at_arrays(self) -> Pointer:
         tables = self._tables
         counts = tables.vocabulary, tables.totals, tables.admission, tables.ids
         self._pointer = Pointer(ModelArrays(self._rules, *counts, tables.sample, tables.fit, self._cache))
-        self._address, self._kernel = self._pointer.address, compiled_pass()
+        return self._pointer
 
     def _release_arrays(self) -> None:
         """Call this before any array is replaced."""
@@ -243,59 +232,23 @@ class Model:
         finally:
             self._pool.give_back(scratch)
 
-    def _add_classes(self, work: _Pass, event: int) -> None:
+    def _add_classes(self, work: BatchPass, event: int) -> None:
         """A class is made only for an event that is otherwise sound, so bad events cannot use up the limit."""
         targets, labels = work.targets, self._labels
         while missing := targets.labels_without_a_class(event, labels):
             label, number = missing[0], self._tables.vacant_class(targets.classes_of(event))
             if number is None:
-                work.problems[event], targets.table["refused"][event] = one_class_too_many(label), True
+                work.refuse(event, one_class_too_many(label))
                 return
             if number < len(labels.names):
-                _keep_name(work, number, labels.names)
-                targets.forget_class(number)
+                work.forget_class(number, labels.names)
                 self._tables.replace_class(number, fold(label), labels.threshold(label))
             else:
                 self._tables.add_class(fold(label), labels.threshold(label))
             labels.add(label, number)
 
-    def _refuse_new_labels(self, targets: Targets) -> dict[int, Problem]:
+    def _refuse_new_labels(self, work: BatchPass) -> None:
         """Refuse what learning would, at the limit of classes."""
-        problems = {}
-        for event in range(len(targets.table)):
-            if missing := targets.labels_without_a_class(event, self._labels):
-                problems[event], targets.table["refused"][event] = one_class_too_many(missing[0]), True
-        return problems
-
-
-def _rules(spec: ModelSpec, vocabulary_budget: int) -> Any:
-    rules = np.zeros(1, RULES)
-    rules["is_textbook"], rules["has_uniform_prior"] = spec.method == "textbook", spec.prior == "uniform"
-    rules["smoothing"], rules["min_confidence"] = spec.smoothing, spec.min_confidence
-    rules["has_thresholds"], rules["vocabulary_budget"] = bool(spec.thresholds), vocabulary_budget
-    rules["half_life"] = spec.half_life if isinstance(spec.half_life, float) else 0
-    return rules
-
-
-def _keep_name(work: _Pass, number: int, names: list[str]) -> None:
-    """The batch's earlier predictions go on naming a class that is replaced, by a number past all the others."""
-    predictions, ranked = work.request.predictions[: work.predicted], work.request.ranked[: work.predicted]
-    for classes in (predictions["winner"], predictions["actual"], ranked["label"]):
-        classes[classes == number] = len(names) + len(work.replaced_names)
-    work.replaced_names += (names[number],)
-
-
-def _outcome(batch: Batch, work: _Pass, problems: dict[int, Problem], labels: list[str]) -> Outcome:
-    """From here on, an event is named by its row."""
-    predictions, ranked = work.request.predictions[: work.predicted], work.request.ranked[: work.predicted]
-    because = [work.because.get(event, []) for event in predictions["row"].tolist()] if work.explain else None
-    if batch.rows is not None and work.predicted:
-        predictions["row"] = batch.rows[predictions["row"]]
-    by_row = {
-        event if batch.rows is None else int(batch.rows[event]): problems[event]
-        for event in sorted(problems)
-        # An earlier state of a row that cannot be used was never learned, so failing to retract it is no problem.
-        if batch.halves is None or batch.halves[event] != OLD_HALF
-    }
-    labels = [*labels, *work.replaced_names] if work.replaced_names else labels
-    return Outcome(by_row, work.learned, work.repeated, labels, predictions, ranked, because)
+        for event in range(len(work.targets.table)):
+            if missing := work.targets.labels_without_a_class(event, self._labels):
+                work.refuse(event, one_class_too_many(missing[0]))

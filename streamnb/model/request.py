@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamnb.arrays import Structs
 from streamnb.jit.bind import Pointer
-from streamnb.jit.decorators import Structs
 from streamnb.model.batch import PREDICTION, RANKED_CLASS, Ask
 from streamnb.model.targets import NO_TARGETS
 

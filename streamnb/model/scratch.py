@@ -10,6 +10,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
+from streamnb.arrays import Floats, Ints, Keys, Singles, Structs
 from streamnb.features.columns import Columns
 from streamnb.features.layout import Layout
 from streamnb.features.schema import Schema
@@ -17,7 +18,6 @@ from streamnb.features.sources import ColumnBuffer
 from streamnb.features.tokenize import EventFeatures
 from streamnb.features.unicode import Alphabets
 from streamnb.jit.bind import Pointer
-from streamnb.jit.decorators import Floats, Ints, Keys, Singles, Structs
 from streamnb.jit.simd import aligned
 from streamnb.limits import MAX_CLASSES
 from streamnb.model.counts.ids import KNOWN_ID

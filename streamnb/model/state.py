@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from pydantic import TypeAdapter
 
+from streamnb.arrays import Ints
 from streamnb.features.layout import in_order, lay_out
 from streamnb.features.schema import Schema
-from streamnb.jit.decorators import Ints
 from streamnb.limits import MAX_FEATURES_PER_EVENT
 from streamnb.model.array_checks import require, typed
 from streamnb.model.batch import NO_CLASS

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamnb.arrays import Flags, Structs
 from streamnb.features.hashing import seed
 from streamnb.features.layout import Layout
-from streamnb.jit.decorators import Flags, Structs
 from streamnb.limits import MAX_CLASSES
 from streamnb.model.batch import NO_CLASS
 from streamnb.model.counts.admission import NO_FILTER, AdmissionFilter, note_evicted

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamnb.arrays import Structs
 from streamnb.errors import Cause, Problem
 from streamnb.features.id_hashes import digests
-from streamnb.jit.decorators import Structs
 from streamnb.model.batch import AGE, NO_CLASS, Batch
 from streamnb.model.labels import Labels
 

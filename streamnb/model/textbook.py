@@ -7,8 +7,9 @@ import math
 
 import numpy as np
 
+from streamnb.arrays import Floats, Structs
 from streamnb.features.layout import BERNOULLI, CATEGORICAL, COMPLEMENT, GAUSSIAN, INTERVALS, MULTINOMIAL
-from streamnb.jit.decorators import Floats, Structs, step
+from streamnb.jit.decorators import step
 from streamnb.model.cache import Counts
 from streamnb.model.counts.moments import describe_classes
 from streamnb.model.counts.vocabulary import find, next_visit

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamnb.jit.decorators import Floats, Singles, Structs, step
+from streamnb.arrays import Floats, Singles, Structs
+from streamnb.jit.decorators import step
 from streamnb.limits import MAX_INTERACTIONS
 
 NOT_TRACING = -1

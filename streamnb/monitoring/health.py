@@ -1,4 +1,4 @@
-"""What the vitals add up to: whether the process should be restarted, and whether it is serving."""
+"""What the stats add up to: whether the process should be restarted, and whether it is serving."""
 
 import time
 from datetime import timedelta

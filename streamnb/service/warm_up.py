@@ -44,6 +44,7 @@ def _learn_and_predict(settings: Settings) -> None:
     engine = Engine(trial, Model(trial.fields, trial.model))
     for task in (LEARN, ANSWER):
         engine.process(records, task)
+    engine.model.state()
 
 
 def _records(values: list[bytes]) -> Records:

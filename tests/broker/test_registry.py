@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.broker.deployment import labelled, unlabelled
-from tests.wire.loopback_registry import framed, record, serving
+from tests.wire.decode.loopback_registry import framed, record, serving
 
 TICKET = record("Ticket", text="string", label="string")
 

@@ -16,7 +16,7 @@ from streamnb.join.messages import PendingEvent, decode_message
 from streamnb.join.rules import JoinRules, PartitionJoin
 from streamnb.model.model import Model
 from streamnb.settings.load import Settings
-from tests.wire import loopback_registry
+from tests.wire.decode import loopback_registry
 from tests.wire.making import make_records, packed_headers
 
 NOW, DAY, MAX_BYTES = 1_700_000_000_000, 86_400_000, 100_000

@@ -37,7 +37,7 @@ def batch_of(events, *labels_and_ids):
     return Batch(DictEvents(events), *labels_and_ids)
 
 
-def taught(fields, events, **settings):
+def trained(fields, events, **settings):
     classifier = Classifier(fields, **settings)
     classifier.learn_many(events)
     return classifier

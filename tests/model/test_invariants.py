@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from streamnb import BadEvent, Classifier
 from streamnb.model.batch import Ask
 from streamnb.model.model import Model
-from tests.model.made_up import MIXED, TEXT, chances, counts, in_one_pass, messages, streams, taught
+from tests.model.made_up import MIXED, TEXT, chances, counts, in_one_pass, messages, streams, trained
 
 methods = st.sampled_from(["weighted", "textbook"])
 HOUR, NOON = 3600, 1_700_000_000
@@ -25,8 +25,8 @@ def restored(classifier):
 
 @given(streams, methods, st.randoms(use_true_random=False))
 def test_shuffling_leaves_the_counts_unchanged(events, method, rng):
-    shuffled = taught(MIXED, rng.sample(events, len(events)), method=method)
-    assert counts(shuffled) == pytest.approx(counts(taught(MIXED, events, method=method)), rel=1e-12)
+    shuffled = trained(MIXED, rng.sample(events, len(events)), method=method)
+    assert counts(shuffled) == pytest.approx(counts(trained(MIXED, events, method=method)), rel=1e-12)
 
 
 @given(streams, st.sampled_from([3, 500]), st.randoms(use_true_random=False))
@@ -48,8 +48,8 @@ def test_a_count_halves_with_each_half_life():
 
 def test_the_weights_do_not_depend_on_the_order_of_more_labels_than_the_sample_holds():
     events, asked = messages(20_000, classes=3), messages(200, classes=3, seed=1)
-    backfill = taught(MIXED, sorted(events, key=lambda event: event["label"]))
-    assert chances(backfill, asked, "c0") == pytest.approx(chances(taught(MIXED, events), asked, "c0"), abs=1e-4)
+    backfill = trained(MIXED, sorted(events, key=lambda event: event["label"]))
+    assert chances(backfill, asked, "c0") == pytest.approx(chances(trained(MIXED, events), asked, "c0"), abs=1e-4)
 
 
 @given(streams, methods, st.lists(st.integers(0, 40), max_size=5))
@@ -81,13 +81,13 @@ def test_a_saved_model_goes_on_identically_through_evictions_and_refits(tmp_path
 @given(streams, streams, methods, st.sampled_from([None, "1h"]), st.randoms(use_true_random=False))
 def test_retracting_restores_the_counts_in_whichever_order_the_two_arrive(kept, undone, method, half_life, rng):
     timed = [(event, NOON + rng.uniform(0, 3) * HOUR) for event in undone]
-    lessons = [(event, event["label"], None, NOON + 3 * HOUR) for event in kept]
+    examples = [(event, event["label"], None, NOON + 3 * HOUR) for event in kept]
     clean, classifier = (Classifier(MIXED, method=method, half_life=half_life) for _ in range(2))
-    for event, label, _, time in lessons:
+    for event, label, _, time in examples:
         clean.learn(event, label, time=time)
-    lessons += [(event, event["label"], None, time) for event, time in timed]
-    lessons += [(event, None, event["label"], time) for event, time in timed]
-    for event, label, previous, time in rng.sample(lessons, len(lessons)):
+    examples += [(event, event["label"], None, time) for event, time in timed]
+    examples += [(event, None, event["label"], time) for event, time in timed]
+    for event, label, previous, time in rng.sample(examples, len(examples)):
         classifier.learn(event, label, previous_label=previous, time=time)
     assert counts(classifier) == pytest.approx(counts(clean), rel=1e-9, abs=1e-7)
     assert (classifier.learned, classifier.summary().classes) == (len(kept), clean.summary().classes)
@@ -103,18 +103,18 @@ def test_corrected_labels_give_the_answers_of_labels_that_were_right_at_once():
                 corrected.learn(event, label, previous_label=previous, time=time)
         else:
             corrected.learn(event)
-    assert chances(corrected, asked, "c0") == pytest.approx(chances(taught(MIXED, events), asked, "c0"), abs=1e-4)
+    assert chances(corrected, asked, "c0") == pytest.approx(chances(trained(MIXED, events), asked, "c0"), abs=1e-4)
 
 
 @pytest.mark.parametrize("method", ["weighted", "textbook"])
 def test_a_negative_count_reads_as_zero(method):
-    classifier = taught(TEXT, messages(200), method=method)
+    classifier = trained(TEXT, messages(200), method=method)
     classifier.learn({"text": "zebra"}, previous_label="c0")
     assert classifier.predict({"text": "zebra"}).probabilities == classifier.predict({"text": "yak"}).probabilities
 
 
 def test_a_correction_with_no_id_is_refused_under_a_half_life_by_events():
-    classifier = taught(TEXT, messages(10), half_life=100)
+    classifier = trained(TEXT, messages(10), half_life=100)
     with pytest.raises(BadEvent, match="duration") as refusal:
         classifier.learn({"text": "x"}, "c0", previous_label="c1")
     assert (refusal.value.cause, classifier.learned) == ("refused_correction", 10)
@@ -122,7 +122,7 @@ def test_a_correction_with_no_id_is_refused_under_a_half_life_by_events():
 
 def test_looking_at_a_model_or_saving_it_changes_no_later_answer():
     def answers(look):
-        classifier = taught(MIXED, messages(300))
+        classifier = trained(MIXED, messages(300))
         look(classifier)
         classifier.learn_many(messages(15, seed=1))
         return chances(classifier, messages(20, seed=2), "c0").tolist()
@@ -131,14 +131,14 @@ def test_looking_at_a_model_or_saving_it_changes_no_later_answer():
 
 
 def test_a_summary_shows_the_weights_that_the_next_prediction_uses():
-    classifier = taught(MIXED, messages(300))
+    classifier = trained(MIXED, messages(300))
     before = classifier.summary().fields
     classifier.predict(messages(1)[0])
     assert before == classifier.summary().fields != Classifier(MIXED).summary().fields
 
 
 def test_counters_that_would_wrap_start_again():
-    classifier, asked = taught(TEXT, messages(300)), messages(50, seed=1)
+    classifier, asked = trained(TEXT, messages(300)), messages(50, seed=1)
     before, store = chances(classifier, asked, "c0"), classifier._model._tables
     store.vocabulary.usage["last_visit"] = 2**31 - 10
     assert chances(classifier, asked, "c0").tolist() == before.tolist()
@@ -148,7 +148,7 @@ def test_counters_that_would_wrap_start_again():
 @pytest.mark.parametrize("method", ["weighted", "textbook"])
 @pytest.mark.parametrize("count", [10, 3000])
 def test_predicting_changes_nothing_that_a_snapshot_holds(tmp_path, method, count):
-    classifier = taught(MIXED, messages(count, classes=3), method=method)
+    classifier = trained(MIXED, messages(count, classes=3), method=method)
     classifier.save(tmp_path / "before")
     classifier.predict_many(messages(200, classes=3, seed=1), explain=3)
     classifier.save(tmp_path / "after")
@@ -157,7 +157,7 @@ def test_predicting_changes_nothing_that_a_snapshot_holds(tmp_path, method, coun
 
 def test_models_that_share_their_scratch_space_answer_alike_from_many_threads():
     asked = messages(300, seed=9)
-    models = [taught(MIXED, messages(300, classes=2 + seed, seed=seed)) for seed in range(4)]
+    models = [trained(MIXED, messages(300, classes=2 + seed, seed=seed)) for seed in range(4)]
 
     def answers(classifier):
         return [classifier.predict(event, explain=2) for event in asked]

@@ -10,7 +10,7 @@ from streamnb.model.compatibility import Mismatch
 from streamnb.model.model import Model
 from streamnb.model.state import FIELDS, State
 from streamnb.settings.model import ModelSpec
-from tests.model.made_up import MIXED, TEXT, accuracy, counts, messages, taught
+from tests.model.made_up import MIXED, TEXT, accuracy, counts, messages, trained
 
 
 def array_bytes(classifier):
@@ -30,14 +30,14 @@ def test_a_flood_of_new_words_stays_within_the_budget_and_spares_the_useful_ones
         sizes.append(array_bytes(classifier))
     # Some of the flood is evicted, and the admission filter keeps the rest from ever coming in.
     assert classifier.summary(0).evicted > 0
-    assert taught(TEXT, flood).summary(0).features - classifier.summary(0).features > 200_000
+    assert trained(TEXT, flood).summary(0).features - classifier.summary(0).features > 200_000
     assert max(sizes) < 0.5 * (32 << 20)
-    assert accuracy(classifier, asked) > accuracy(taught(TEXT, events), asked) - (0.01 if classes == 2 else 0.1)
+    assert accuracy(classifier, asked) > accuracy(trained(TEXT, events), asked) - (0.01 if classes == 2 else 0.1)
 
 
 def test_a_model_of_ten_short_events_is_small():
     def small_model(seed):
-        classifier = taught(TEXT, messages(10, seed=seed))
+        classifier = trained(TEXT, messages(10, seed=seed))
         classifier.predict({"text": "hello"})
         return classifier
 
@@ -52,7 +52,7 @@ def test_a_model_of_ten_short_events_is_small():
 
 def test_a_half_life_forgets_features_that_have_faded():
     events = ({"text": f"w{k}", "label": k % 2} for k in range(20_000))
-    assert taught(TEXT, events, half_life=10).summary(0).features < 4000
+    assert trained(TEXT, events, half_life=10).summary(0).features < 4000
 
 
 def reopened(classifier, fields, **settings):
@@ -62,7 +62,7 @@ def reopened(classifier, fields, **settings):
 
 
 def test_settings_that_define_the_counts_are_refused_with_the_difference():
-    classifier = taught({"amount": {"kind": "number", "edges": [1, 3]}}, messages(10))
+    classifier = trained({"amount": {"kind": "number", "edges": [1, 3]}}, messages(10))
     with pytest.raises(Mismatch) as refusal:
         reopened(classifier, {"amount": {"kind": "number", "edges": [1, 2]}}, half_life="1h")
     assert refusal.value.differences == [
@@ -78,28 +78,28 @@ def test_labels_and_values_may_be_added_to(method, labels, values):
         return {"colour": {"kind": "category", "values": values}}
 
     old = [{"colour": "red", "label": "c0"}, {"colour": "blue", "label": "c1"}]
-    classifier = taught(colour(["red", "blue"]), old, labels=["c0", "c1"], method=method)
+    classifier = trained(colour(["red", "blue"]), old, labels=["c0", "c1"], method=method)
     copy = reopened(classifier, colour(values), labels=labels, method=method)
     copy.learn(new := {"colour": "green", "label": "c2"})
-    assert counts(copy) == counts(taught(colour(values), [*old, new], labels=labels, method=method))
+    assert counts(copy) == counts(trained(colour(values), [*old, new], labels=labels, method=method))
     with pytest.raises(Mismatch, match=r"labels.*values"):
         reopened(copy, colour(["red"]), labels=["c0", "c1"], method=method)
 
 
 def test_read_time_settings_change_freely():
-    copy = reopened(taught(TEXT, messages(300)), TEXT, thresholds={"c1": 1e-9}, memory="16MiB", prior="uniform")
+    copy = reopened(trained(TEXT, messages(300)), TEXT, thresholds={"c1": 1e-9}, memory="16MiB", prior="uniform")
     assert set(copy.predict_many(messages(20, seed=1)).labels) == {"c1"}
 
 
 def test_a_new_field_starts_empty_and_a_dropped_one_takes_its_counts_along():
     events = messages(500)
-    copy = reopened(taught(MIXED, events), {"a": "category", "text": "text"})
-    assert counts(copy) == counts(taught({"a": "category", "text": "text"}, events))
+    copy = reopened(trained(MIXED, events), {"a": "category", "text": "text"})
+    assert counts(copy) == counts(trained({"a": "category", "text": "text"}, events))
     assert accuracy(copy, messages(300, seed=1)) > 0.85
 
 
 def test_ids_of_a_class_that_does_not_exist_are_refused():
-    state = taught(MIXED, messages(50))._model.state()
+    state = trained(MIXED, messages(50))._model.state()
     state.arrays["ids.events"][:] = 99
     with pytest.raises(ValueError, match="do not fit together"):
         Model.restore(state)
@@ -109,6 +109,6 @@ def test_ids_of_a_class_that_does_not_exist_are_refused():
     "name", ["vocabulary.labels", "vocabulary.sizes", "vocabulary.views", "sample.end", "sample.label"]
 )
 def test_arrays_that_point_outside_are_refused_before_compiled_code_sees_them(name):
-    state = taught(MIXED, messages(50))._model.state()
+    state = trained(MIXED, messages(50))._model.state()
     with pytest.raises(ValueError, match="do not fit together"):
         Model.restore(State(state.meta, state.arrays | {name: np.full_like(state.arrays[name], 30_000)}))

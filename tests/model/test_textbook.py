@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from sklearn import naive_bayes
 
 from streamnb import Classifier
-from tests.model.made_up import taught
+from tests.model.made_up import trained
 
 seeds, smoothings = st.integers(0, 2**32 - 1), st.sampled_from([0.01, 0.5, 1.0, 3.0])
 
@@ -71,31 +71,31 @@ WEATHER = [
 
 
 def test_a_missing_field_is_left_out_of_its_own_denominator():
-    classifier = taught({"sky": "category", "wind": {"kind": "number", "edges": [10]}}, WEATHER, method="textbook")
+    classifier = trained({"sky": "category", "wind": {"kind": "number", "edges": [10]}}, WEATHER, method="textbook")
     walk, stay = 3 / 5 * 2 / 5 * 2 / 4, 2 / 5 * 2 / 3 * 2 / 4
     assert classifier.predict({"sky": "rain", "wind": 10}).probabilities["walk"] == pytest.approx(walk / (walk + stay))
 
 
 def test_an_unseen_value_is_evidence_only_if_it_is_declared():
     events = [event for event in WEATHER if "sky" in event]
-    declared = taught({"sky": {"kind": "category", "values": ["sun", "rain", "snow"]}}, events, method="textbook")
+    declared = trained({"sky": {"kind": "category", "values": ["sun", "rain", "snow"]}}, events, method="textbook")
     walk, stay = 3 / 4 * 1 / 6, 1 / 4 * 1 / 4
     assert declared.predict({"sky": "snow"}).probabilities["walk"] == pytest.approx(walk / (walk + stay))
-    undeclared = taught({"sky": "category"}, events, method="textbook")
+    undeclared = trained({"sky": "category"}, events, method="textbook")
     assert undeclared.predict({"sky": "snow"}).probabilities["walk"] == pytest.approx(3 / 4)
 
 
 def test_maximum_likelihood_abstains_when_no_class_could_have_made_the_event():
     events = [{"text": "red red", "label": "a"}, {"text": "blue", "label": "b"}]
-    classifier = taught({"text": {"kind": "text", "likelihood": "presence"}}, events, method="textbook", smoothing=0)
+    classifier = trained({"text": {"kind": "text", "likelihood": "presence"}}, events, method="textbook", smoothing=0)
     assert classifier.predict({"text": "red"}).probabilities == {"a": 1, "b": 0}
     assert classifier.predict({"text": "red blue"})[:4] == (None, 0, {}, "impossible")
 
 
 def test_a_spread_survives_far_from_zero():
     events = [{"x": x, "label": label} for label, xs in (("a", (-1, 0, 1)), ("b", (0, 2, 4))) for x in xs]
-    near = taught({"x": "number"}, events, method="textbook").predict({"x": 1})
-    far = taught({"x": "number"}, [{**e, "x": e["x"] + 1e12} for e in events], method="textbook").predict(
+    near = trained({"x": "number"}, events, method="textbook").predict({"x": 1})
+    far = trained({"x": "number"}, [{**e, "x": e["x"] + 1e12} for e in events], method="textbook").predict(
         {"x": 1e12 + 1}
     )
     assert far.probabilities == pytest.approx(near.probabilities, abs=1e-6)

@@ -11,7 +11,7 @@ from streamnb.records import Column, Records
 from streamnb.settings.load import Settings
 
 FIELDS = '[fields]\ntext = "text"\n'
-LESSONS = [
+LABELLED = [
     {"id": "1", "text": "win a prize", "label": "spam"},
     {"id": "2", "text": "lunch at noon", "label": "ham"},
     {"id": "3", "text": "claim your prize", "label": "spam"},
@@ -70,10 +70,10 @@ def predict(engine, values, **more):
 def knowledge(engine):
     """What two engines share if they were taught the same."""
     answers = make_engine(model=engine.model)
-    return [answer["probabilities"] for answer in predict(answers, LESSONS)], engine.model.learned
+    return [answer["probabilities"] for answer in predict(answers, LABELLED)], engine.model.learned
 
 
-def taught(lessons=LESSONS, toml=FIELDS):
+def trained(examples=LABELLED, toml=FIELDS):
     engine = make_engine(toml)
-    assert engine.process(make_records(lessons), LEARN).problems == {}
+    assert engine.process(make_records(examples), LEARN).problems == {}
     return engine

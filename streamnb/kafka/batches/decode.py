@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 import crc32c
 import numpy as np
 
+from streamnb.arrays import Bytes, Ints, Structs
 from streamnb.errors import Cause, Problem, StreamNBError
-from streamnb.jit.decorators import Bytes, Ints, Structs, copy_bytes, kernel, step
+from streamnb.jit.decorators import copy_bytes, kernel, step
 from streamnb.kafka.batches.codecs import codecs
 from streamnb.records import Column, Records
 from streamnb.varints import read_span, read_varint

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamnb.jit.decorators import Bytes, Ints, copy_bytes, kernel, step
+from streamnb.arrays import Bytes, Ints
+from streamnb.jit.decorators import copy_bytes, kernel, step
 from streamnb.kafka.batches.decode import HEADER_SIZE
 from streamnb.records import Column, Records
 from streamnb.varints import read_span, read_varint, varint_size, write_varint

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamnb.arrays import Flags, Keys, Structs
 from streamnb.features.layout import INTERVALS, PAIRS, STEMS, TRIPLES
-from streamnb.jit.decorators import Flags, Keys, Structs, kernel, step
+from streamnb.jit.decorators import kernel, step
 from streamnb.model.counts.vocabulary import Vocabulary, find
 
 KEYS_PER_BLOCK = 6  # past that, too many new words would pass for seen, and the filter is cleared

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamnb.jit.decorators import Bytes, Flags, Floats, Keys, formula, kernel
+from streamnb.arrays import Bytes, Flags, Floats, Keys
+from streamnb.jit.decorators import formula, kernel
 from streamnb.jit.simd import aligned
 from streamnb.limits import MAX_CLASSES
 from streamnb.model.counts.vocabulary import ENTRY, ROW, USAGE, Vocabulary, find

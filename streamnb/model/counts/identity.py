@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from streamnb.arrays import Structs
 from streamnb.features.hashing import blend
 from streamnb.features.layout import BUCKETS, Layout
 from streamnb.features.tokenize import EventFeatures
-from streamnb.jit.decorators import Structs, step
+from streamnb.jit.decorators import step
 from streamnb.model.batch import NO_CLASS
 from streamnb.model.counts.ids import KnownIds, is_older
 from streamnb.model.counts.index import NOT_FOUND, locate

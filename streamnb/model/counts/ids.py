@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamnb.jit.decorators import Bytes, Floats, Ints, Keys, Structs, formula, step
+from streamnb.arrays import Bytes, Floats, Ints, Keys, Structs
+from streamnb.jit.decorators import formula, step
 from streamnb.model.batch import AGE, NO_CLASS
 from streamnb.model.counts.index import LOOK_AHEAD, SLOTS_PER_ITEM, build_index, enter, locate, prefetch_slot, remove
 

@@ -6,8 +6,9 @@ item that is not the one it wants. An empty slot is zero.
 
 import numpy as np
 
+from streamnb.arrays import Keys, Structs
 from streamnb.features.hashing import GOLDEN
-from streamnb.jit.decorators import Keys, Structs, bare_kernel, step
+from streamnb.jit.decorators import bare_kernel, step
 from streamnb.jit.simd import prefetch
 
 SLOTS_PER_ITEM = 2

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from streamnb.jit.decorators import Structs, step
+from streamnb.arrays import Structs
+from streamnb.jit.decorators import step
 
 MOMENTS = np.dtype([(f"{power}{part}", np.float64) for power in ("count", "sum", "squares") for part in ("", "_low")])
 SPREAD = np.dtype([("count", np.float64), ("mean", np.float64), ("variance", np.float64)])

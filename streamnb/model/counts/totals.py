@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamnb.arrays import Floats, Ints, Structs
 from streamnb.features.layout import BUCKETS, Layout
-from streamnb.jit.decorators import Floats, Ints, Structs, step
+from streamnb.jit.decorators import step
 from streamnb.model.counts.moments import MOMENTS, add_number
 from streamnb.model.counts.vocabulary import Change, Vocabulary, add_counts, add_or_cancel
 

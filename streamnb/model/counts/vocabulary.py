@@ -11,10 +11,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from streamnb.arrays import Bytes, Floats, Ints, Structs
 from streamnb.features.layout import STEMS
 from streamnb.features.tokenize import NAME_LENGTH, EventFeatures
 from streamnb.features.unicode import CODE
-from streamnb.jit.decorators import Bytes, Floats, Ints, Structs, step, tight_step
+from streamnb.jit.decorators import step, tight_step
 from streamnb.jit.simd import prefetch
 
 ROW = np.dtype(

@@ -6,12 +6,12 @@ from collections import defaultdict
 
 import numpy as np
 
+from streamnb.arrays import Floats
 from streamnb.features.layout import BERNOULLI, INTERVALS, WORDS
 from streamnb.features.schema import Schema
 from streamnb.features.sources import EventSource
 from streamnb.features.tokenize import ITEM_END
 from streamnb.features.unicode import CODE
-from streamnb.jit.decorators import Floats
 from streamnb.model.batch import Because
 from streamnb.model.scratch import ScratchArrays
 from streamnb.model.weighted.fit import Fit

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamnb.arrays import Ints, Structs
 from streamnb.features.sources import DictEvents
-from streamnb.jit.decorators import Ints, Structs
 from streamnb.model.batch import NO_CLASS, Batch, Outcome
 from streamnb.values import fold
 

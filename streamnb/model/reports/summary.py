@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from streamnb.arrays import Floats, Structs
 from streamnb.features.hashing import GOLDEN
 from streamnb.features.layout import BUCKETS, INTERVALS, STEMS
 from streamnb.features.schema import Schema
 from streamnb.features.tokenize import BUCKET_SHIFTS
-from streamnb.jit.decorators import Floats, Structs, kernel
+from streamnb.jit.decorators import kernel
 from streamnb.model.batch import Because
 from streamnb.model.counts.vocabulary import Vocabulary, name_at
 from streamnb.model.reports.explain import interval_name, readable

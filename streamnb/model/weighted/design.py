@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, Protocol, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from streamnb.arrays import Floats, Ints, Keys, Singles, Structs
 from streamnb.features.layout import Layout
-from streamnb.jit.decorators import Floats, Ints, Keys, Singles, Structs
 
 Arrays = dict[str, NDArray[Any]]
 

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamnb.jit.decorators import Floats, Singles, step
+from streamnb.arrays import Floats, Singles
+from streamnb.jit.decorators import step
 from streamnb.model.batch import NO_CLASS
 from streamnb.model.cache import Counts
 

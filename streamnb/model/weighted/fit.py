@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from streamnb.arrays import Floats
 from streamnb.features.layout import BUCKETS, Layout
-from streamnb.jit.decorators import Floats
 from streamnb.model.array_checks import require, typed
 from streamnb.model.weighted.design import Arrays, Booster
 from streamnb.model.weighted.evidence import INTERACTIONS, RESIDUALS

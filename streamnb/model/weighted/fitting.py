@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from streamnb.arrays import Floats
 from streamnb.features.layout import BUCKETS, Layout
-from streamnb.jit.decorators import Floats, formula
+from streamnb.jit.decorators import formula
 from streamnb.model.cache import Cache, Counts
 from streamnb.model.counts.totals import Totals
 from streamnb.model.counts.vocabulary import Vocabulary

@@ -12,8 +12,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from streamnb.arrays import Floats, Ints, Singles, Structs
 from streamnb.features.layout import Layout
-from streamnb.jit.decorators import Floats, Ints, Singles, Structs, kernel, step, tight_step
+from streamnb.jit.decorators import kernel, step, tight_step
 from streamnb.limits import MAX_INTERACTIONS
 from streamnb.model.array_checks import require, typed
 from streamnb.model.scratch import ScoringScratch

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamnb.arrays import Floats, Ints, Singles, Structs
 from streamnb.features.hashing import blend
-from streamnb.jit.decorators import Floats, Ints, Singles, Structs, kernel, step
+from streamnb.jit.decorators import kernel, step
 from streamnb.jit.simd import log
 from streamnb.model.cache import Counts
 from streamnb.model.scratch import ScoringScratch

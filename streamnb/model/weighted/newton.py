@@ -5,7 +5,8 @@ import math
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from streamnb.jit.decorators import Floats, kernel
+from streamnb.arrays import Floats
+from streamnb.jit.decorators import kernel
 from streamnb.model.weighted.design import Design, softmax
 
 MOST_STEPS = 12

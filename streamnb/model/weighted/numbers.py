@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
+from streamnb.arrays import Floats, Singles
 from streamnb.features.layout import BUCKETS
 from streamnb.features.tokenize import LEVELS, bucket_key, bucket_of
-from streamnb.jit.decorators import Floats, Singles, step
+from streamnb.jit.decorators import step
 from streamnb.jit.simd import log
 from streamnb.model.cache import Cache, Counts, clear_rows, free_rows, take_rows
 from streamnb.model.counts.moments import describe_classes

@@ -12,8 +12,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from streamnb.arrays import Floats, Ints, Keys, Singles
 from streamnb.features.layout import Layout
-from streamnb.jit.decorators import Floats, Ints, Keys, Singles, kernel, step
+from streamnb.jit.decorators import kernel, step
 from streamnb.jit.simd import rank
 from streamnb.model.array_checks import require, typed
 from streamnb.model.weighted.design import Arrays, Design

@@ -14,10 +14,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamnb.arrays import Flags, Floats, Keys, Structs
 from streamnb.features.hashing import blend
 from streamnb.features.layout import BUCKETS, Layout
 from streamnb.features.tokenize import EventFeatures
-from streamnb.jit.decorators import Flags, Floats, Keys, Structs, formula, kernel, step
+from streamnb.jit.decorators import formula, kernel, step
 from streamnb.model.counts.index import NOT_FOUND, build_index, enter, locate
 from streamnb.model.counts.totals import Totals
 from streamnb.model.counts.vocabulary import Change, add_or_cancel

@@ -2,7 +2,8 @@
 
 import math
 
-from streamnb.jit.decorators import Floats, Structs, step
+from streamnb.arrays import Floats, Structs
+from streamnb.jit.decorators import step
 from streamnb.jit.simd import log
 from streamnb.model.cache import Counts, clear_rows, free_rows
 from streamnb.model.scratch import ScoringScratch

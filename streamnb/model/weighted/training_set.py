@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamnb.arrays import Flags, Floats, Ints, Keys, Structs
 from streamnb.features.hashing import GOLDEN
-from streamnb.jit.decorators import Flags, Floats, Ints, Keys, Structs, kernel
+from streamnb.jit.decorators import kernel
 from streamnb.model.counts.totals import Totals
 from streamnb.model.counts.vocabulary import Vocabulary, find
 from streamnb.model.weighted.sample import SIZE, Sample, gather_keys

@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from streamnb.jit.decorators import Floats, Ints, Singles, Structs, step, tight_step
+from streamnb.arrays import Floats, Ints, Singles, Structs
+from streamnb.jit.decorators import step, tight_step
 from streamnb.jit.simd import add_rows, log
 from streamnb.model.cache import Counts, clear_rows, free_rows, take_rows
 from streamnb.model.counts.vocabulary import find, next_visit, prefetch_rows

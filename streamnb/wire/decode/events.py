@@ -9,9 +9,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from streamnb.arrays import Flags, Floats, Ints
 from streamnb.errors import BadEvent, Cause, Problem
 from streamnb.features.paths import column, value_at, values_at
-from streamnb.jit.decorators import Flags, Floats, Ints
 from streamnb.model.batch import NEW_HALF, NO_HALF, OLD_HALF
 from streamnb.records import Records
 from streamnb.settings.events import EventSettings, Place

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from streamnb.jit.decorators import Bytes, Ints, kernel, step
+from streamnb.arrays import Bytes, Ints
+from streamnb.jit.decorators import kernel, step
 from streamnb.records import Column
 from streamnb.varints import read_span, read_varint
 

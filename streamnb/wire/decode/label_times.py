@@ -6,8 +6,9 @@ from datetime import timedelta
 
 import numpy as np
 
+from streamnb.arrays import Floats, Ints, Structs
 from streamnb.errors import Cause, Problem
-from streamnb.jit.decorators import Floats, Ints, Structs, bare_kernel
+from streamnb.jit.decorators import bare_kernel
 from streamnb.model.batch import AGE
 from streamnb.records import Records
 from streamnb.values import spell_id

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from streamnb.jit.decorators import Floats
+from streamnb.arrays import Floats
 
 SKEW = 300  # seconds by which a producer's clock may run ahead of ours
 LATEST_SECONDS = 1e11  # the year 5138; as milliseconds, 1973

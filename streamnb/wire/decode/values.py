@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import orjson
 
+from streamnb.arrays import Bytes, Ints
 from streamnb.errors import BadEvent, Cause, Problem
 from streamnb.exact_json import LONG_INTEGER
-from streamnb.jit.decorators import Bytes, Ints, copy_bytes, kernel, step
+from streamnb.jit.decorators import copy_bytes, kernel, step
 from streamnb.records import Column, Records
 from streamnb.wire.decode.headers import header
 from streamnb.wire.decode.json_text import parse_json
@@ -27,8 +28,8 @@ SCHEMA_HEADER = "__value_schema_id"
 
 # orjson reads one list a fifth faster than its items one by one. In a plain list, two broken values could pass for one
 # whole one, so a number that no producer can know stands between each two, and must come out where it went in.
-POST = secrets.randbits(62) | 1 << 62
-FENCE = b",%d," % POST
+SENTINEL = secrets.randbits(62) | 1 << 62
+SEPARATOR = b",%d," % SENTINEL
 
 
 class Decoded(NamedTuple):
@@ -41,7 +42,7 @@ class Decoded(NamedTuple):
 
 def decode(records: Records, registry: Registry) -> Decoded:
     values = records.values
-    joined, others = _joined(values.data, values.starts, values.ends, np.frombuffer(FENCE, np.uint8))
+    joined, others = _joined(values.data, values.starts, values.ends, np.frombuffer(SEPARATOR, np.uint8))
     others = others.tolist()
     decoded = Decoded(_all_at_once(joined, len(records)) or _one_by_one(joined, len(records), others), {}, [])
     if not others:
@@ -119,14 +120,14 @@ def _is_long_or_uuid(key: bytes) -> bool:
 def _all_at_once(joined: Bytes, count: int) -> list[Event] | None:
     with suppress(orjson.JSONDecodeError):
         items: list[Any] = orjson.loads(joined.data)
-        if len(items) == 2 * count - 1 and items[1::2].count(POST) == count - 1:
+        if len(items) == 2 * count - 1 and items[1::2].count(SENTINEL) == count - 1:
             return items[::2]
     return None
 
 
 def _one_by_one(joined: Bytes, count: int, broken: list[int]) -> list[Event]:
     objects: list[Event] = []
-    values = iter(joined[1:-1].tobytes().split(FENCE))
+    values = iter(joined[1:-1].tobytes().split(SEPARATOR))
     while len(objects) < count:
         try:
             objects.extend(map(orjson.loads, values))  # keeps what it had read when one fails
@@ -168,18 +169,18 @@ def _json_or_problem(text: bytes) -> object:
 
 
 @kernel
-def _joined(data: Bytes, starts: Ints, ends: Ints, fence: Bytes) -> tuple[Bytes, Ints]:
-    """A JSON list of the values, with the fence between them, and the rows that must be read one by one.
+def _joined(data: Bytes, starts: Ints, ends: Ints, separator: Bytes) -> tuple[Bytes, Ints]:
+    """A JSON list of the values, with the separator between them, and the rows that must be read one by one.
 
     Those are given as {}. Framed JSON needs no schema, so its frame is simply left off.
     """
-    size = 2 + len(starts) * (2 + len(fence))
+    size = 2 + len(starts) * (2 + len(separator))
     for row in range(len(starts)):
         size += min(ends[row] - starts[row], MAX_EVENT_BYTES)
     out, others = np.empty(size, np.uint8), np.empty(len(starts), np.int64)
     at, listed = 1, 0
     for row in range(len(starts)):
-        at = copy_bytes(out, at, fence, 0, len(fence) if row else 0)
+        at = copy_bytes(out, at, separator, 0, len(separator) if row else 0)
         start, end = starts[row], ends[row]
         if FRAME < end - start <= MAX_EVENT_BYTES and data[start] == 0:
             start += FRAME

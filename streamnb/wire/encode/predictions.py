@@ -6,7 +6,8 @@ import numpy as np
 import orjson
 
 from streamnb import exact_json
-from streamnb.jit.decorators import Bytes, Ints, Structs, bare_kernel, copy_bytes, step
+from streamnb.arrays import Bytes, Ints, Structs
+from streamnb.jit.decorators import bare_kernel, copy_bytes, step
 from streamnb.model.batch import NO_CLASS, REASONS, Outcome
 from streamnb.records import Column
 

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.model.made_up import batch_of
-from tests.wire.making import FIELDS, LESSONS, predict, taught
+from tests.wire.making import FIELDS, LABELLED, predict, trained
 
 AWKWARD = st.text('"\\,[]{}:\n\x00é😀a', max_size=6)
 IDS = st.recursive(
@@ -17,7 +17,7 @@ IDS = st.recursive(
 
 @pytest.fixture(scope="module")
 def engine():
-    return taught()
+    return trained()
 
 
 @settings(derandomize=True, deadline=None, max_examples=100)
@@ -33,12 +33,12 @@ def test_an_id_of_more_than_64_bits_comes_back_as_it_was_sent(engine):
 
 def test_an_id_too_deep_to_write_spares_its_neighbours(engine):
     deep = b'{"text": "a", "id": ' + b"[" * 400 + b"]" * 400 + b"}"
-    assert [answer["id"] for answer in predict(engine, [deep, LESSONS[1]])] == [None, "2"]
+    assert [answer["id"] for answer in predict(engine, [deep, LABELLED[1]])] == [None, "2"]
 
 
 def test_any_label_is_written_as_text():
     labels = ['say "hi"', "back\\slash", "差评", "a\tb", "x" * 256]
-    engine = taught([{"text": f"word{n}", "label": label} for n, label in enumerate(labels)])
+    engine = trained([{"text": f"word{n}", "label": label} for n, label in enumerate(labels)])
     answers = predict(engine, [{"text": f"word{n}"} for n in range(len(labels))])
     assert [answer["label"] for answer in answers] == labels
     assert set(answers[0]["probabilities"]) == set(labels)
@@ -53,7 +53,7 @@ def test_probabilities_are_the_models_to_eight_decimals(engine):
 
 
 def test_output_settings_choose_what_is_listed():
-    engine = taught(toml=FIELDS + "[output]\ntop = 1\nexplain = 1")
+    engine = trained(toml=FIELDS + "[output]\ntop = 1\nexplain = 1")
     spam, ham = predict(engine, [{"text": "prize"}, {"text": "lunch"}])
     assert (list(spam["probabilities"]), list(ham["probabilities"])) == (["spam"], ["ham"])
     [because] = ham["because"]
@@ -61,6 +61,6 @@ def test_output_settings_choose_what_is_listed():
 
 
 def test_an_abstention_still_lists_its_probabilities():
-    [answer] = predict(taught(toml=FIELDS + "[model]\nmin_confidence = 0.9"), [{"text": "unseen"}])
+    [answer] = predict(trained(toml=FIELDS + "[model]\nmin_confidence = 0.9"), [{"text": "unseen"}])
     assert json.dumps(answer).startswith('{"id": null, "label": null, "reason": "low_confidence", "confidence": 0.5')
     assert answer["probabilities"] == {"spam": 0.5, "ham": 0.5}

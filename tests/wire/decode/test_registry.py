@@ -18,8 +18,8 @@ from streamnb.errors import Cause
 from streamnb.settings.events import RegistrySettings
 from streamnb.wire.decode.registry import Registry, RegistryUnavailable
 from streamnb.wire.decode.values import decode
-from tests.wire.loopback_registry import frame, framed, record, serving
-from tests.wire.making import FIELDS, LESSONS, knowledge, make_engine, make_records, predict, taught
+from tests.wire.decode.loopback_registry import frame, framed, record, serving
+from tests.wire.making import FIELDS, LABELLED, knowledge, make_engine, make_records, predict, trained
 
 MESSAGE = record("Message", id="string", text="string", label=["null", "string"])
 
@@ -51,33 +51,33 @@ def serialized(serializer, events, field=MessageField.VALUE):
 
 
 def test_avro_teaches_what_json_does_and_its_schema_is_fetched_once(registry, client, settings):
-    values = serialized(AvroSerializer(client, MESSAGE), LESSONS)
+    values = serialized(AvroSerializer(client, MESSAGE), LABELLED)
     registry.requests.clear()
-    assert knowledge(taught(values, settings)) == knowledge(taught())
+    assert knowledge(trained(values, settings)) == knowledge(trained())
     assert registry.requests == ["/schemas/ids/1"]
 
 
 def test_framed_json_needs_no_registry(client):
-    values = serialized(JSONSerializer('{"title": "Message", "type": "object"}', client), LESSONS)
+    values = serialized(JSONSerializer('{"title": "Message", "type": "object"}', client), LABELLED)
     assert values[0][:6] == b"\0\0\0\0\x01{"
-    assert knowledge(taught(values)) == knowledge(taught())
+    assert knowledge(trained(values)) == knowledge(trained())
 
 
 def test_a_schema_may_be_named_in_a_header(client, settings):
     serializer = AvroSerializer(client, MESSAGE, conf={"schema.id.serializer": header_schema_id_serializer})
-    contexts = [SerializationContext("events", MessageField.VALUE, []) for _ in LESSONS]
-    values = list(map(serializer, LESSONS, contexts))
+    contexts = [SerializationContext("events", MessageField.VALUE, []) for _ in LABELLED]
+    values = list(map(serializer, LABELLED, contexts))
     engine = make_engine(settings)
     engine.process(make_records(values, headers=[context.headers for context in contexts]), LEARN)
-    assert knowledge(engine) == knowledge(taught())
+    assert knowledge(engine) == knowledge(trained())
 
 
 def test_a_debezium_envelope_that_refers_to_another_schema_is_read(client, settings):
     client.register_schema("rows/message", Schema(MESSAGE, "AVRO"))
     envelope = record("Envelope", before=["null", "Message"], after=["null", "Message"], op="string")
     serializer = AvroSerializer(client, Schema(envelope, "AVRO", [SchemaReference("Message", "rows/message", 1)]))
-    values = serialized(serializer, [{"before": None, "after": row, "op": "c"} for row in LESSONS])
-    assert knowledge(taught(values, settings + '[event]\nroot = "after"')) == knowledge(taught())
+    values = serialized(serializer, [{"before": None, "after": row, "op": "c"} for row in LABELLED])
+    assert knowledge(trained(values, settings + '[event]\nroot = "after"')) == knowledge(trained())
 
 
 def test_an_avro_key_serves_as_the_id(client, settings):
@@ -96,7 +96,7 @@ def test_logical_types_become_plain_json(registry, client):
 
 
 def test_a_record_that_no_schema_can_read_is_a_dead_letter(registry, client, settings):
-    [good] = serialized(AvroSerializer(client, MESSAGE), LESSONS[:1])
+    [good] = serialized(AvroSerializer(client, MESSAGE), LABELLED[:1])
     registry.register("proto", {"schemaType": "PROTOBUF", "schema": "message M {}"})
     registry.register("broken", {"schema": '{"type": "recrod"}'})
     values = [good[:-3], good + b"x", b"\0\0\0\0\x02a", b"\0\0\0\0\x03a", *[b"\0\0\0\0\x63a"] * 2, good]
@@ -123,13 +123,13 @@ def test_an_outage_teaches_nothing_of_the_batch_and_makes_no_dead_letter(
     registry, client, settings, monkeypatch, outage
 ):
     monkeypatch.setattr(records_module, "CHUNK_BYTES", 1)
-    records = make_records([*LESSONS[:3], *serialized(AvroSerializer(client, MESSAGE), LESSONS[3:])])
+    records = make_records([*LABELLED[:3], *serialized(AvroSerializer(client, MESSAGE), LABELLED[3:])])
     engine, registry.outage = make_engine(settings), outage
     with pytest.raises(RegistryUnavailable):
         engine.process(records, LEARN)
     registry.outage = None
     assert engine.process(records, LEARN).problems == {}
-    assert knowledge(engine) == knowledge(taught())
+    assert knowledge(engine) == knowledge(trained())
 
 
 def test_a_registry_that_does_not_answer_is_unavailable(registry):
@@ -139,16 +139,16 @@ def test_a_registry_that_does_not_answer_is_unavailable(registry):
 
 
 def test_the_login_is_sent_and_never_shown(registry, client, settings):
-    values = serialized(AvroSerializer(client, MESSAGE), LESSONS)
+    values = serialized(AvroSerializer(client, MESSAGE), LABELLED)
     registry.authorization = "Basic " + base64.b64encode(b"me:hunter2").decode()
-    assert taught(values, settings + 'username = "me"\npassword = "hunter2"').model.learned == 4
+    assert trained(values, settings + 'username = "me"\npassword = "hunter2"').model.learned == 4
     with pytest.raises(RegistryUnavailable, match="username and password") as raised:
-        taught(values, settings + 'username = "me"\npassword = "hunter3"')
+        trained(values, settings + 'username = "me"\npassword = "hunter3"')
     assert "hunter" not in str(raised.value)
 
 
 def test_a_schema_that_was_not_found_is_asked_for_again_for_later_records(registry, settings):
-    engine, records = make_engine(settings), make_records([framed(1, MESSAGE, lesson) for lesson in LESSONS])
+    engine, records = make_engine(settings), make_records([framed(1, MESSAGE, example) for example in LABELLED])
     assert engine.process(records, LEARN).learned == 0
     registry.register("messages", {"schema": MESSAGE})
     assert engine.process(records, LEARN).learned == 4
@@ -158,10 +158,10 @@ def test_a_schema_that_was_not_found_is_asked_for_again_for_later_records(regist
 def test_a_reference_that_was_not_found_is_asked_for_again(registry, schemas):
     reference = {"name": "Message", "subject": "messages", "version": 1}
     registry.register("envelopes", {"schema": record("Envelope", after="Message"), "references": [reference]})
-    records = make_records([framed(1, MESSAGE, LESSONS[0])])
+    records = make_records([framed(1, MESSAGE, LABELLED[0])])
     assert "subjects/messages" in decode(records, schemas).problems[0].problem
     registry.register("messages", {"schema": MESSAGE})
-    assert decode(records, schemas).objects == [{"after": LESSONS[0]}]
+    assert decode(records, schemas).objects == [{"after": LABELLED[0]}]
 
 
 def test_a_schema_that_cannot_be_used_is_fetched_once(registry, schemas):
@@ -179,8 +179,8 @@ def test_an_id_that_no_registry_can_have_is_never_asked_for(registry, schemas):
 def test_a_frame_that_a_working_registry_rejects_is_a_dead_letter(registry, schemas, rejection):
     registry.register("messages", {"schema": MESSAGE})
     registry.interfere = lambda path: rejection if "guids" in path or path.endswith("/99") else None
-    objects, problems, _ = decode(make_records([b"\1" * 20, frame(99), framed(1, MESSAGE, LESSONS[0])]), schemas)
-    assert (list(problems), objects[2]) == ([0, 1], LESSONS[0])
+    objects, problems, _ = decode(make_records([b"\1" * 20, frame(99), framed(1, MESSAGE, LABELLED[0])]), schemas)
+    assert (list(problems), objects[2]) == ([0, 1], LABELLED[0])
 
 
 def test_an_unknown_id_is_a_dead_letter_behind_a_gateway_with_error_pages_of_its_own(registry, schemas):
@@ -203,7 +203,7 @@ def test_a_wrong_url_means_waiting(registry):
 def test_a_404_at_the_very_end_of_an_outage_makes_no_dead_letter(registry, schemas):
     registry.register("messages", {"schema": MESSAGE})
     registry.interfere = lambda _: (404, b"<html>") if len(registry.requests) == 1 else None
-    assert schemas.read(framed(1, MESSAGE, LESSONS[0])) == LESSONS[0]
+    assert schemas.read(framed(1, MESSAGE, LABELLED[0])) == LABELLED[0]
 
 
 def test_a_fetch_with_more_unknown_ids_than_a_rate_limit_allows_gets_through(registry, schemas):

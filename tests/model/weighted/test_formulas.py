@@ -8,7 +8,7 @@ import pytest
 
 from streamnb import Classifier
 from streamnb.model.model import Model
-from tests.model.made_up import MIXED, messages, taught
+from tests.model.made_up import MIXED, messages, trained
 
 # The rows of the weights. Fields are in order of name, with numbers last.
 COLOUR, WORDS, PAIRS, STEMS, TRIPLES, AMOUNT, WHOLE_EVENT = range(7)
@@ -81,7 +81,7 @@ def test_the_kernels_give_the_documented_evidence(classes):
     events = messages(400, classes)
     weights = np.random.default_rng(classes).uniform(0.05, 0.3, (WHOLE_EVENT + 1, 4))
     weights[WHOLE_EVENT, 1:] = 0  # the boosters are fitted, and have no formula
-    classifier, oracle = with_weights(taught(MIXED, events), weights), Oracle(events)
+    classifier, oracle = with_weights(trained(MIXED, events), weights), Oracle(events)
     far_out = [event | {"amount": amount} for event, amount in zip(events, [-500.0, 1e6], strict=False)]
     for event in [*messages(12, classes, seed=1), *random.Random(0).sample(events, 4), *far_out]:
         expected = oracle.probabilities(event, weights)

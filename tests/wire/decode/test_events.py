@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from streamnb.engine import ANSWER_MIXED, LEARN, LEARN_MIXED
 from streamnb.errors import Cause
 from streamnb.wire.decode.times import all_seconds, seconds
-from tests.wire.making import FIELDS, LESSONS, knowledge, make_engine, make_records, predict, taught
+from tests.wire.making import FIELDS, LABELLED, knowledge, make_engine, make_records, predict, trained
 
 DEBEZIUM = FIELDS + '[event]\nroot = "after"\n'
 MAY = 1_714_521_600  # 2024-05-01T00:00:00Z
@@ -47,19 +47,19 @@ def cloud_event(**data):
     ids=["indented", "marked", "framed", "string", "connect", "debezium", "mongodb", "cloudevent", "base64"],
 )
 def test_a_wrapped_event_teaches_what_the_bare_one_does(root, wrap):
-    engine = taught(list(map(wrap, LESSONS)), FIELDS + (f'[event]\nroot = "{root}"' if root else ""))
-    assert knowledge(engine) == knowledge(taught())
+    engine = trained(list(map(wrap, LABELLED)), FIELDS + (f'[event]\nroot = "{root}"' if root else ""))
+    assert knowledge(engine) == knowledge(trained())
 
 
 def test_a_dotted_name_reaches_into_a_string_of_json():
     settings = '[fields]\n"body.mail.text" = "text"\n[event]\nlabel = "body.label"'
-    events = [{"body": json.dumps({"mail": json.dumps(each), "label": each["label"]})} for each in LESSONS]
-    assert [answer["label"] for answer in predict(taught(events, settings), events)] == ["spam", "ham"] * 2
+    events = [{"body": json.dumps({"mail": json.dumps(each), "label": each["label"]})} for each in LABELLED]
+    assert [answer["label"] for answer in predict(trained(events, settings), events)] == ["spam", "ham"] * 2
 
 
 def test_deletes_and_tombstones_are_skipped():
-    flattened = change(None, {**LESSONS[0], "__deleted": "true"}, "c")
-    values = [change(LESSONS[0], None, "d"), {"op": "t"}, None, flattened, *inserts(LESSONS)]
+    flattened = change(None, {**LABELLED[0], "__deleted": "true"}, "c")
+    values = [change(LABELLED[0], None, "d"), {"op": "t"}, None, flattened, *inserts(LABELLED)]
     done = make_engine(DEBEZIUM).process(make_records(values), LEARN)
     assert (done.learned, done.skipped, done.problems) == (4, 4, {})
 
@@ -78,17 +78,17 @@ def test_a_wrong_root_is_refused_and_not_skipped():
     ],
 )
 def test_a_label_may_sit_outside_the_value(place, beside):
-    engine, extras = make_engine(FIELDS + f'[event]\nlabel = "{place}"'), [beside(each["label"]) for each in LESSONS]
+    engine, extras = make_engine(FIELDS + f'[event]\nlabel = "{place}"'), [beside(each["label"]) for each in LABELLED]
     columns = {name: [extra[name] for extra in extras] for name in extras[0]}
-    engine.process(make_records([{"text": each["text"]} for each in LESSONS], **columns), LEARN)
-    assert knowledge(engine) == knowledge(taught())
+    engine.process(make_records([{"text": each["text"]} for each in LABELLED], **columns), LEARN)
+    assert knowledge(engine) == knowledge(trained())
 
 
 def test_a_cloud_events_id_is_in_its_envelope_or_its_header():
     structured = make_engine(FIELDS + '[event]\nroot = "data"\nid = "@value.id"')
     binary = make_engine(FIELDS + '[event]\nid = "@header.ce_id"')
-    assert predict(structured, [cloud_event(data=LESSONS[0])])[0]["id"] == "e-1"
-    assert predict(binary, LESSONS[:1], headers=[[("ce_id", b"e-2")]])[0]["id"] == "e-2"
+    assert predict(structured, [cloud_event(data=LABELLED[0])])[0]["id"] == "e-1"
+    assert predict(binary, LABELLED[:1], headers=[[("ce_id", b"e-2")]])[0]["id"] == "e-2"
 
 
 def test_without_an_id_the_key_serves():
@@ -107,52 +107,52 @@ def test_blanks_and_placeholders_are_no_label():
 
 
 def test_a_correction_moves_an_event_to_another_class():
-    wrong = {**LESSONS[0], "label": "ham"}
-    engine = taught([wrong, *LESSONS[1:], {**LESSONS[0], "previous_label": "ham"}])
-    assert knowledge(engine) == knowledge(taught())
+    wrong = {**LABELLED[0], "label": "ham"}
+    engine = trained([wrong, *LABELLED[1:], {**LABELLED[0], "previous_label": "ham"}])
+    assert knowledge(engine) == knowledge(trained())
 
 
 def test_a_row_edited_many_times_counts_once_under_its_last_label():
     states = [{"id": "1", "text": f"lunch {'prize ' * n}", "label": ["ham", None, "spam"][n % 3]} for n in range(20)]
-    states = [*states[:-1], {**states[-1], "label": "ham"}, LESSONS[0]]
+    states = [*states[:-1], {**states[-1], "label": "ham"}, LABELLED[0]]
     engine = make_engine(DEBEZIUM)
-    values = [*inserts([states[0], *LESSONS[1:]]), *map(change, states, states[1:])]
+    values = [*inserts([states[0], *LABELLED[1:]]), *map(change, states, states[1:])]
     assert engine.process(make_records(values), LEARN).problems == {}
-    assert knowledge(engine) == knowledge(taught())
+    assert knowledge(engine) == knowledge(trained())
 
 
 def test_an_update_that_removes_the_label_is_retracted_and_predicted_once():
-    engine = taught(inserts([*LESSONS, row := LESSONS[0] | {"id": "5"}]), DEBEZIUM)
+    engine = trained(inserts([*LABELLED, row := LABELLED[0] | {"id": "5"}]), DEBEZIUM)
     records = make_records([change(row, row | {"label": None})])
     engine.process(records, LEARN_MIXED)
     assert engine.process(records, ANSWER_MIXED).predictions.offsets.tolist() == [100]
-    assert knowledge(engine) == knowledge(taught())
+    assert knowledge(engine) == knowledge(trained())
 
 
 def test_a_row_counts_not_at_all_while_it_is_unusable_and_once_when_it_is_mended():
-    engine, broken = taught(inserts(LESSONS), DEBEZIUM), {"text": {"wrong": "type"}, "label": "ham"}
-    assert len(engine.process(make_records([change(LESSONS[0], broken)]), LEARN).problems) == 1
-    assert engine.model.learned == len(LESSONS) - 1
-    assert engine.process(make_records([change(broken, LESSONS[0])]), LEARN).problems == {}
-    assert knowledge(engine) == knowledge(taught())
+    engine, broken = trained(inserts(LABELLED), DEBEZIUM), {"text": {"wrong": "type"}, "label": "ham"}
+    assert len(engine.process(make_records([change(LABELLED[0], broken)]), LEARN).problems) == 1
+    assert engine.model.learned == len(LABELLED) - 1
+    assert engine.process(make_records([change(broken, LABELLED[0])]), LEARN).problems == {}
+    assert knowledge(engine) == knowledge(trained())
 
 
 def test_an_update_that_hides_the_earlier_row_is_refused():
-    engine = taught(inserts(LESSONS), DEBEZIUM)
-    assert len(engine.process(make_records([change(None, LESSONS[0])]), LEARN).problems) == 1
-    assert knowledge(engine) == knowledge(taught())
+    engine = trained(inserts(LABELLED), DEBEZIUM)
+    assert len(engine.process(make_records([change(None, LABELLED[0])]), LEARN).problems) == 1
+    assert knowledge(engine) == knowledge(trained())
 
 
 def test_a_label_column_whose_name_only_starts_like_a_place_is_retracted_too():
-    right = [{"id": row["id"], "text": row["text"], "@keyword": row["label"]} for row in LESSONS]
+    right = [{"id": row["id"], "text": row["text"], "@keyword": row["label"]} for row in LABELLED]
     wrong = right[0] | {"text": "lunch at noon"}
-    engine = taught([*inserts([wrong, *right[1:]]), change(wrong, right[0])], DEBEZIUM + 'label = "@keyword"')
-    assert knowledge(engine) == knowledge(taught())
+    engine = trained([*inserts([wrong, *right[1:]]), change(wrong, right[0])], DEBEZIUM + 'label = "@keyword"')
+    assert knowledge(engine) == knowledge(trained())
 
 
 def test_updates_can_be_added_instead():
-    engine = taught([change(None, row) for row in LESSONS], DEBEZIUM + 'updates = "add"')
-    assert knowledge(engine) == knowledge(taught())
+    engine = trained([change(None, row) for row in LABELLED], DEBEZIUM + 'updates = "add"')
+    assert knowledge(engine) == knowledge(trained())
 
 
 @pytest.mark.parametrize(
@@ -222,38 +222,38 @@ def test_a_time_from_the_future_ages_nothing():
 @pytest.mark.parametrize("at", ["soon", None])
 def test_a_labelled_event_needs_a_time_when_the_half_life_does(at):
     engine = make_engine(FIELDS + '[event]\ntime = "at"\n[model]\nhalf_life = "1d"')
-    [problem] = engine.process(make_records([{**LESSONS[0], "at": at}]), LEARN).problems.values()
+    [problem] = engine.process(make_records([{**LABELLED[0], "at": at}]), LEARN).problems.values()
     assert "time" in str(problem)
 
 
 def test_an_update_retracts_what_is_left_of_the_earlier_state():
     settings = DEBEZIUM + 'time = "at"\n[model]\nhalf_life = "1d"'
-    old, new = {**LESSONS[0], "label": "ham", "at": MAY}, {**LESSONS[0], "at": MAY + DAY}
-    others = inserts({**row, "at": MAY} for row in LESSONS[1:])
+    old, new = {**LABELLED[0], "label": "ham", "at": MAY}, {**LABELLED[0], "at": MAY + DAY}
+    others = inserts({**row, "at": MAY} for row in LABELLED[1:])
     edited, clean = (
-        taught([*others, *inserts([old]), change(old, new)], settings),
-        taught([*others, *inserts([new])], settings),
+        trained([*others, *inserts([old]), change(old, new)], settings),
+        trained([*others, *inserts([new])], settings),
     )
     assert knowledge(edited) == knowledge(clean)
 
 
 def test_an_update_with_no_id_is_refused_under_a_half_life_by_events_and_teaches_nothing():
-    settings, rows = DEBEZIUM + "[model]\nhalf_life = 100", [row | {"id": None} for row in LESSONS]
-    engine = taught(inserts(rows), settings)
+    settings, rows = DEBEZIUM + "[model]\nhalf_life = 100", [row | {"id": None} for row in LABELLED]
+    engine = trained(inserts(rows), settings)
     done = engine.process(make_records([change(rows[0], rows[0] | {"label": "ham"})]), LEARN)
     assert [problem.cause for problem in done.problems.values()] == [Cause.REFUSED_CORRECTION]
-    assert knowledge(engine) == knowledge(taught(inserts(rows), settings))
+    assert knowledge(engine) == knowledge(trained(inserts(rows), settings))
 
 
 def test_a_file_that_opens_with_a_future_time_keeps_the_weight_of_its_history():
     settings = FIELDS + '[event]\ntime = "at"\n[model]\nhalf_life = "1d"'
-    history, engine = [{**row, "at": MAY} for row in LESSONS], make_engine(settings)
-    done = engine.process(make_records([{**LESSONS[0], "at": "2999-01-01"}, *history]), LEARN)
+    history, engine = [{**row, "at": MAY} for row in LABELLED], make_engine(settings)
+    done = engine.process(make_records([{**LABELLED[0], "at": "2999-01-01"}, *history]), LEARN)
     assert list(done.problems) == [0]
-    assert knowledge(engine) == knowledge(taught(history, settings))
+    assert knowledge(engine) == knowledge(trained(history, settings))
 
 
 def test_a_place_outside_the_root_goes_through_a_string_of_json():
-    wrapped = [{"data": {"text": row["text"]}, "review": json.dumps({"verdict": row["label"]})} for row in LESSONS]
-    engine = taught(wrapped, FIELDS + '[event]\nroot = "data"\nlabel = "@value.review.verdict"')
-    assert knowledge(engine) == knowledge(taught())
+    wrapped = [{"data": {"text": row["text"]}, "review": json.dumps({"verdict": row["label"]})} for row in LABELLED]
+    engine = trained(wrapped, FIELDS + '[event]\nroot = "data"\nlabel = "@value.review.verdict"')
+    assert knowledge(engine) == knowledge(trained())

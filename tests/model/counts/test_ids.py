@@ -14,7 +14,7 @@ from streamnb.limits import MAX_CLASSES
 from streamnb.model.batch import Ask
 from streamnb.model.counts.ids import BYTES_EACH
 from streamnb.model.tables import IDS_SHARE
-from tests.model.made_up import AMOUNT, MIXED, TEXT, batch_of, chances, counts, messages, streams, taught
+from tests.model.made_up import AMOUNT, MIXED, TEXT, batch_of, chances, counts, messages, streams, trained
 from tests.model.test_memory import reopened
 
 HOUR, NOON = 3600, 1_700_000_000
@@ -92,7 +92,7 @@ def test_an_older_label_changes_nothing():
 )
 def test_the_same_id_with_other_values_is_another_event(first, second):
     fields = {"text": "text", "x": "number", "y": "number"}
-    assert taught(fields, [values | {"id": 1, "label": "a"} for values in (first, second)]).learned == 2
+    assert trained(fields, [values | {"id": 1, "label": "a"} for values in (first, second)]).learned == 2
 
 
 @pytest.mark.parametrize(
@@ -106,19 +106,19 @@ def test_the_same_id_with_other_values_is_another_event(first, second):
     ],
 )
 def test_ids_are_one_however_they_are_spelt_and_are_never_rounded(ids, distinct):
-    assert taught(TEXT, [{"id": id, "text": "hello", "label": "a"} for id in ids]).learned == distinct
+    assert trained(TEXT, [{"id": id, "text": "hello", "label": "a"} for id in ids]).learned == distinct
 
 
 def test_a_correction_of_what_was_never_learned_takes_nothing_back():
     events, strays = messages(300), messages(400, seed=1)
-    classifier = taught(MIXED, events + [event | {"previous_label": OTHER[event["label"]]} for event in strays])
+    classifier = trained(MIXED, events + [event | {"previous_label": OTHER[event["label"]]} for event in strays])
     classifier.learn({"id": "unknown", "text": "hello"}, previous_label="c0")
     classifier.learn({"id": "unknown", "text": "hello"}, previous_label="no such class")
-    assert counts(classifier) == counts(taught(MIXED, events + strays))
+    assert counts(classifier) == counts(trained(MIXED, events + strays))
 
 
 def test_learned_is_the_sum_of_the_classes_whatever_is_retracted():
-    classifier = taught(TEXT, [{"text": "a", "label": "ham"}] * 5 + [{"text": "b", "previous_label": "spam"}] * 3)
+    classifier = trained(TEXT, [{"text": "a", "label": "ham"}] * 5 + [{"text": "b", "previous_label": "spam"}] * 3)
     assert classifier.learned == sum(classifier.summary().classes.values()) == classifier.predict({"text": "a"}).learned
     assert classifier.learned == 5
 
@@ -126,7 +126,7 @@ def test_learned_is_the_sum_of_the_classes_whatever_is_retracted():
 def test_the_newest_ids_are_remembered_within_their_share_of_memory_and_the_others_are_taken_at_their_word():
     room = int((8 << 20) * IDS_SHARE) // BYTES_EACH
     events = [{"id": id, "amount": id % 7, "label": "a"} for id in range(3 * room)]
-    classifier = reopened(taught(AMOUNT, events[:-5000], memory="8MiB"), AMOUNT, memory="8MiB")
+    classifier = reopened(trained(AMOUNT, events[:-5000], memory="8MiB"), AMOUNT, memory="8MiB")
     classifier.learn_many(events[-5000:])
     ids = classifier._model._tables.ids
     assert ids.events.nbytes + ids.by_identity.nbytes <= (8 << 20) * IDS_SHARE + 8
@@ -138,7 +138,7 @@ def test_the_newest_ids_are_remembered_within_their_share_of_memory_and_the_othe
 
 def test_events_are_known_again_after_fields_are_added():
     events, fewer = messages(300), {"text": "text", "colour": "category"}
-    middle = reopened(taught(TEXT, events[:100]), fewer)
+    middle = reopened(trained(TEXT, events[:100]), fewer)
     middle.learn_many(events[:200])
     classifier = reopened(middle, MIXED)
     classifier.learn_many(events)
@@ -148,7 +148,7 @@ def test_events_are_known_again_after_fields_are_added():
 
 
 def test_after_a_field_is_added_an_id_that_gains_a_value_for_it_is_another_event():
-    classifier = reopened(taught(TEXT, messages(5)), MIXED)
+    classifier = reopened(trained(TEXT, messages(5)), MIXED)
     classifier.learn_many([{"id": "new", "text": "hi"}, {"id": "new", "text": "hi", "colour": "red"}], ["c0"] * 2)
     assert classifier.learned == 7
 
@@ -166,9 +166,9 @@ def test_undated_corrections_of_unrecorded_events_take_back_an_average_events_we
 
 def test_a_correction_still_applies_after_a_field_is_dropped():
     events = messages(100)
-    classifier = reopened(taught(MIXED, events), TEXT)
+    classifier = reopened(trained(MIXED, events), TEXT)
     classifier.learn(events[0], previous_label=events[0]["label"])
-    assert counts(classifier) == counts(taught(TEXT, events[1:]))
+    assert counts(classifier) == counts(trained(TEXT, events[1:]))
 
 
 @pytest.mark.parametrize("id", ["x", None])
@@ -188,7 +188,7 @@ def test_nothing_that_only_a_retracted_event_had_is_saved(id, settings):
 
 
 def test_a_retraction_that_waits_for_its_event_saves_no_word_and_the_word_is_named_once_it_counts():
-    classifier = taught(TEXT, messages(100))
+    classifier = trained(TEXT, messages(100))
     classifier.learn({"text": "quixotl"}, previous_label="c0")
     assert b"quixotl" not in saved_bytes(classifier)
     classifier = reopened(classifier, TEXT)
@@ -198,7 +198,7 @@ def test_a_retraction_that_waits_for_its_event_saves_no_word_and_the_word_is_nam
 
 def test_classes_whose_events_were_all_retracted_make_room_for_new_ones():
     events = [{"id": k, "text": f"word{k}", "label": f"class {k}"} for k in range(MAX_CLASSES)]
-    classifier = taught(TEXT, events, method="textbook")
+    classifier = trained(TEXT, events, method="textbook")
     with pytest.raises(BadEvent, match="limit"):
         classifier.learn({"text": "new"}, "newcomer")
 
@@ -206,7 +206,7 @@ def test_classes_whose_events_were_all_retracted_make_room_for_new_ones():
     classifier.learn({"text": "other words"}, previous_label="class 8")
     classifier.learn_many([{"text": "new"}] * 2, ["newcomer", "latecomer"])
     clean = [*events[:7], *events[9:], {"text": "new", "label": "newcomer"}, {"text": "new", "label": "latecomer"}]
-    assert counts(reopened(classifier, TEXT, method="textbook")) == counts(taught(TEXT, clean, method="textbook"))
+    assert counts(reopened(classifier, TEXT, method="textbook")) == counts(trained(TEXT, clean, method="textbook"))
 
 
 def test_a_prediction_names_its_class_though_the_same_batch_then_replaces_that():

@@ -9,7 +9,7 @@ import pytest
 from streamnb import Classifier
 from streamnb.engine import Engine
 from streamnb.settings.load import Settings
-from tests.model.made_up import AMOUNT, MIXED, TEXT, accuracy, chances, messages, taught
+from tests.model.made_up import AMOUNT, MIXED, TEXT, accuracy, chances, messages, trained
 
 
 def numbers(count, seed, draw):
@@ -33,23 +33,23 @@ def test_one_class_is_not_enough_to_answer():
 
 @pytest.mark.parametrize("classes", [2, 10, 100])
 def test_confidence_is_the_chance_of_being_right(classes):
-    classifier = taught(MIXED, messages(6000, classes, own=0.15))
+    classifier = trained(MIXED, messages(6000, classes, own=0.15))
     assert calibration_error(classifier, messages(4000, classes, seed=1, own=0.15)) < 0.03
 
 
 def test_one_signal_in_ten_fields_counts_once():
     rng, fields = random.Random(0), dict.fromkeys("abcdefghij", "category")
     events = [{**dict.fromkeys(fields, (k % 2 == 0) == (rng.random() < 0.7)), "label": k % 2 == 0} for k in range(5000)]
-    assert taught(fields, events).predict(dict.fromkeys(fields, True)).probabilities["true"] == pytest.approx(
+    assert trained(fields, events).predict(dict.fromkeys(fields, True)).probabilities["true"] == pytest.approx(
         0.7, abs=0.03
     )
 
 
 def test_events_sent_again_do_not_inflate_confidence():
     events, asked = messages(800, own=0.08), messages(3000, seed=1, own=0.08)
-    assert calibration_error(taught(TEXT, events * 3), asked) < 0.05
+    assert calibration_error(trained(TEXT, events * 3), asked) < 0.05
     anonymous = [{"text": event["text"], "label": event["label"]} for event in events]
-    assert calibration_error(taught(TEXT, anonymous * 3), asked) < 0.05
+    assert calibration_error(trained(TEXT, anonymous * 3), asked) < 0.05
 
 
 @pytest.mark.parametrize(
@@ -64,7 +64,7 @@ def test_events_sent_again_do_not_inflate_confidence():
 )
 def test_a_backfill_that_no_id_gives_away_does_no_harm(again):
     events, asked = messages(7000, classes=30, own=0.15), messages(3000, classes=30, seed=1, own=0.15)
-    assert accuracy(taught(TEXT, again(events)), asked) > accuracy(taught(TEXT, events), asked) - 0.02
+    assert accuracy(trained(TEXT, again(events)), asked) > accuracy(trained(TEXT, events), asked) - 0.02
 
 
 def test_templates_that_recur_are_separate_observations():
@@ -72,14 +72,14 @@ def test_templates_that_recur_are_separate_observations():
     templates = [{"text": event["text"], "usual": k % 2} for k, event in enumerate(messages(200, own=0))]
     drawn = rng.choices(templates, [1 / (5 + k) for k in range(200)], k=20_000)
     events = [{"text": each["text"], "label": each["usual"] ^ (rng.random() < 0.2)} for each in drawn]
-    classifier = taught(TEXT, events)
+    classifier = trained(TEXT, events)
     said = [classifier.predict(each).probabilities[str(each["usual"])] for each in drawn[:500]]
     assert np.mean(said) == pytest.approx(0.8, abs=0.03)
 
 
 def test_equal_rows_of_a_small_table_are_separate_observations():
     rows = [{"shop": shop, "label": shop % 2} for shop in range(300)] * 3
-    assert min(prediction.confidence for prediction in taught({"shop": "category"}, rows).predict_many(rows)) > 0.95
+    assert min(prediction.confidence for prediction in trained({"shop": "category"}, rows).predict_many(rows)) > 0.95
 
 
 def test_a_refit_follows_a_class_that_comes_last_in_a_sorted_backfill():
@@ -89,24 +89,24 @@ def test_a_refit_follows_a_class_that_comes_last_in_a_sorted_backfill():
         watched.learn_many(events[start : start + 50])
         watched.predict(events[0])
     asked = messages(1000, seed=1)
-    assert accuracy(watched, asked) == pytest.approx(accuracy(taught(TEXT, events), asked), abs=0.02)
+    assert accuracy(watched, asked) == pytest.approx(accuracy(trained(TEXT, events), asked), abs=0.02)
 
 
 def test_a_burst_of_one_label_does_not_sway_the_next_answers():
     events, asked = messages(4000), messages(1000, seed=1)
     burst = [event for event in messages(600, seed=2) if event["label"] == "c1"]
-    assert accuracy(taught(TEXT, events + burst), asked) >= accuracy(taught(TEXT, events), asked) - 0.01
+    assert accuracy(trained(TEXT, events + burst), asked) >= accuracy(trained(TEXT, events), asked) - 0.01
 
 
 def test_unknown_words_give_the_prior():
     events = [event for k, event in enumerate(messages(3000)) if event["label"] == "c0" or k % 10 == 0]
-    classifier = taught(TEXT, events)
+    classifier = trained(TEXT, events)
     short, long = (classifier.predict({"text": "zzzz " * count}).probabilities["c0"] for count in (3, 9))
     assert short == long > 0.8
 
 
 def test_a_mistyped_label_stays_harmless_and_a_real_new_class_does_not():
-    classifier = taught(TEXT, [*messages(2000), {"text": messages(1)[0]["text"], "label": "c9"}])
+    classifier = trained(TEXT, [*messages(2000), {"text": messages(1)[0]["text"], "label": "c9"}])
     assert classifier.predict_many(messages(1000, seed=1)).labels.count("c9") <= 1
     classifier.learn_many([{"text": f"where is my parcel {k}"} for k in range(10)], ["delivery"] * 10)
     assert classifier.predict({"text": "my parcel, where?"}).label == "delivery"
@@ -118,21 +118,21 @@ def test_units_and_origin_do_not_matter_even_with_outliers_and_two_humps(scale, 
         hump = rng.choice([0, 12] if label else [6, 18])
         return (rng.choice([-1e9, 1e9]) if rng.random() < 0.01 else rng.gauss(hump, 1)) * scale + shift
 
-    assert accuracy(taught(AMOUNT, numbers(2000, 0, draw)), numbers(1000, 1, draw)) > 0.95
+    assert accuracy(trained(AMOUNT, numbers(2000, 0, draw)), numbers(1000, 1, draw)) > 0.95
 
 
 def test_a_number_beyond_all_that_were_seen_goes_to_the_class_on_that_side():
-    classifier = taught(AMOUNT, numbers(60, 0, lambda rng, label: rng.gauss(50, 1) if label else rng.gauss(20, 4)))
+    classifier = trained(AMOUNT, numbers(60, 0, lambda rng, label: rng.gauss(50, 1) if label else rng.gauss(20, 4)))
     assert classifier.predict_many([{"amount": 70}, {"amount": 5000}, {"amount": -300}]).labels == ["b", "b", "a"]
 
 
 def test_a_class_whose_number_is_constant_owns_that_value_alone():
-    classifier = taught(AMOUNT, numbers(200, 0, lambda rng, label: 25 if label else rng.uniform(0, 50)))
+    classifier = trained(AMOUNT, numbers(200, 0, lambda rng, label: 25 if label else rng.uniform(0, 50)))
     assert classifier.predict_many([{"amount": 25}, {"amount": 31}]).labels == ["b", "a"]
 
 
 def test_a_number_that_never_varies_gives_no_evidence():
-    classifier = taught(AMOUNT, numbers(200, 0, lambda rng, label: 0.1))
+    classifier = trained(AMOUNT, numbers(200, 0, lambda rng, label: 0.1))
     assert classifier.predict({"amount": 0.1}).confidence == pytest.approx(0.5, abs=0.01)
 
 
@@ -142,7 +142,7 @@ def test_fields_that_matter_only_together_are_found():
         rows = [(rng.choice(["eu", "us"]), rng.uniform(0, 100), rng.random()) for _ in range(2000)]
         return [{"zone": z, "amount": x, "noise": n, "label": "ab"[(z == "eu") == (x > 50)]} for z, x, n in rows]
 
-    assert accuracy(taught({"zone": "category", "amount": "number", "noise": "number"}, events(0)), events(1)) > 0.95
+    assert accuracy(trained({"zone": "category", "amount": "number", "noise": "number"}, events(0)), events(1)) > 0.95
 
 
 def frauds(count, seed):
@@ -157,7 +157,7 @@ def frauds(count, seed):
 
 def test_a_rare_class_stays_calibrated_and_a_threshold_flags_it():
     fields, (asked, truth) = {"amount": "number", "abroad": "category"}, frauds(100_000, 1)
-    classifier = taught(fields, frauds(100_000, 0)[0], thresholds={"FRAUD": 0.05})
+    classifier = trained(fields, frauds(100_000, 0)[0], thresholds={"FRAUD": 0.05})
     said = chances(classifier, asked, "fraud")
     for low, high in ((0, 0.01), (0.01, 0.2), (0.2, 1)):
         band = (low < said) & (said <= high)
@@ -182,7 +182,7 @@ def test_a_rare_class_stays_calibrated_and_a_threshold_flags_it():
     ],
 )
 def test_a_class_short_of_its_threshold_cannot_win(settings, may_win):
-    classifier = taught(TEXT, messages(600, classes=3), **settings)
+    classifier = trained(TEXT, messages(600, classes=3), **settings)
     predictions = list(classifier.predict_many(messages(500, classes=3, seed=1)))
     assert any(p.label != max(p.probabilities, key=p.probabilities.get) for p in predictions)
     for p in predictions:
@@ -194,7 +194,7 @@ def test_a_class_short_of_its_threshold_cannot_win(settings, may_win):
 def test_a_uniform_prior_takes_out_exactly_the_prior():
     events = [event for k, event in enumerate(messages(3000)) if event["label"] == "c0" or k % 5 == 0]
     learned, uniform = (
-        taught(TEXT, events, prior=prior).predict(events[0]).probabilities for prior in ("learned", "uniform")
+        trained(TEXT, events, prior=prior).predict(events[0]).probabilities for prior in ("learned", "uniform")
     )
     common = sum(event["label"] == "c0" for event in events)
     shift = math.log(learned["c0"] / learned["c1"]) - math.log(uniform["c0"] / uniform["c1"])
@@ -202,7 +202,7 @@ def test_a_uniform_prior_takes_out_exactly_the_prior():
 
 
 def test_below_min_confidence_it_abstains_and_still_lists_probabilities():
-    classifier = taught(TEXT, messages(500), min_confidence=0.8)
+    classifier = trained(TEXT, messages(500), min_confidence=0.8)
     unsure = classifier.predict({"text": "zzzz"})
     assert (unsure.label, unsure.reason, len(unsure.probabilities)) == (None, "low_confidence", 2)
     assert all((p.label is None) == (p.confidence < 0.8) for p in classifier.predict_many(messages(200, seed=1)))
@@ -219,14 +219,14 @@ def test_a_half_life_follows_a_reversal(half_life):
 
 
 def test_one_time_from_the_future_does_not_wipe_the_past():
-    classifier = taught(TEXT, messages(1000), half_life="1d")
+    classifier = trained(TEXT, messages(1000), half_life="1d")
     classifier.learn({"text": "x"}, "c0", time=4e9)
     assert accuracy(classifier, messages(300, seed=1)) > 0.85
 
 
 def nearly_due(events):
     """A classifier that has learned just so many of the events that an early refit begins."""
-    classifier = taught(MIXED, events[:2000])
+    classifier = trained(MIXED, events[:2000])
     classifier.predict(events[0])
     for event in events[2000:]:
         classifier.learn(event)
@@ -238,7 +238,7 @@ def nearly_due(events):
 def test_an_early_refit_gives_the_weights_of_its_moment_whatever_is_learned_meanwhile():
     events = messages(2600, classes=3)
     classifier, refit = nearly_due(events)
-    twin = taught(MIXED, events[: classifier.learned])
+    twin = trained(MIXED, events[: classifier.learned])
     twin.predict(events[0])
 
     classifier.learn_many(messages(30, classes=3, seed=1))
@@ -259,7 +259,7 @@ def test_an_early_refit_that_is_overtaken_is_dropped():
 
 def test_a_model_that_refits_ahead_keeps_no_prediction_waiting():
     events = messages(4000)
-    classifier = taught(MIXED, events[:2000])
+    classifier = trained(MIXED, events[:2000])
     model, fits = classifier._model, set()
     engine = Engine(Settings(fields=MIXED), model)
     classifier.predict(events[0])

@@ -11,16 +11,16 @@ from hypothesis import strategies as st
 
 from streamnb import BadEvent, BadEvents, Classifier, SettingsError, limits
 from streamnb.model import tables
-from tests.model.made_up import MIXED, TEXT, counts, messages, taught
+from tests.model.made_up import MIXED, TEXT, counts, messages, trained
 
 
 def features(value, field="text", **settings):
-    return counts(taught({"x": field}, [{"x": value, "label": "a"}], **settings))
+    return counts(trained({"x": field}, [{"x": value, "label": "a"}], **settings))
 
 
 def words(text, **settings):
     """The words and pairs of a text, as an explanation names them."""
-    classifier = taught(TEXT, [{"text": text, "label": "a"}, {"text": "qqq", "label": "b"}], **settings)
+    classifier = trained(TEXT, [{"text": text, "label": "a"}, {"text": "qqq", "label": "b"}], **settings)
     named = {because.feature for because in classifier.predict({"text": text}, explain=1000).because}
     return {name for name in named if not name.startswith(("prior", "length "))}
 
@@ -65,7 +65,7 @@ def test_marks_stay_in_their_words_and_unspaced_scripts_are_read_by_character():
 def test_textbook_words_are_the_lowered_runs_of_word_characters(text):
     spaced = " ".join(re.findall(r"\w+", text.lower()))
     assert features(f"x {text}", method="textbook") == features(f"x {spaced}", method="textbook")
-    assert taught(TEXT, [{"text": f"x {text}", "label": 1}], method="textbook").summary().features == 1 + len(
+    assert trained(TEXT, [{"text": f"x {text}", "label": 1}], method="textbook").summary().features == 1 + len(
         set(spaced.split())
     )
 
@@ -102,8 +102,8 @@ def test_a_number_may_be_text():
 
 def test_dots_reach_into_objects():
     fields = {"order.total": "number"}
-    assert counts(taught(fields, [{"order": {"total": 5}, "label": 1}])) == counts(
-        taught(fields, [{"order.total": 5, "label": 1}])
+    assert counts(trained(fields, [{"order": {"total": 5}, "label": 1}])) == counts(
+        trained(fields, [{"order.total": 5, "label": 1}])
     )
     with pytest.raises(BadEvent, match='it holds "order"'):
         Classifier(fields).predict({"order": {"sum": 5}})
@@ -111,8 +111,8 @@ def test_dots_reach_into_objects():
 
 def test_a_label_is_written_as_declared_or_else_as_most_often_spelled():
     events = [{"text": "x", "label": label} for label in ("spam", "Spam", " Spam", 1, 1.0, True)]
-    assert taught(TEXT, events).summary().classes == {"Spam": 3, "1": 2, "true": 1}
-    assert taught(TEXT, events, labels=["SPAM", 1, True]).summary().classes == {"SPAM": 3, "1": 2, "true": 1}
+    assert trained(TEXT, events).summary().classes == {"Spam": 3, "1": 2, "true": 1}
+    assert trained(TEXT, events, labels=["SPAM", 1, True]).summary().classes == {"SPAM": 3, "1": 2, "true": 1}
 
 
 def halves(value):
@@ -121,7 +121,7 @@ def halves(value):
 
 def test_an_extractor_gives_the_features():
     fields = {"code": {"kind": "custom", "extractor": f"{__name__}:halves"}}
-    classifier = taught(fields, [{"code": "AAxx", "label": "a"}, {"code": "BByy", "label": "b"}])
+    classifier = trained(fields, [{"code": "AAxx", "label": "a"}, {"code": "BByy", "label": "b"}])
     assert classifier.predict({"code": "AAzz"}, explain=1).because[0][:2] == ("code", "AA")
     with pytest.raises(BadEvent, match="TypeError") as refusal:
         classifier.predict({"code": 5})
@@ -161,7 +161,7 @@ def test_a_bad_event_teaches_nothing_and_spares_its_neighbours(cause, index):
         classifier.learn_many([*events[:3], events[0] | BAD[cause][index], *events[3:]])
     assert {row: problem.cause for row, problem in refusal.value.problems.items()} == {3: cause}
     assert len(str(refusal.value)) < 400
-    assert counts(classifier) == counts(taught(fields, events))
+    assert counts(classifier) == counts(trained(fields, events))
 
 
 def test_classes_past_the_limit_are_refused_and_bad_events_use_none_up(monkeypatch):

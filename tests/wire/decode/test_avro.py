@@ -22,7 +22,7 @@ from streamnb.values import spell
 from streamnb.wire.decode import avro
 from streamnb.wire.decode.registry import Registry
 from tests.join.test_decode import MAX_BYTES, NOW, settings_of
-from tests.wire.loopback_registry import frame, framed, record, serving
+from tests.wire.decode.loopback_registry import frame, framed, record, serving
 from tests.wire.making import make_engine, make_records, predict, varint
 
 

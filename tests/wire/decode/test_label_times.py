@@ -10,8 +10,8 @@ import pytest
 
 from streamnb.engine import ANSWER, ANSWER_MIXED, LEARN, LEARN_MIXED
 from streamnb.model.model import Model
-from tests.wire.making import FIELDS, LESSONS, knowledge, make_engine, make_records, taught
-from tests.wire.test_events import DAY, DEBEZIUM, MAY, change, inserts
+from tests.wire.decode.test_events import DAY, DEBEZIUM, MAY, change, inserts
+from tests.wire.making import FIELDS, LABELLED, knowledge, make_engine, make_records, trained
 
 TIMED = FIELDS + '[event]\ntime = "at"\n'
 DECAYING = FIELDS + '[model]\nhalf_life = "1d"'
@@ -93,50 +93,53 @@ def test_a_clock_that_runs_an_hour_ahead_gives_the_same_weights_whenever_its_lab
 
 
 def test_a_correction_in_a_file_needs_no_time_if_it_has_an_id():
-    settings, rows = TIMED + '[model]\nhalf_life = "1d"', [row | {"at": MAY + k * DAY} for k, row in enumerate(LESSONS)]
-    corrected = taught([rows[0] | {"label": "ham"}, *rows[1:], LESSONS[0] | {"previous_label": "ham"}], settings)
-    assert knowledge(corrected) == knowledge(taught(rows, settings))
+    settings, rows = (
+        TIMED + '[model]\nhalf_life = "1d"',
+        [row | {"at": MAY + k * DAY} for k, row in enumerate(LABELLED)],
+    )
+    corrected = trained([rows[0] | {"label": "ham"}, *rows[1:], LABELLED[0] | {"previous_label": "ham"}], settings)
+    assert knowledge(corrected) == knowledge(trained(rows, settings))
 
 
 @pytest.mark.parametrize("half_life", ["", "half_life = 100", 'half_life = "1d"'])
 def test_a_debezium_stream_that_is_delivered_twice_counts_each_row_once(half_life):
-    first, last = LESSONS[0] | {"text": "first draft", "label": "ham"}, LESSONS[0]
-    values = [*inserts([first, *LESSONS[1:]]), change(first, last), *(change(None, row, "r") for row in LESSONS)] * 2
+    first, last = LABELLED[0] | {"text": "first draft", "label": "ham"}, LABELLED[0]
+    values = [*inserts([first, *LABELLED[1:]]), change(first, last), *(change(None, row, "r") for row in LABELLED)] * 2
     engine = make_engine(f"{DEBEZIUM}[model]\n{half_life}")
     done = engine.process(make_records(values, timestamps=[MAY * 1000] * len(values)), LEARN)
     assert done.problems == {}
-    assert (engine.model.summary().classes, engine.model.features) == ({"ham": 2, "spam": 2}, taught().model.features)
+    assert (engine.model.summary().classes, engine.model.features) == ({"ham": 2, "spam": 2}, trained().model.features)
 
 
 @pytest.mark.parametrize("times", [[1, 2, 3], [3, 1, 1]], ids=["rising", "set back"])
 def test_a_row_follows_its_updates_whichever_way_its_time_goes(times):
-    states = [LESSONS[0] | {"label": label, "at": MAY + at} for label, at in zip("abc", times, strict=True)]
-    engine = taught([*inserts(states[:1]), *map(change, states, states[1:])], DEBEZIUM + 'time = "at"')
+    states = [LABELLED[0] | {"label": label, "at": MAY + at} for label, at in zip("abc", times, strict=True)]
+    engine = trained([*inserts(states[:1]), *map(change, states, states[1:])], DEBEZIUM + 'time = "at"')
     assert engine.model.summary().classes == {"c": 1}
 
 
 def test_an_update_of_the_id_retracts_the_row_under_its_old_one():
-    engine = taught([*inserts(LESSONS), change(LESSONS[0], LESSONS[0] | {"id": "9"})], DEBEZIUM)
-    assert knowledge(engine) == knowledge(taught())
+    engine = trained([*inserts(LABELLED), change(LABELLED[0], LABELLED[0] | {"id": "9"})], DEBEZIUM)
+    assert knowledge(engine) == knowledge(trained())
 
 
 @pytest.mark.parametrize("half_life", ["half_life = 3", 'half_life = "1d"'])
 def test_an_update_of_a_column_that_the_model_does_not_read_leaves_the_row_as_old_as_it_was(half_life):
     def after(last):
         engine, stamps = make_engine(f"{DEBEZIUM}[model]\n{half_life}"), [(MAY + day * DAY) * 1000 for day in range(4)]
-        engine.process(make_records([*inserts(LESSONS), last], timestamps=[*stamps, stamps[-1]]), LEARN)
+        engine.process(make_records([*inserts(LABELLED), last], timestamps=[*stamps, stamps[-1]]), LEARN)
         return weights(engine)
 
-    assert after(change(LESSONS[0], LESSONS[0] | {"views": 2})) == pytest.approx(after(None))
+    assert after(change(LABELLED[0], LABELLED[0] | {"views": 2})) == pytest.approx(after(None))
 
 
 def test_an_update_that_fills_in_a_new_field_is_counted_by_it():
     wider = make_engine(FIELDS + 'country = "category"\n[event]\nroot = "after"')
-    wider.model = Model.restore(taught().model.state(), wider.model.fields, wider.model.spec)
-    filled = [row | {"country": row["label"]} for row in LESSONS]
-    wider.process(make_records(list(map(change, LESSONS, filled))), LEARN)
+    wider.model = Model.restore(trained().model.state(), wider.model.fields, wider.model.spec)
+    filled = [row | {"country": row["label"]} for row in LABELLED]
+    wider.process(make_records(list(map(change, LABELLED, filled))), LEARN)
     assert wider.model.learned == 4
-    assert wider.model.features == taught().model.features + 2
+    assert wider.model.features == trained().model.features + 2
 
 
 def test_an_event_can_be_retracted_with_its_own_time_after_a_correction_that_had_none():

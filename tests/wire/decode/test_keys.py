@@ -7,7 +7,7 @@ import pytest
 
 from streamnb.join.decode import JoinDecoder
 from tests.join.test_decode import MAX_BYTES, NOW, settings_of
-from tests.wire.loopback_registry import frame, framed, record, serving
+from tests.wire.decode.loopback_registry import frame, framed, record, serving
 from tests.wire.making import FIELDS, make_engine, make_records, predict
 
 KEY, VALUE = record("Key", number="long"), record("Value", text="string")

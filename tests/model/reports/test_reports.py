@@ -9,7 +9,7 @@ from streamnb.engine import EVALUATE, LEARN, Engine
 from streamnb.model.batch import Ask
 from streamnb.model.model import Model
 from streamnb.settings.load import Settings
-from tests.model.made_up import MIXED, TEXT, accuracy, in_one_pass, messages, taught
+from tests.model.made_up import MIXED, TEXT, accuracy, in_one_pass, messages, trained
 from tests.wire.making import make_records
 
 MAIL = [
@@ -24,7 +24,7 @@ def test_an_explanation_adds_up_to_the_log_odds_of_the_two_leaders(method, class
     events = messages(3000, classes)
     for event in events[::2]:  # so that interaction tables have something to find
         event["amount"] += 30 * (event["colour"] == "red") * (event["label"] == "c0")
-    classifier = taught(MIXED, events, method=method)
+    classifier = trained(MIXED, events, method=method)
     for prediction in classifier.predict_many(events[:50], explain=1000):
         first, second, *_ = prediction.probabilities.values()
         assert sum(because.weight for because in prediction.because) == pytest.approx(
@@ -35,7 +35,7 @@ def test_an_explanation_adds_up_to_the_log_odds_of_the_two_leaders(method, class
 
 
 def test_an_explanation_names_real_words_and_values_and_changes_no_answer():
-    classifier, event = taught({"text": "text", "size": "number"}, MAIL), {"text": "a PRIZE!", "size": 900}
+    classifier, event = trained({"text": "text", "size": "number"}, MAIL), {"text": "a PRIZE!", "size": 900}
     explained = classifier.predict(event, explain=2)
     assert {because[:2] for because in explained.because} == {("text", "prize"), ("size", "900")}
     assert explained[:5] == classifier.predict(event)[:5]
@@ -43,7 +43,7 @@ def test_an_explanation_names_real_words_and_values_and_changes_no_answer():
 
 def test_the_summary_names_the_telling_features_and_the_fields_that_matter():
     fields = {"text": "text", "size": "number", "band": {"kind": "number", "edges": [10]}, "noise": "category"}
-    summary = taught(
+    summary = trained(
         fields, [{**event, "band": event["size"], "noise": k % 4 // 2} for k, event in enumerate(MAIL)]
     ).summary(20)
     spam = {because[:2] for because in summary.telling["spam"]}
@@ -80,7 +80,7 @@ def test_live_quality_samples_recent_events_and_does_not_flatter_itself():
     engine, events = new_engine(), messages(20_000, own=0.05)
     for start in range(0, len(events), 200):
         engine.process(make_records(events[start : start + 200]), LEARN)
-    classifier, quality = taught(TEXT, events), engine.quality.report()
+    classifier, quality = trained(TEXT, events), engine.quality.report()
     assert 1000 < quality.events <= 2000
     assert quality.accuracy == pytest.approx(accuracy(classifier, messages(3000, seed=1, own=0.05)), abs=0.04)
     assert quality.curve[-1].learned > 19_000

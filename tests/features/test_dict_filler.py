@@ -10,7 +10,7 @@ import pytest
 from streamnb import BadEvent, BadEvents, Classifier
 from streamnb.features.columns import ENOUGH_TEXT, MAX_ROWS
 from streamnb.features.paths import column
-from tests.model.made_up import MIXED, batch_of, counts, messages, taught
+from tests.model.made_up import MIXED, batch_of, counts, messages, trained
 
 NESTED = {"note.text": "text", "order.total": "number", "colour": "category"}
 served = []
@@ -72,7 +72,7 @@ def test_reading_leaves_every_reference_count_as_it_was():
 
 
 def test_converted_values_are_let_go():
-    classifier = taught(MIXED, messages(20))
+    classifier = trained(MIXED, messages(20))
     events = [{"colour": [1000 + n, "red"], "amount": f"{n}.5"} for n in range(5000)]
     classifier.predict_many(events)
     before = sys.getallocatedblocks()
@@ -85,7 +85,7 @@ def test_a_mapping_that_fails_raises_its_own_error_and_the_model_goes_on():
         def __getitem__(self, key):
             raise TimeoutError
 
-    classifier = taught(MIXED, messages(20))
+    classifier = trained(MIXED, messages(20))
     with pytest.raises(TimeoutError):
         classifier.predict(Remote(text="hello"))
     assert classifier.predict({"text": "hello"}).learned == 20
@@ -93,7 +93,7 @@ def test_a_mapping_that_fails_raises_its_own_error_and_the_model_goes_on():
 
 @pytest.mark.parametrize("length", [1, ENOUGH_TEXT // 100])
 def test_bad_events_at_the_seams_of_a_large_batch_disturb_no_other(length):
-    classifier, events = taught(MIXED, messages(200)), messages(2 * MAX_ROWS + 5, seed=1)
+    classifier, events = trained(MIXED, messages(200)), messages(2 * MAX_ROWS + 5, seed=1)
     events = [event | {"text": event["text"].ljust(length)} for event in events]
     faults = [{"amount": "lots"}, {"amount": 1e200}, {"colour": {}}]
     bad = {row: faults[row % 3] for row in (0, 1, 98, 99, 100, 101, MAX_ROWS - 1, MAX_ROWS, len(events) - 1)}

@@ -1,0 +1,45 @@
+"""One batch on its way through the kernel: what has come of it so far, and at its end the outcome."""
+
+from streamnb.errors import Problem
+from streamnb.features.sources import EventSource
+from streamnb.model.batch import OLD_HALF, Batch, Because, Outcome
+from streamnb.model.request import Request
+from streamnb.model.targets import Targets
+
+
+class BatchPass:
+    """Inside a pass, an event is named by its place in the batch. The outcome names it by its record's row."""
+
+    def __init__(self, events: EventSource, targets: Targets, request: Request) -> None:
+        self.events, self.targets, self.request = events, targets, request
+        self.predicted = self.learned = self.repeated = 0
+        self.problems: dict[int, Problem] = {}
+        self.because: dict[int, list[Because]] = {}
+        self._replaced_names: tuple[str, ...] = ()  # of the classes whose numbers it has given to new ones
+
+    def refuse(self, event: int, problem: Problem) -> None:
+        self.problems[event], self.targets.table["refused"][event] = problem, True
+
+    def forget_class(self, number: int, labels: list[str]) -> None:
+        """The batch's earlier predictions go on naming a class that is replaced, by a number past all the others."""
+        predictions, ranked = self.request.predictions[: self.predicted], self.request.ranked[: self.predicted]
+        for classes in (predictions["winner"], predictions["actual"], ranked["label"]):
+            classes[classes == number] = len(labels) + len(self._replaced_names)
+        self._replaced_names += (labels[number],)
+        self.targets.forget_class(number)
+
+    def outcome(self, batch: Batch, labels: list[str]) -> Outcome:
+        predictions, ranked = self.request.predictions[: self.predicted], self.request.ranked[: self.predicted]
+        because = None
+        if self.request.explain:
+            because = [self.because.get(event, []) for event in predictions["row"].tolist()]
+        if batch.rows is not None and self.predicted:
+            predictions["row"] = batch.rows[predictions["row"]]
+        problems = {
+            event if batch.rows is None else int(batch.rows[event]): self.problems[event]
+            for event in sorted(self.problems)
+            # An earlier state of a row that cannot be used was never learned, so failing to retract it is no problem.
+            if batch.halves is None or batch.halves[event] != OLD_HALF
+        }
+        labels = [*labels, *self._replaced_names] if self._replaced_names else labels
+        return Outcome(problems, self.learned, self.repeated, labels, predictions, ranked, because)
