@@ -19,6 +19,7 @@ from streamnb.features.sources import DictEvents
 from streamnb.model.batch import AGE, NO_CLASS, REASONS, Ask, Batch, Because, Outcome
 from streamnb.model.model import Model
 from streamnb.model.reports.summary import Summary
+from streamnb.model.single import RankedClasses
 from streamnb.settings.load import validate
 from streamnb.settings.model import Custom, Fields, ModelSpec, Section
 from streamnb.snapshots import format as snapshots
@@ -119,7 +120,7 @@ class Classifier:
         the same "id" and values counts once, under its newest label. `time` defaults to now.
         """
         given = label is not None or previous_label is not None
-        labels, previous = ([label], [previous_label]) if given else (None, None)
+        labels, previous = [label] if given else None, None if previous_label is None else [previous_label]
         if problems := self._learn([event], labels, previous, None if time is None else [time]):
             raise BadEvent(*problems[0])
 
@@ -143,7 +144,8 @@ class Classifier:
         """Predict one event. `top` classes are listed, or all if it is 0, and the `explain` strongest features."""
         if type(event) is not dict:
             _checked([event])
-        return _prediction(*self._model.predict(DictEvents((event,)), top, explain))
+        labels, prediction, ranked, because = self._model.predict(DictEvents((event,)), top, explain)
+        return _prediction(labels, prediction, ranked, because)
 
     def predict_many(self, events: Iterable[EventMapping], *, top: int = 5, explain: int = 0) -> Predictions:
         outcomes, problems, done = [], dict[int, Problem](), 0
@@ -206,10 +208,13 @@ class Classifier:
         return {row: unlabelled for row, pair in pairs if all(map(is_missing, pair))} | outcome.problems | untimed
 
 
-def _prediction(labels: list[str], prediction: Any, ranked: list[Any], because: list[Because]) -> Prediction:
+def _prediction(labels: list[str], prediction: Any, ranked: RankedClasses, because: list[Because]) -> Prediction:
     """From an item of type PREDICTION and its ranked classes, as tuples."""
     _row, winner, reason, confidence, learned, _actual, _actual_probability = prediction
-    probabilities = {labels[number]: probability for number, probability in ranked if number != NO_CLASS}
+    probabilities = {}
+    for number, probability in ranked:
+        if number != NO_CLASS:
+            probabilities[labels[number]] = probability
     parts = None if winner == NO_CLASS else labels[winner], confidence, probabilities, REASONS[reason], learned, because
     return tuple.__new__(Prediction, parts)  # half the time of Prediction(*parts)
 

@@ -37,12 +37,13 @@ class DictFiller:
 
     def fill(self, events: list[Any], first: int) -> tuple[int, dict[int, Problem]]:
         """Take in as many events from `first` on as fit. Return where they end, and why any could not be converted."""
-        start, problems = first, dict[int, Problem]()
-        if len(events) - first > WORTH_ADOPTING_KEYS:
+        start, count = first, len(events)
+        problems: dict[int, Problem] = {}
+        if count - first > WORTH_ADOPTING_KEYS:
             self._paths.adopt_keys(events[first])
         while True:
             try:
-                return self._fill(self._arrays.address, id(events), first, start, len(events)), problems
+                return self._fill(self._arrays.address, id(events), first, start, count), problems
             except BadEvent as error:
                 start = int(self._columns.span["end"][0])
                 problems[start - 1] = Problem.of(error)

@@ -2,6 +2,7 @@
 
 from streamnb.errors import Problem
 from streamnb.features.sources import EventSource
+from streamnb.jit.bind import Pointer
 from streamnb.model.batch import OLD_HALF, Batch, Because, Outcome
 from streamnb.model.request import Request
 from streamnb.model.targets import Targets
@@ -12,6 +13,7 @@ class BatchPass:
 
     def __init__(self, events: EventSource, targets: Targets, request: Request) -> None:
         self.events, self.targets, self.request = events, targets, request
+        self.request_pointer = Pointer(request)
         self.predicted = self.learned = self.repeated = 0
         self.problems: dict[int, Problem] = {}
         self.because: dict[int, list[Because]] = {}
@@ -35,11 +37,10 @@ class BatchPass:
             because = [self.because.get(event, []) for event in predictions["row"].tolist()]
         if batch.rows is not None and self.predicted:
             predictions["row"] = batch.rows[predictions["row"]]
-        problems = {
-            event if batch.rows is None else int(batch.rows[event]): self.problems[event]
-            for event in sorted(self.problems)
+        problems = {}
+        for event in sorted(self.problems):
             # An earlier state of a row that cannot be used was never learned, so failing to retract it is no problem.
-            if batch.halves is None or batch.halves[event] != OLD_HALF
-        }
+            if batch.halves is None or batch.halves[event] != OLD_HALF:
+                problems[event if batch.rows is None else int(batch.rows[event])] = self.problems[event]
         labels = [*labels, *self._replaced_names] if self._replaced_names else labels
         return Outcome(problems, self.learned, self.repeated, labels, predictions, ranked, because)

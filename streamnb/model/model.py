@@ -20,14 +20,16 @@ from streamnb.model.reports.explain import explanation
 from streamnb.model.reports.summary import Summary, summarise
 from streamnb.model.request import Request, room_for
 from streamnb.model.scratch import Scratch, ScratchPool
+from streamnb.model.single import NO_EVENTS, RankedClasses, SinglePass, read_prediction, read_ranked
 from streamnb.model.state import State
 from streamnb.model.tables import FitInputs, Tables
-from streamnb.model.targets import NO_TARGETS, read_targets
+from streamnb.model.targets import read_targets
 from streamnb.model.weighted.fitting import is_stale
 from streamnb.settings.model import FieldSpec, ModelSpec
 from streamnb.values import fold
 
 NEGATIVE = "top and explain cannot be negative."
+BULK = 256  # with more events than this still to come in a batch, tables grow in large steps
 EARLY = 0.8  # how far toward the next refit one may start on another thread
 QUICK_FIT = 512  # members of a sample that is too small to be worth that
 LARGEST_COPY = 32 << 20  # a larger vocabulary would take too much memory to copy, and as long as to refit
@@ -107,13 +109,15 @@ class Model:
                 if not learn and self._tables.vacant_class() is None:
                     self._refuse_new_labels(work)
                 work.problems |= problems
-                self._run(work, Pointer(request), scratch)
+                self._run(work, scratch)
             finally:
                 self._pool.give_back(scratch)
                 targets.count_spellings(self._labels)
             return work.outcome(batch, self._labels.names)
 
-    def predict(self, event: EventSource, top: int, explain: int) -> tuple[list[str], Any, Any, list[Because]]:
+    def predict(
+        self, event: EventSource, top: int, explain: int
+    ) -> tuple[list[str], Any, RankedClasses, list[Because]]:
         """What `process` would give for one event, in a third of the time. Raises BadEvent.
 
         Return the labels, the prediction and its ranked classes as tuples, and the explanation.
@@ -122,16 +126,19 @@ class Model:
             raise ValueError(NEGATIVE)
         self._lock.acquire()  # half the time of `with`
         scratch = self._pool.borrow()
+        labels, work = self._labels.names, scratch.single
         try:
-            labels = self._labels.names
             listed = top if 0 < top < len(labels) else len(labels) or 1
-            request, pointer = scratch.request_for_one(listed, explain)
-            work = BatchPass(event, NO_TARGETS, request)
-            self._run(work, pointer, scratch)
+            if listed != work.listed or explain != work.explain or work.problems:
+                work = scratch.single = SinglePass(listed, explain)
+            work.events, work.predicted = event, 0
+            self._run(work, scratch)
             if work.problems:
                 raise BadEvent(*work.problems[0])
-            return labels, request.predictions.item(), request.ranked.tolist()[0], work.because.get(0) or []
+            because = work.because.pop(0, [])
+            return labels, read_prediction(work.prediction_bytes), read_ranked(work.ranked_bytes.tobytes()), because
         finally:
+            work.events = NO_EVENTS
             self._pool.give_back(scratch)
             self._lock.release()
 
@@ -156,7 +163,7 @@ class Model:
 
         return refit_and_adopt
 
-    def _run(self, work: BatchPass, request: Pointer, scratch: Scratch) -> None:
+    def _run(self, work: BatchPass, scratch: Scratch) -> None:
         if self._is_in_a_pass:  # the lock lets its own thread in again
             raise RuntimeError("An extractor cannot call the model that it serves.")
         event, end, count = 0, 0, len(work.events)
@@ -169,9 +176,10 @@ class Model:
                         work.problems = unconverted | work.problems  # a refused label is named first
                 arrays = self._pointer or self._point_at_arrays()
                 stop, event, work.predicted, learned, repeated = compiled_pass()(
-                    arrays.address, scratch.pointer.address, request.address, event, work.predicted
+                    arrays.address, scratch.pointer.address, work.request_pointer.address, event, work.predicted
                 )
-                work.learned, work.repeated = work.learned + learned, work.repeated + repeated
+                work.learned += learned
+                work.repeated += repeated
                 if stop != compiled.DONE:
                     event = self._handle(stop, event, work, scratch)
         finally:
@@ -193,7 +201,8 @@ class Model:
         if stop == compiled.NEW_CLASS:
             self._add_classes(work, event)
         elif stop == compiled.NO_ROOM:
-            tables.grow(arrays.learning.needed, for_an_id=bool(work.targets.table["id"][event]))
+            has_id, in_bulk = bool(work.targets.table["id"][event]), len(work.events) - event > BULK
+            tables.grow(arrays.learning.needed, for_an_id=has_id, in_bulk=in_bulk)
         elif stop == compiled.FAR_FUTURE:
             tables.move_origin(work.targets.table["time"][event])
         elif stop == compiled.OVER_LIMIT:

@@ -5,9 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamnb.arrays import Structs
-from streamnb.jit.bind import Pointer
-from streamnb.model.batch import PREDICTION, RANKED_CLASS, Ask
-from streamnb.model.targets import NO_TARGETS
+from streamnb.model.batch import PREDICTION, RANKED_CLASS
 
 
 class Request(NamedTuple):
@@ -24,10 +22,3 @@ class Request(NamedTuple):
 def room_for(predictions: int, listed: int) -> tuple[Structs, Structs]:
     """For so many predictions, each of which lists so many classes."""
     return np.empty(predictions, PREDICTION), np.empty((predictions, listed), RANKED_CLASS)
-
-
-def single_prediction(listed: int, explain: int) -> tuple[Request, Pointer]:
-    request = Request(
-        NO_TARGETS.table, NO_TARGETS.spellings, *room_for(1, listed), 0, int(Ask.UNLABELLED), int(explain)
-    )
-    return request, Pointer(request)

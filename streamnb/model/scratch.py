@@ -21,7 +21,7 @@ from streamnb.jit.bind import Pointer
 from streamnb.jit.simd import aligned
 from streamnb.limits import MAX_CLASSES
 from streamnb.model.counts.ids import KNOWN_ID
-from streamnb.model.request import Request, single_prediction
+from streamnb.model.single import SinglePass
 from streamnb.model.trace import Trace
 from streamnb.settings.model import FieldSpec
 
@@ -103,13 +103,7 @@ class Scratch:
         learning, scoring = LearningScratch.empty(features), ScoringScratch.empty(schema.layout, features)
         self.arrays = ScratchArrays(schema.layout, schema.alphabets, self.buffer.columns, event, learning, scoring)
         self.pointer = Pointer(self.arrays)
-        self._last_shape, self._last_request = (1, 0), single_prediction(1, 0)
-
-    def request_for_one(self, listed: int, explain: int) -> tuple[Request, Pointer]:
-        """A request for one prediction that lists so many classes. Making one would cost more than the prediction."""
-        if (listed, explain) != self._last_shape:
-            self._last_shape, self._last_request = (listed, explain), single_prediction(listed, explain)
-        return self._last_request
+        self.single = SinglePass(listed=1, explain=0)  # the last one that was used
 
 
 class ScratchPool:

@@ -94,13 +94,13 @@ class Tables:
             booster.reset_class(number)
         self.set_vocabulary(without_class(compact(self.vocabulary), number), Room())
 
-    def grow(self, needed: Structs, *, for_an_id: bool) -> None:
+    def grow(self, needed: Structs, *, for_an_id: bool, in_bulk: bool) -> None:
         """Make room for an event, given what the kernel found that it needs."""
         rows, name_bytes, entries, sample_members, sample_keys = needed.item()
         if rows:
-            self._rebuild_vocabulary(None, Room(rows, name_bytes, entries))
+            self._rebuild_vocabulary(None, Room(rows, name_bytes, entries, in_bulk))
         if not has_room(self.sample, sample_members, sample_keys):
-            self.sample = self.sample.grown(sample_members, sample_keys)
+            self.sample = self.sample.grown(sample_members, sample_keys, 4 if in_bulk else 1.25)
         if for_an_id and must_grow(self.ids):
             self.ids = self.ids.holding(self.ids.contents())
 
@@ -146,7 +146,7 @@ class Tables:
         if with_vocabulary:
             rows, entries = _copy(words.rows), _copy(words.entries[: words.usage["entries_end"][0]])
             words = words._replace(rows=rows, entries=entries, usage=words.usage.copy())
-        return FitInputs(words, self.totals.copy(), self.sample.grown(0, 0), self.fit)
+        return FitInputs(words, self.totals.copy(), self.sample.grown(0, 0, 1), self.fit)
 
     def _rebuild_vocabulary(self, keep: Flags | None, needed: Room) -> None:
         compacted = compact(self.vocabulary, keep)

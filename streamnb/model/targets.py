@@ -71,11 +71,13 @@ def read_targets(
     """The targets, and by event the problems of those that are refused."""
     if batch.labels is None and batch.previous is None:
         return NO_TARGETS, {}
-    table, indexes, problems = np.zeros(len(batch.events), TARGET), {"": 0}, dict[int, Problem]()
-    for column, values in (("label", batch.labels), ("previous", batch.previous)):
-        if values is not None:
-            table[column], refused = labels.encode(values, indexes)
-            problems |= refused
+    table, indexes = np.zeros(len(batch.events), TARGET), {"": 0}
+    problems: dict[int, Problem] = {}
+    if batch.labels is not None:
+        table["label"], problems = labels.encode(batch.labels, indexes)
+    if batch.previous is not None:
+        table["previous"], refused = labels.encode(batch.previous, indexes)
+        problems |= refused
     if batch.ids is not None and len(indexes) > 1 and (learn or batch.previous is not None):
         table["id"] = digests(batch.ids)
     if batch.previous is not None and isinstance(half_life, float):

@@ -147,12 +147,13 @@ def test_counters_that_would_wrap_start_again():
 
 @pytest.mark.parametrize("method", ["weighted", "textbook"])
 @pytest.mark.parametrize("count", [10, 3000])
-def test_predicting_changes_nothing_that_a_snapshot_holds(tmp_path, method, count):
+def test_predicting_changes_nothing_that_a_snapshot_holds(method, count):
     classifier = trained(MIXED, messages(count, classes=3), method=method)
-    classifier.save(tmp_path / "before")
+    before = classifier._model.state()
     classifier.predict_many(messages(200, classes=3, seed=1), explain=3)
-    classifier.save(tmp_path / "after")
-    assert (tmp_path / "before").read_bytes() == (tmp_path / "after").read_bytes()
+    after = classifier._model.state()
+    assert before.meta == after.meta
+    assert [key for key, array in before.arrays.items() if array.tobytes() != after.arrays[key].tobytes()] == []
 
 
 def test_models_that_share_their_scratch_space_answer_alike_from_many_threads():

@@ -26,6 +26,7 @@ class Sizing(NamedTuple):
 
 # A process may hold thousands of small models, so those are kept tight. An emptier table ends a search sooner.
 SIZINGS = Sizing(512, 1.25, 1.25, 1.25), Sizing(8192, 1.5, 2.25, 1.5), Sizing(math.inf, 2, 4, 4)
+BULK_SIZINGS = Sizing(16_384, 4, 6, 2), SIZINGS[-1]
 
 
 class CompactVocabulary(NamedTuple):
@@ -80,12 +81,14 @@ class Room(NamedTuple):
     rows: int = 0
     name_bytes: int = 0
     entries: int = 0
+    in_bulk: bool = False  # whether many more events are about to come
 
 
 def expand(compacted: CompactVocabulary, budget: int, needed: Room) -> Vocabulary:
     """A vocabulary with room to grow, as far as the budget allows, and at least with the room that is needed."""
     rows, affordable = len(compacted.keys), budget // (ROW_COST + ENTRY_COST)
-    _, growth, growth_of_contents, slots_per_row = next(each for each in SIZINGS if rows < each.below_rows)
+    sizings = BULK_SIZINGS if needed.in_bulk else SIZINGS
+    _, growth, growth_of_contents, slots_per_row = next(each for each in sizings if rows < each.below_rows)
     max_rows = max(min(int(rows * growth), affordable), rows + rows // 16) + needed.rows
     slots = int(max(min(slots_per_row * max_rows, 2 * affordable), min(slots_per_row, 2) * max_rows)) + 1
     blocks = int(_BLOCK_SIZES[compacted.sizes].sum())

@@ -78,10 +78,9 @@ class Sample(NamedTuple):
         self.values[: len(members)], self.keys[: len(keys)] = values, keys
         self.by_identity[:] = build_index(self.members[: len(members)], len(self.members))
 
-    def grown(self, more_members: int, more_keys: int) -> "Sample":
+    def grown(self, more_members: int, more_keys: int, growth: float) -> "Sample":
         """A copy with room for at least so many more, within the limits."""
         members, keys, max_keys = self.usage.item()
-        growth = 1.25 if members < 32 else 1.5 if members < 256 else 4  # a process may hold thousands of small models
         room = min(int(members * growth) + more_members, MAX_MEMBERS), min(int(keys * growth) + more_keys, max_keys)
         copy = self.empty(self.values.shape[1], max_keys, *room)
         copy.fill(*self.contents())
