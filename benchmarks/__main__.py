@@ -15,7 +15,7 @@ from pathlib import Path
 from benchmarks.plan import Plan
 from benchmarks.report import machine
 
-SUITES = ("run", "latency", "replay", "calls", "join", "growth", "startup", "quality", "memory", "bound")
+SUITES = ("run", "latency", "replay", "calls", "join", "growth", "startup", "quality", "memory", "models", "bound")
 
 
 def main() -> None:

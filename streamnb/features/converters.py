@@ -71,8 +71,15 @@ class Extraction:
 
     def load(self) -> Extractor:
         """Import the user's function, if that has not been done."""
-        if self._extractor is not None:
-            return self._extractor
+        if self._extractor is None:
+            self._extractor = self._resolve()
+        return self._extractor
+
+    def is_current(self) -> bool:
+        """Whether its name still means the function that was loaded. A notebook may have defined it anew."""
+        return self.load() == self._resolve()
+
+    def _resolve(self) -> Extractor:
         try:
             function: Extractor = pkgutil.resolve_name(self._field.extractor)
             if not callable(function):
@@ -81,7 +88,6 @@ class Extraction:
             problem = f'The extractor "{self._field.extractor}" of field "{self._name}" cannot be loaded: {error}.'
             remedy = 'Write it as "module:function", with the module installed or in this folder.'
             raise SettingsError(problem, remedy) from None
-        self._extractor = function
         return function
 
     def __call__(self, value: object) -> str:

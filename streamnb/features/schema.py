@@ -19,6 +19,7 @@ class Schema:
         self.numbers = sum(isinstance(field, Number) for field in fields.values())  # these fields come last
         self.texts = len(fields) - self.numbers
         self.converters = list(map(converter_for, self.names, self.fields.values()))
+        self.extractions = [each.convert for each in self.converters if isinstance(each.convert, Extraction)]
 
         layout = lay_out(self.fields, textbook=textbook)
         self.alphabets = alphabets(frozenset(layout.fields["alphabet"][: self.texts].tolist()))
@@ -27,12 +28,6 @@ class Schema:
         layout.fields["end"] = np.cumsum([len(values) for values in declared])
         layout.fields["start"][1:] = layout.fields["end"][:-1]
         self.layout = layout._replace(declared=np.concatenate(declared))
-
-    def load_extractors(self) -> None:
-        """Otherwise each is imported on first use, so that looking into a snapshot runs no code that it names."""
-        for converter in self.converters:
-            if isinstance(converter.convert, Extraction):
-                converter.convert.load()
 
     def _declared(self, field: FieldSpec, alphabet: int, seed: np.uint64) -> Floats:
         """A category's allowed values, or a number's edges."""

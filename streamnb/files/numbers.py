@@ -1,4 +1,4 @@
-"""NumberReader as spreadsheets write them: 1,234.5 in one country, and 1.234,5 or 1 234,5 in the next."""
+"""Numbers as spreadsheets write them: 1,234.5 in one country, and 1.234,5 or 1 234,5 in the next."""
 
 import re
 from collections.abc import Sequence

@@ -43,15 +43,13 @@ class Model:
 
     def __init__(self, fields: Mapping[str, FieldSpec], spec: ModelSpec, *, load_extractors: bool = True) -> None:
         self.fields, self.spec = dict(fields), spec
-        self._pool = ScratchPool.shared(fields, textbook=spec.method == "textbook")
+        self._pool = ScratchPool.shared(fields, textbook=spec.method == "textbook", load_extractors=load_extractors)
         self._schema = self._pool.schema
         self._labels, self._tables = Labels(spec), Tables(self._schema.layout, int(spec.memory))
         self._rules = rules_of(spec, self._tables.vocabulary_budget)
         self._cache = Cache.empty(self._schema.layout, classes=0, rows=0)
         self._pointer: Pointer | None = None  # to the arrays as they now are; None once one has been replaced
         self._lock, self._is_in_a_pass = threading.RLock(), False
-        if load_extractors:
-            self._schema.load_extractors()  # a wrong name should fail now, and not at the first event
 
     @classmethod
     def restore(

@@ -23,7 +23,7 @@ from streamnb.limits import MAX_CLASSES
 from streamnb.model.counts.ids import KNOWN_ID
 from streamnb.model.single import SinglePass
 from streamnb.model.trace import Trace
-from streamnb.settings.model import FieldSpec
+from streamnb.settings.model import Custom, FieldSpec
 
 # What a model lacked room for, when it could not learn an event.
 NEEDED = np.dtype([(name, np.int64) for name in ("rows", "name_bytes", "entries", "sample_members", "sample_keys")])
@@ -116,10 +116,19 @@ class ScratchPool:
         self._free: list[Scratch] = []
 
     @classmethod
-    def shared(cls, fields: Mapping[str, FieldSpec], *, textbook: bool) -> "ScratchPool":
-        """The one pool of all the models that have these fields."""
+    def shared(cls, fields: Mapping[str, FieldSpec], *, textbook: bool, load_extractors: bool) -> "ScratchPool":
+        """The one pool of all the models that have these fields and extractors.
+
+        Without `load_extractors` no code that the fields name is run yet, which is how a snapshot is looked into.
+        """
+        if not load_extractors and any(isinstance(field, Custom) for field in fields.values()):
+            return cls(Schema(fields, textbook=textbook))
         key = frozenset(fields.items()), textbook
-        return cls._shared.get(key) or cls._shared.setdefault(key, cls(Schema(fields, textbook=textbook)))
+        if (pool := cls._shared.get(key)) is None or not all(each.is_current() for each in pool.schema.extractions):
+            pool = cls._shared[key] = cls(Schema(fields, textbook=textbook))
+            for extraction in pool.schema.extractions:
+                extraction.load()  # a wrong name should fail now, and not at the first event
+        return pool
 
     def borrow(self) -> Scratch:
         try:

@@ -109,3 +109,13 @@ def test_an_extractor_that_calls_its_own_model_fails_the_event():
     with pytest.raises(BadEvent, match="cannot call the model"):
         served[0].learn({"text": "one", "url": "two"}, "a")
     assert served[0].learned == 0
+
+
+def test_each_classifier_keeps_the_extractor_that_its_name_meant_when_it_was_made(monkeypatch):
+    classifiers = {}
+    for name in ("first", "second"):
+        monkeypatch.setitem(globals(), "redefined", lambda value, name=name: [name])
+        classifiers[name] = Classifier({"url": {"kind": "custom", "extractor": f"{__name__}:redefined"}})
+    for name, classifier in classifiers.items():
+        classifier.learn_many([{"url": "x", "label": "a"}, {"url": "", "label": "b"}] * 5)
+        assert [because.feature for because in classifier.summary().telling["a"]] == [name]
