@@ -32,9 +32,10 @@ def find_dialect(head: bytes, delimiter: str | None) -> dict[str, Any]:
     if lines and (hint := re.fullmatch(r"sep=(.)", lines[0], re.IGNORECASE)):  # Excel's convention
         delimiter = delimiter or hint[1]
     sample = "\n".join(lines[:SAMPLE_LINES]) + "\n"
-    candidates = [delimiter] if delimiter else _likely_delimiters(sample)
+    is_cut = len(lines) > SAMPLE_LINES or len(head) > SAMPLE_LENGTH
+    candidates = [delimiter] if delimiter else _likely_delimiters(sample, is_cut)
     found = clevercsv.Detector().detect(sample, delimiters=candidates)  # None for a tie
-    delimiter = delimiter or (found.delimiter if found else candidates[0]) or ","
+    delimiter = delimiter or (found and found.delimiter) or candidates[0]
     dialect: dict[str, Any] = {"delimiter": delimiter, "skipinitialspace": True, "strict": True}
     # A sample without quotes says nothing of how the rest is quoted, and a stray apostrophe or backslash little.
     if found and found.quotechar == "'" and re.search(r"(?m)^'", sample):
@@ -85,11 +86,19 @@ def read_rows(blocks: Iterable[bytes], dialect: dict[str, Any]) -> Iterator[Tabl
         lines, first = lines[done:], first + done
 
 
-def _likely_delimiters(sample: str) -> list[str]:
-    """Those found in most rows. If it were offered all, CleverCSV might choose the commas in a title and prose."""
-    rows = re.sub(r'"[^"\t]*"', "", sample).split("\n")
-    counts = {delimiter: sum(delimiter in row for row in rows) for delimiter in DELIMITERS}
-    return [delimiter for delimiter, count in counts.items() if count >= 0.8 * max(counts.values())]
+def _likely_delimiters(sample: str, is_cut: bool) -> list[str]:
+    """Those that cut most rows alike. Offered all, CleverCSV might choose the commas in a title and prose."""
+    shares = {delimiter: _regular_share(sample, delimiter, is_cut) for delimiter in DELIMITERS}
+    return [delimiter for delimiter, share in shares.items() if share >= 0.8 * max(shares.values())]
+
+
+def _regular_share(sample: str, delimiter: str, is_cut: bool) -> float:
+    """The share of rows that have the commonest number of cells, other than one. A quoted cell may span many lines."""
+    rows = csv.reader(re.split("[\r\n]+", sample.strip()), delimiter=delimiter, skipinitialspace=True)
+    widths = [len(row) for row in rows]
+    if is_cut and len(widths) > 1:
+        widths.pop()  # the sample may end inside this row
+    return max((widths.count(width) / len(widths) for width in set(widths) if width > 1), default=0.0)
 
 
 def _add_unquoted(rows: TableRows, lines: list[str], first: int) -> None:

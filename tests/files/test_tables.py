@@ -213,3 +213,11 @@ def test_a_category_cell_may_hold_a_json_list_of_texts():
     cells = ['["new", "mobile"]', "[]", "[0,5]", '["open']
     events, _ = read(table([[cell, "x"] for cell in cells], ["tags", "label"]), {"fields": {"tags": "category"}})
     assert [event["tags"] for event in events.values()] == [["new", "mobile"], [], *cells[2:]]
+
+
+@pytest.mark.parametrize("delimiter", ",;\t|")
+@pytest.mark.parametrize("line_count", [30, 500])
+def test_long_cells_of_many_lines_do_not_sway_the_choice_of_delimiter(delimiter, line_count):
+    text = "Hello,\n" + '\tat line 3, in "main", it stops; see a|b\nit broke, again\n' * line_count + "Regards"
+    events, problems = read(table([[str(n), text, "1", "ham"] for n in range(5)], delimiter=delimiter))
+    assert ([event["text"] for event in events.values()], problems) == ([text] * 5, {})
