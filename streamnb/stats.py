@@ -14,6 +14,19 @@ class RecentDeadLetter(NamedTuple):
 
 
 @dataclass(slots=True)
+class JoinStats:
+    """What `streamnb join` has committed since it started, and what waits in the partitions that it owns."""
+
+    matched: int = 0  # labels that met their event, corrections included
+    defaulted: int = 0  # events that took the default label
+    unmatched: int = 0  # labels whose event never came
+    written: int = 0  # labelled events
+    with_prediction: int = 0  # of those, the ones that hold the answer that they were given
+    waiting_events: int = 0  # for a label
+    waiting_labels: int = 0  # for an event
+
+
+@dataclass(slots=True)
 class Stats:
     """Times are seconds since 1970, except `alive_at`, which is on the monotonic clock."""
 
@@ -36,3 +49,5 @@ class Stats:
     snapshot_time: float | None = None  # when the stored state was last known to be current
     snapshot_failures: int = 0
     snapshot_error: str | None = None  # why the latest attempt failed, if it did
+
+    join: JoinStats | None = None  # only in `streamnb join`

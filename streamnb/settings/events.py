@@ -46,6 +46,7 @@ class EventSettings(Section):
     id: PlaceText = "id"
     label: PlaceText = "label"
     previous_label: PlaceText = "previous_label"
+    prediction: PlaceText = "prediction"  # where a labelled event holds the answer that it was given
     no_label: tuple[Annotated[str, BeforeValidator(spell)], ...] = ()
     time: PlaceText | None = None
     updates: Literal["replace", "add"] = "replace"  # what a Debezium update does to the row's earlier state
@@ -54,6 +55,8 @@ class EventSettings(Section):
     def _labels_differ(self) -> Self:
         if self.label == self.previous_label:
             raise ValueError("label and previous_label name one place, so each event would take itself back")
+        if self.prediction in (self.id, self.label, self.previous_label, self.time):
+            raise ValueError(f'prediction names "{self.prediction}", as another key does; give it a place of its own')
         return self
 
 

@@ -14,7 +14,7 @@ from pydantic import BaseModel, ValidationError, field_validator, model_validato
 from pydantic_core import ErrorDetails
 
 from streamnb.errors import SettingsError
-from streamnb.settings.events import EventSettings, OutputSettings, RegistrySettings
+from streamnb.settings.events import EventSettings, OutputSettings, Place, RegistrySettings
 from streamnb.settings.join import JoinSettings
 from streamnb.settings.kafka import KafkaSettings
 from streamnb.settings.model import Fields, FieldSpec, ModelSpec, Section
@@ -49,6 +49,17 @@ class Settings(Section):
     def _label_is_not_evidence(self) -> Self:
         if self.event.label in self.fields:
             raise ValueError(f'[fields] names "{self.event.label}", which is the label and would give the answer away')
+        return self
+
+    @model_validator(mode="after")
+    def _prediction_is_not_evidence(self) -> Self:
+        source, path = Place.of(self.event.prediction)
+        for name in self.fields if not source or (source == "@value" and not self.event.root) else ():
+            if f"{name}.".startswith(f"{path}."):
+                raise ValueError(
+                    f'[fields] names "{name}", where a labelled event holds the answer that it was given. '
+                    "If that field is something else, set [event] prediction to another place"
+                )
         return self
 
 
