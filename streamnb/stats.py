@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 class RecentDeadLetter(NamedTuple):
     time: float
-    cause: str
-    message: str
+    problem: str
+    remedy: str
     source: str
 
 
@@ -33,12 +33,14 @@ class Stats:
     started: float = field(default_factory=time.time)
     alive_at: float = field(default_factory=time.monotonic)  # when the loop last turned or waited
     waiting_for: str | None = "start-up"  # what keeps the process from serving; None once it is ready
+    waiting_cause: str | None = None  # the error behind that wait, if there is one
+    waiting_since: float = field(default_factory=time.time)  # when it last stopped serving, or started
 
     learned: int = 0  # labelled events, by this process
     skipped: int = 0  # tombstones and deletes
     predictions: Counter[str | None] = field(default_factory=Counter)  # committed, by label; None is an abstention
     dead_letters: Counter[str] = field(default_factory=Counter)  # committed, by cause
-    recent_dead_letters: deque[RecentDeadLetter] = field(default_factory=lambda: deque(maxlen=20))
+    recent_dead_letters: dict[str, list[RecentDeadLetter]] = field(default_factory=dict)  # by cause, oldest first
 
     labelled_lag: int = 0  # offsets behind the end
     unlabelled_lag: int = 0

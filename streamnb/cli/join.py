@@ -28,4 +28,4 @@ def join(
     from streamnb.runtime.lifecycle import Lifecycle
 
     lifecycle = Lifecycle()
-    serve(settings, lifecycle, JoinService(settings, lifecycle, accept_gap=accept_gap).run)
+    serve("join", settings, lifecycle, JoinService(settings, lifecycle, accept_gap=accept_gap).run)

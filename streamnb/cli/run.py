@@ -25,4 +25,4 @@ def run(
 
     lifecycle = Lifecycle()
     worker = Worker(settings, lifecycle, rebuild=rebuild, accept_gap=accept_gap)
-    serve(settings, lifecycle, worker.run, lambda: worker.engine)
+    serve("run", settings, lifecycle, worker.run, lambda: worker.engine)

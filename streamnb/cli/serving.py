@@ -8,6 +8,7 @@ import typer
 
 if TYPE_CHECKING:
     from streamnb.monitoring.metrics import CurrentEngine
+    from streamnb.monitoring.role import Command
     from streamnb.runtime.lifecycle import Lifecycle
     from streamnb.settings.load import Settings
 
@@ -20,13 +21,18 @@ def refuse_windows(command: str) -> None:
 
 
 def serve(
-    settings: "Settings", lifecycle: "Lifecycle", run: Callable[[], None], engine: "CurrentEngine" = lambda: None
+    command: "Command",
+    settings: "Settings",
+    lifecycle: "Lifecycle",
+    run: Callable[[], None],
+    engine: "CurrentEngine" = lambda: None,
 ) -> None:
     """Call `run`, which must return once SIGTERM or SIGINT has stopped the lifecycle."""
     from streamnb.monitoring.logs import configure_logging
+    from streamnb.monitoring.role import Role
     from streamnb.monitoring.server import serving
 
     configure_logging(settings.monitoring)
     lifecycle.stop_on_signals()
-    with serving(settings.monitoring, lifecycle.stats, engine):
+    with serving(settings.monitoring, lifecycle.stats, engine, Role.of(command, settings)):
         run()

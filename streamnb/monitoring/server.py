@@ -1,12 +1,12 @@
 """The small web server behind /metrics, /healthz, /readyz and the status page."""
 
-import errno
 import re
 import socket
 import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from importlib.resources import files
@@ -17,18 +17,19 @@ import orjson
 import structlog
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 
-from streamnb.errors import StreamNBError
 from streamnb.monitoring.health import why_unhealthy, why_unready
 from streamnb.monitoring.metrics import CurrentEngine, Metrics
+from streamnb.monitoring.ports import listening
+from streamnb.monitoring.role import WORKER, Role
 from streamnb.monitoring.status import Status
 from streamnb.settings.monitoring import MonitoringSettings
 from streamnb.stats import Stats
 
+SCRIPTS = "page", "state", "activity", "quality", "model", "charts", "elements", "formats"
 PAGE = {
     "/": ("index.html", "text/html"),
     "/page.css": ("page.css", "text/css"),
-    "/page.js": ("page.js", "text/javascript"),
-    "/charts.js": ("charts.js", "text/javascript"),
+    **{f"/{name}.js": (f"{name}.js", "text/javascript") for name in SCRIPTS},
 }
 HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src data:; base-uri 'none'; frame-ancestors 'none'",
@@ -47,12 +48,14 @@ log = structlog.get_logger()
 
 
 @contextmanager
-def serving(settings: MonitoringSettings, stats: Stats, engine: CurrentEngine = lambda: None) -> Iterator[str | None]:
+def serving(
+    settings: MonitoringSettings, stats: Stats, engine: CurrentEngine = lambda: None, role: Role = WORKER
+) -> Iterator[str | None]:
     """Serve from a background thread. Yields the server's URL, or None if `listen` is "off"."""
     if settings.address is None:
         yield None
         return
-    with _bind(settings.address, _Site(settings, stats, engine)) as server:
+    with listening(settings.address, role, partial(_Server, site=_Site(settings, stats, engine, role))) as server:
         threading.Thread(target=server.serve_forever, args=(0.25,), name="monitoring", daemon=True).start()
         log.info("Serving metrics and the status page", url=server.url)
         try:
@@ -68,8 +71,8 @@ class _Reply(NamedTuple):
 
 
 class _Site:
-    def __init__(self, settings: MonitoringSettings, stats: Stats, engine: CurrentEngine) -> None:
-        self.status = Status(stats, engine, settings.stuck_after)
+    def __init__(self, settings: MonitoringSettings, stats: Stats, engine: CurrentEngine, role: Role) -> None:
+        self.status = Status(stats, engine, settings.stuck_after, role)
         self._settings = settings
         self._stats = stats
         self._registry = CollectorRegistry()
@@ -141,18 +144,3 @@ class _Handler(BaseHTTPRequestHandler):
         # A broken header line hides those after it, the proxy's own among them.
         marked = any(map(PROXY_HEADER.search, self.headers))
         return marked or self.request_version != "HTTP/1.1" or bool(self.headers.defects)
-
-
-def _bind(address: tuple[str, int], site: _Site) -> _Server:
-    host, port = address
-    try:
-        return _Server(host, port, site)
-    except OSError as error:
-        # A chosen address has probes pointed at it, so moving would hide the worker. The default has a sibling on it.
-        if error.errno == errno.EADDRINUSE and address == MonitoringSettings().address:
-            log.warning("The default monitoring port is taken, so another is used", port=port)
-            return _Server(host, 0, site)
-        raise StreamNBError(
-            f"Cannot serve monitoring on port {port} of {host}: {error.strerror}.",
-            'Set [monitoring] listen to a free port on an address of this machine, or to "off".',
-        ) from None

@@ -1,16 +1,16 @@
 """The figures behind the status page, cut down to what a page can show."""
 
-import threading
 from collections import deque
+from dataclasses import asdict
 from datetime import timedelta
-from heapq import nlargest
 from itertools import pairwise
 from time import monotonic, time
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from streamnb.model.reports.quality import UNSEEN, Quality
-from streamnb.monitoring.health import latency_percentiles, why_unready
+from streamnb.monitoring.health import latency_percentiles, why_unhealthy
 from streamnb.monitoring.metrics import CurrentEngine
+from streamnb.monitoring.model_reports import Json, LatestReport, SummaryReader, read_quality
+from streamnb.monitoring.role import WORKER, Role
 from streamnb.stats import Stats
 
 if TYPE_CHECKING:
@@ -18,115 +18,85 @@ if TYPE_CHECKING:
 
 SAMPLE_EVERY = 2.0  # seconds
 SAMPLES = 151  # five minutes
-CLASSES_SHOWN = 8
-FEATURES_SHOWN = 6
-SUMMARY_SHARE = 0.01  # of the time, at most, goes to walking the model's features
-
-Json = dict[str, Any]
+STALLED_AFTER = timedelta(seconds=15)  # a person wants to know long before a restart is due
 
 
 class _Counters(NamedTuple):
     time: float  # monotonic
-    predicted: int
-    learned: int
-    labelled_lag: int
-    unlabelled_lag: int
+    totals: dict[str, int]
+    lags: dict[str, int]
 
 
 class Status:
-    def __init__(self, stats: Stats, engine: CurrentEngine, stuck_after: timedelta) -> None:
-        self._stats = stats
-        self._engine = engine
-        self._stuck_after = stuck_after
+    def __init__(self, stats: Stats, engine: CurrentEngine, stuck_after: timedelta, role: Role = WORKER) -> None:
+        self._stats, self._engine, self._role = stats, engine, role
+        self._stalled_after = min(stuck_after, STALLED_AFTER)
         self._samples: deque[_Counters] = deque(maxlen=SAMPLES)
-        self._summarising = threading.Lock()
-        self._summary: Json = {}
-        self._summary_expires = 0.0
+        self._summary, self._quality = LatestReport(SummaryReader()), LatestReport(read_quality)
 
     def sample(self) -> None:
         """Call this often. It keeps the history that the charts draw."""
         stats, now = self._stats, monotonic()
         if not self._samples or now - self._samples[-1].time >= SAMPLE_EVERY:
-            predicted = stats.predictions.total()
-            self._samples.append(_Counters(now, predicted, stats.learned, stats.labelled_lag, stats.unlabelled_lag))
+            lags = {"labelled_lag": stats.labelled_lag, "unlabelled_lag": stats.unlabelled_lag}
+            self._samples.append(_Counters(now, self._totals(), lags))
 
     def report(self) -> Json:
-        stats, engine, now = self._stats, self._engine(), time()
+        stats, engine = self._stats, self._engine()
+        model, quality = engine and self._model(engine.model), engine and self._quality.of(engine.model)
+        now = time()
         return {
-            "problem": why_unready(stats, self._stuck_after),
+            **self._role._asdict(),
+            "problem": self._problem(),
             "uptime": now - stats.started,
-            "predicted": stats.predictions.total(),
+            "totals": self._totals(),
             "lag": {"labelled": stats.labelled_lag, "unlabelled": stats.unlabelled_lag},
             "latency": latency_percentiles(stats).get(99),
             "history": self._history(),
             "snapshot": {"age": stats.snapshot_time and now - stats.snapshot_time, "error": stats.snapshot_error},
-            "dead_letters": {
-                "causes": dict(stats.dead_letters),
-                "recent": [{**each._asdict(), "age": now - each.time} for each in list(stats.recent_dead_letters)],
-            },
-            "model": engine and {**self._summarised(engine.model), "learned": engine.model.learned},
-            "quality": engine and _quality(engine.quality.report()),
+            "dead_letters": self._dead_letters(),
+            "join": stats.join and asdict(stats.join),
+            "model": model,
+            "quality": quality,
         }
 
+    def _problem(self) -> Json | None:
+        stats = self._stats
+        if why_unhealthy(stats, self._stalled_after):
+            return {"waiting_for": None, "cause": None, "seconds": monotonic() - stats.alive_at}
+        if waiting_for := stats.waiting_for:
+            return {"waiting_for": waiting_for, "cause": stats.waiting_cause, "seconds": time() - stats.waiting_since}
+        return None
+
+    def _totals(self) -> dict[str, int]:
+        stats = self._stats
+        if stats.join is not None:
+            return {"matched": stats.join.matched, "written": stats.join.written}
+        predictions = dict(stats.predictions)  # copied in one step, for the loop is writing to it
+        abstained = predictions.pop(None, 0)
+        return {"predicted": sum(predictions.values()), "abstained": abstained, "learned": stats.learned}
+
     def _history(self) -> list[Json]:
-        now = monotonic()
+        """The lags at each sample, and how fast each total grew since the one before."""
+        now, history = monotonic(), []
+        for earlier, later in pairwise(list(self._samples)):
+            seconds = later.time - earlier.time
+            rates = {name: (total - earlier.totals.get(name, 0)) / seconds for name, total in later.totals.items()}
+            history.append({"age": now - later.time, **rates, **later.lags})
+        return history
+
+    def _dead_letters(self) -> list[Json]:
+        """Each cause with its latest examples, the commonest cause first."""
+        now, counts, recent = time(), dict(self._stats.dead_letters), self._stats.recent_dead_letters
         return [
             {
-                "age": now - later.time,
-                "predicted": (later.predicted - earlier.predicted) / (later.time - earlier.time),
-                "learned": (later.learned - earlier.learned) / (later.time - earlier.time),
-                "labelled_lag": later.labelled_lag,
-                "unlabelled_lag": later.unlabelled_lag,
+                "cause": cause,
+                "count": counts[cause],
+                "recent": [{**each._asdict(), "age": now - each.time} for each in reversed(recent.get(cause, []))],
             }
-            for earlier, later in pairwise(list(self._samples))
+            for cause in sorted(counts, key=lambda cause: -counts[cause])
         ]
 
-    def _summarised(self, model: "Model") -> Json:
-        with self._summarising:
-            if (began := monotonic()) >= self._summary_expires:
-                self._summary = _summary(model)
-                self._summary_expires = began + (monotonic() - began) / SUMMARY_SHARE
-            return self._summary
-
-
-def _summary(model: "Model") -> Json:
-    summary = model.summary(top=FEATURES_SHOWN)
-    commonest = nlargest(CLASSES_SHOWN, summary.classes, key=summary.classes.__getitem__)
-    return {
-        "method": summary.method,
-        "classes": len(summary.classes),
-        "features": summary.features,
-        "memory_bytes": summary.memory_bytes,
-        "memory_limit": summary.memory_limit,
-        "fields": list(summary.fields.items()),
-        "telling": [
-            {
-                "label": label,
-                "count": summary.classes[label],
-                "features": [because._asdict() for because in summary.telling.get(label, [])],
-            }
-            for label in commonest
-        ],
-    }
-
-
-def _quality(quality: Quality) -> Json:
-    return {
-        "events": quality.events,
-        "accuracy": quality.accuracy,
-        "log_loss": quality.log_loss,
-        "curve": [[point.learned, point.accuracy] for point in quality.curve],
-        "calibration": [[each.confidence, each.accuracy, each.events] for each in quality.calibration if each.events],
-        "confusion": _confusion(quality.confusion),
-    }
-
-
-def _confusion(confusion: dict[str, dict[str | None, int]]) -> Json:
-    """The commonest classes. A row ends with its predictions of any other class, and its abstentions."""
-    supports = {label: sum(row.values()) for label, row in confusion.items() if label != UNSEEN}
-    labels = nlargest(CLASSES_SHOWN, supports, key=supports.__getitem__)
-    rows = []
-    for row in map(confusion.__getitem__, labels):
-        shown, abstained = [row.get(label, 0) for label in labels], row.get(None, 0)
-        rows.append([*shown, sum(row.values()) - sum(shown) - abstained, abstained])
-    return {"labels": labels, "rows": rows}
+    def _model(self, model: "Model") -> Json:
+        summary = self._summary.of(model)
+        return {"method": model.spec.method, "learned": model.learned, "features": model.features, "summary": summary}

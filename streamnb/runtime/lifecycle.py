@@ -87,12 +87,21 @@ class Lifecycle:
                 time.sleep(TICK)
             pause = min(2 * pause, 2.0)
 
+    def mark_waiting(self, waiting_for: str | None) -> None:
+        """Show what keeps the process from serving, or None if it serves. Waits in a row are timed as one."""
+        stats = self.stats
+        if waiting_for != stats.waiting_for:
+            if stats.waiting_for is None:
+                stats.waiting_since = time.time()
+            stats.waiting_for, stats.waiting_cause = waiting_for, None
+
     def mark_unready(self, waiting_for: str, cause: object) -> None:
         """Show that the process is not serving, and log why, though not more than once in ten seconds."""
-        self.stats.waiting_for = waiting_for
+        self.mark_waiting(waiting_for)
+        self.stats.waiting_cause = " ".join(str(cause).split())
         if time.monotonic() > self._warned_at.get(waiting_for, -60) + 10:
             self._warned_at[waiting_for] = time.monotonic()
-            log.warning(f"waiting for {waiting_for}", cause=" ".join(str(cause).split()))
+            log.warning(f"waiting for {waiting_for}", cause=self.stats.waiting_cause)
 
     def check_stop(self) -> None:
         """Call this in any long wait or task. It shows that the process is alive, and raises once it must stop."""

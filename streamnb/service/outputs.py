@@ -1,7 +1,7 @@
 """Adds predictions and dead letters to a turn, within their topics' size limits, and counts them once committed."""
 
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
@@ -17,6 +17,8 @@ from streamnb.records import Records
 from streamnb.settings.kafka import KafkaSettings
 from streamnb.stats import RecentDeadLetter, Stats
 from streamnb.wire.encode.dead_letters import dead_letters
+
+RECENT_PER_CAUSE = 3  # dead letters kept for the status page; by cause, so that a common one hides no other
 
 
 class OutputTopics:
@@ -89,11 +91,16 @@ class OutputTopics:
             self._stats.latencies.append(max(time.time() - oldest_timestamp / 1000, 0))
 
     def _count_dead_letters(self, letters: Records, problems: list[Problem]) -> None:
-        self._stats.dead_letters.update(problem.cause.value for problem in problems)
+        rows_by_cause = defaultdict(list)
+        for row, problem in enumerate(problems):
+            rows_by_cause[problem.cause.value].append(row)
         recent = self._stats.recent_dead_letters
-        for row in range(len(letters))[-(recent.maxlen or 0) :]:
-            source = f"{letters.topic}[{letters.partition}] at {letters.offsets[row]}"
-            recent.append(RecentDeadLetter(time.time(), problems[row].cause.value, str(problems[row]), source))
+        for cause, rows in rows_by_cause.items():
+            self._stats.dead_letters[cause] += len(rows)
+            for row in rows[-RECENT_PER_CAUSE:]:
+                source = f"{letters.topic}[{letters.partition}] at {letters.offsets[row]}"
+                letter = RecentDeadLetter(time.time(), problems[row].problem, problems[row].remedy, source)
+                recent[cause] = [*recent.get(cause, []), letter][-RECENT_PER_CAUSE:]
 
 
 def _send(turn: Turn, topic: str, records: Records) -> None:

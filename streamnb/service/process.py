@@ -40,7 +40,8 @@ def report_readiness(lifecycle: Lifecycle, outage: str | None, waiting_for: str 
     if outage:
         lifecycle.mark_unready("the brokers", outage)
         return
-    was_waiting_for, lifecycle.stats.waiting_for = lifecycle.stats.waiting_for, waiting_for
+    was_waiting_for = lifecycle.stats.waiting_for
+    lifecycle.mark_waiting(waiting_for)
     if was_waiting_for and not waiting_for:
         log.info("Serving", **details)
 

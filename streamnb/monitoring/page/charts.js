@@ -1,7 +1,7 @@
 // Line charts in SVG, drawn at their real size so that the lettering stays sharp.
 
-const HEIGHT = 180;
-const MARGIN = { top: 18, right: 18, bottom: 22, left: 44 };
+const HEIGHT = 170;
+const MARGIN = { top: 22, right: 18, bottom: 22, left: 44 };
 
 function shape(tag, attributes, ...children) {
   const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
@@ -37,6 +37,8 @@ export function chart({ title, width, x, y, series, diagonal = false }) {
   }
   if (diagonal) svg.append(shape("line", { class: "ideal", x1: left, y1: bottom, x2: right, y2: top }));
 
+  const key = shape("text", { class: "key", x: left, y: 10 });
+  svg.append(key);
   series.forEach(({ name, points }, k) => {
     const path = points.map(([a, b]) => `${across(a)},${up(b)}`).join(" ");
     const group = shape("g", { class: `series-${k}` }, shape("polyline", { class: "line", points: path }));
@@ -47,7 +49,7 @@ export function chart({ title, width, x, y, series, diagonal = false }) {
     for (const [a, b, r = points.length === 1 ? 3 : 0] of points) {
       if (r) group.append(shape("circle", { class: "dot", cx: across(a), cy: up(b), r }));
     }
-    if (name) group.append(shape("text", { class: "key", x: right - 90 * (series.length - k), y: 10 }, `● ${name}`));
+    if (name) key.append(shape("tspan", { class: `series-${k}`, dx: k ? 14 : 0 }, `● ${name}`));
     svg.append(group);
   });
   return svg;
