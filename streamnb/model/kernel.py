@@ -13,7 +13,7 @@ from streamnb.features.tokenize import tokenize
 from streamnb.jit.bind import entry_point
 from streamnb.jit.decorators import bare_kernel, step
 from streamnb.model import textbook
-from streamnb.model.batch import ANSWERED, LOW_CONFIDENCE, NO_CLASS, Ask
+from streamnb.model.batch import ANSWERED, LOW_CONFIDENCE, NO_CLASS, OLD_HALF, Ask
 from streamnb.model.cache import Counts
 from streamnb.model.compiled import (
     DONE,
@@ -62,6 +62,8 @@ def _run(
     for event in range(start, span.end):
         label = previous = 0
         if len(request.targets):
+            if request.targets[event].half == OLD_HALF:  # if it cannot be used, its new half must not meet another's
+                scratch.learning.old_row[0].identity = 0
             if request.targets[event].refused:
                 continue
             label, previous = request.targets[event].label, request.targets[event].previous

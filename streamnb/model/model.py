@@ -29,7 +29,6 @@ from streamnb.settings.model import FieldSpec, ModelSpec
 from streamnb.values import fold
 
 NEGATIVE = "top and explain cannot be negative."
-BULK = 256  # with more events than this still to come in a batch, tables grow in large steps
 EARLY = 0.8  # how far toward the next refit one may start on another thread
 QUICK_FIT = 512  # members of a sample that is too small to be worth that
 LARGEST_COPY = 32 << 20  # a larger vocabulary would take too much memory to copy, and as long as to refit
@@ -122,10 +121,11 @@ class Model:
         """
         if top < 0 or explain < 0:
             raise ValueError(NEGATIVE)
-        self._lock.acquire()  # half the time of `with`
         scratch = self._pool.borrow()
-        labels, work = self._labels.names, scratch.single
+        work = scratch.single
+        self._lock.acquire()  # half the time of `with`
         try:
+            labels = self._labels.names
             listed = top if 0 < top < len(labels) else len(labels) or 1
             if listed != work.listed or explain != work.explain or work.problems:
                 work = scratch.single = SinglePass(listed, explain)
@@ -172,9 +172,9 @@ class Model:
                     end, unconverted = work.events.fill(scratch.buffer, event)
                     if unconverted:
                         work.problems = unconverted | work.problems  # a refused label is named first
-                arrays = self._pointer or self._point_at_arrays()
+                address = (self._pointer or self._point_at_arrays()).address  # a Pointer would keep old arrays alive
                 stop, event, work.predicted, learned, repeated = compiled_pass()(
-                    arrays.address, scratch.pointer.address, work.request_pointer.address, event, work.predicted
+                    address, scratch.pointer.address, work.request_pointer.address, event, work.predicted
                 )
                 work.learned += learned
                 work.repeated += repeated
@@ -199,8 +199,7 @@ class Model:
         if stop == compiled.NEW_CLASS:
             self._add_classes(work, event)
         elif stop == compiled.NO_ROOM:
-            has_id, in_bulk = bool(work.targets.table["id"][event]), len(work.events) - event > BULK
-            tables.grow(arrays.learning.needed, for_an_id=has_id, in_bulk=in_bulk)
+            tables.grow(arrays.learning.needed, for_an_id=bool(work.targets.table["id"][event]))
         elif stop == compiled.FAR_FUTURE:
             tables.move_origin(work.targets.table["time"][event])
         elif stop == compiled.OVER_LIMIT:

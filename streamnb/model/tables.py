@@ -34,6 +34,7 @@ from streamnb.model.weighted.training_set import prune
 # Of `memory`. The rest is for the copies that growing, evicting and saving need for a moment.
 VOCABULARY_SHARE, ADMISSION_SHARE, IDS_SHARE = 0.36, 1 / 8, 1 / 8
 SAMPLE_SHARE, LEAST_SAMPLE, LARGEST_SAMPLE = 1 / 16, 8 << 20, 32 << 20
+SMALL_MODEL = 256  # events; until then tables grow in small steps, so that many such models fit in memory
 FADED = 1e-12  # a count that has decayed below this is forgotten
 
 
@@ -94,8 +95,12 @@ class Tables:
             booster.reset_class(number)
         self.set_vocabulary(without_class(compact(self.vocabulary), number), Room())
 
-    def grow(self, needed: Structs, *, for_an_id: bool, in_bulk: bool) -> None:
-        """Make room for an event, given what the kernel found that it needs."""
+    def grow(self, needed: Structs, *, for_an_id: bool) -> None:
+        """Make room for an event, given what the kernel found that it needs.
+
+        The step must not depend on the batch. Growing drops counts of zero, and so moves the next eviction.
+        """
+        in_bulk = bool(self.totals.clock["updates"][0] >= SMALL_MODEL)
         rows, name_bytes, entries, sample_members, sample_keys = needed.item()
         if rows:
             self._rebuild_vocabulary(None, Room(rows, name_bytes, entries, in_bulk))

@@ -81,7 +81,7 @@ class Room(NamedTuple):
     rows: int = 0
     name_bytes: int = 0
     entries: int = 0
-    in_bulk: bool = False  # whether many more events are about to come
+    in_bulk: bool = False  # whether to grow in large steps
 
 
 def expand(compacted: CompactVocabulary, budget: int, needed: Room) -> Vocabulary:
