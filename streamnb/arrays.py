@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 Bytes = NDArray[np.uint8]
 Flags = NDArray[np.bool_]
 Ints = NDArray[np.int64]
+Integers = NDArray[np.integer[Any]]  # of any width
 Floats = NDArray[np.float64]
 Singles = NDArray[np.float32]
 Keys = NDArray[np.uint64]

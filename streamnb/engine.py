@@ -11,10 +11,10 @@ import numpy as np
 
 from streamnb.arrays import Ints
 from streamnb.errors import Cause, Problem
+from streamnb.evaluation.evaluator import Evaluator
 from streamnb.features.sources import DictEvents
 from streamnb.model.batch import NO_CLASS, Ask, Batch, Outcome
 from streamnb.model.model import Model
-from streamnb.model.reports.quality import ProbeSampler, QualityMonitor
 from streamnb.records import Records
 from streamnb.settings.load import Settings
 from streamnb.wire.decode.envelopes import describe_keys
@@ -34,11 +34,15 @@ class Task(NamedTuple):
     require_labels: bool = False  # an event with no label is a problem
     top: int | None = None  # in place of [output] top
 
+    @property
+    def writes_predictions(self) -> bool:
+        return self.ask >= Ask.UNLABELLED
 
-LEARN = Task(learn=True, ask=Ask.NONE, require_labels=True)  # a labelled topic
+
+LEARN = Task(learn=True, ask=Ask.SAMPLE, require_labels=True)  # a labelled topic
 CHECK_LABELS = Task(learn=False, ask=Ask.NONE, require_labels=True)  # the same, by the replica that reports problems
 ANSWER = Task(learn=False, ask=Ask.UNLABELLED, read_labels=False)  # an unlabelled topic
-LEARN_MIXED = Task(learn=True, ask=Ask.NONE)  # a topic with both kinds of event
+LEARN_MIXED = Task(learn=True, ask=Ask.SAMPLE)  # a topic with both kinds of event
 ANSWER_MIXED = Task(learn=False, ask=Ask.UNLABELLED)
 REPLAY = Task(learn=True, ask=Ask.UNLABELLED)  # a file, in order
 EVALUATE = Task(learn=True, ask=Ask.ALL, top=0)
@@ -55,15 +59,23 @@ class Processed:
 
 
 class Engine:
-    """`latest_times` belongs in a snapshot beside the model, and is kept up to date. See LabelTimes."""
+    """`latest_times` belongs in a snapshot beside the model, and is kept up to date. See LabelTimes.
 
-    def __init__(self, settings: Settings, model: Model, latest_times: LatestTimes | None = None) -> None:
-        self.model, self.quality = model, QualityMonitor()
+    With an `evaluator`, the task EVALUATE reaches the model through it.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        model: Model,
+        latest_times: LatestTimes | None = None,
+        evaluator: Evaluator | None = None,
+    ) -> None:
+        self.model, self._evaluator, self._by_partition = model, evaluator, latest_times is not None
         self._settings, half_life = settings, settings.model.half_life
         registry, timed = Registry(settings.registry), isinstance(half_life, timedelta)
         self._reader = EventReader(settings.event, registry, list(settings.fields), timed=timed, decays=bool(half_life))
         self._times, self._writer = LabelTimes(half_life, latest_times), PredictionWriter()
-        self._probes = ProbeSampler()
         self._refit_thread: threading.Thread | None = None
 
     def process(
@@ -83,8 +95,6 @@ class Engine:
                 on_events(events.objects)
             events, unlabelled = self._select(events, task)
             batch, events, untimed = self._batch(events, chunk, task)
-            if task.learn and task.ask == Ask.NONE:
-                self._probe(events)
             outcome = self._run_model(batch, task)
 
             problems = unreadable | unlabelled | untimed | outcome.problems
@@ -92,12 +102,12 @@ class Engine:
             result.learned += outcome.learned
             result.repeated += outcome.repeated
             result.skipped += skipped
-            if len(rows := outcome.predictions["row"]):
+            if task.writes_predictions and len(rows := outcome.predictions["row"]):
                 predicted_rows.append(first + rows)
-                drafts.append(Draft.of(outcome, events.ids_of(rows), chunk.offsets[rows]))
+                drafts.append(Draft.of(outcome, events.ids_of(rows), chunk.partitions_at(rows), chunk.offsets[rows]))
                 result.by_label.update(_count_winners(outcome))
         if drafts:
-            values = self._writer.write(drafts, records.topic, records.partition)
+            values = self._writer.write(drafts, records.topic)
             result.predictions = replace(_sources(records, predicted_rows), values=values)
         return result
 
@@ -120,7 +130,7 @@ class Engine:
 
     def _select(self, events: Events, task: Task) -> tuple[Events, dict[int, Problem]]:
         """A task that predicts nothing has no use for unlabelled events."""
-        if task.ask != Ask.NONE or (is_labelled := events.labelled_flags()).all():
+        if task.writes_predictions or (is_labelled := events.labelled_flags()).all():
             return events, {}
         labelled = events.take(np.flatnonzero(is_labelled))
         if not task.require_labels:
@@ -143,20 +153,18 @@ class Engine:
         events, times, untimed = self._times.to_weigh_by(events, chunk, advance=task.learn)
         ages = self._times.ages(events, chunk) if task.learn else None
         labels = events.labels, events.previous, events.own_ids
-        return Batch(DictEvents(events.objects), *labels, times, ages, events.halves, events.rows), events, untimed
-
-    def _probe(self, events: Events) -> None:
-        """Judge the model's quality on a few labelled events that it is about to learn."""
-        probe = self._probes.sample(events.objects, events.labels) if events.labels else None
-        if probe and len(self.model.labels) > 1:
-            self.quality.add(self.model.process(probe, learn=False, ask=Ask.ALL, top=1), keep_all=False)
+        source = f"{chunk.topic}:{chunk.partition}" if self._by_partition else ""
+        batch = Batch(DictEvents(events.objects), *labels, times, ages, events.halves, events.rows, events.predictions)
+        return batch._replace(source=source), events, untimed
 
     def _run_model(self, batch: Batch, task: Task) -> Outcome:
-        top, explain = self._settings.output.top if task.top is None else task.top, self._settings.output.explain
-        outcome = self.model.process(batch, learn=task.learn, ask=task.ask, top=top, explain=explain)
-        if task.ask == Ask.ALL:
-            self.quality.add(outcome, keep_all=True)
-        return outcome
+        if not task.writes_predictions:
+            return self.model.process(batch, learn=task.learn, ask=task.ask, top=1)
+        output = self._settings.output
+        if self._evaluator and task is EVALUATE:
+            return self._evaluator.process(batch, output.explain)
+        top = output.top if task.top is None else task.top
+        return self.model.process(batch, learn=task.learn, ask=task.ask, top=top, explain=output.explain)
 
 
 def _count_winners(outcome: Outcome) -> dict[str | None, int]:

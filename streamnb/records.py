@@ -15,6 +15,8 @@ Selection = Ints | Flags | slice
 CHUNK_BYTES = 1 << 20
 BYTES_PER_EVENT = 256  # what its objects take besides their text
 
+TICKS_PER_MILLISECOND = 1024
+
 
 @dataclass(frozen=True, slots=True)
 class Column:
@@ -41,6 +43,19 @@ class Column:
     def nulls(cls, count: int) -> Self:
         return cls(np.empty(0, np.uint8), np.full(count, -1), np.full(count, -1))
 
+    @classmethod
+    def joined(cls, columns: Sequence[Self]) -> Self:
+        """Only the stretch of each column's data that its items lie in is copied."""
+        pieces, starts, ends, size = [], [], [], 0
+        for column in columns:
+            is_null, end = column.starts < 0, int(column.ends.max(initial=0))
+            start = int(column.starts[~is_null].min(initial=end))
+            pieces.append(column.data[start:end])
+            starts.append(np.where(is_null, -1, column.starts + size - start))
+            ends.append(np.where(is_null, -1, column.ends + size - start))
+            size += end - start
+        return cls(np.concatenate(pieces), np.concatenate(starts), np.concatenate(ends))
+
     def __len__(self) -> int:
         return len(self.starts)
 
@@ -65,17 +80,30 @@ class Records:
     keys: Column
     values: Column  # null for a tombstone
     headers: Column  # as Kafka writes them (a count, then names and values), or null for none
+    partitions: Ints | None = None  # each record's own, where several partitions are joined
 
     @classmethod
     def empty(cls, topic: str, partition: int) -> Self:
         return cls(topic, partition, NO_ROWS.starts, NO_ROWS.starts, NO_ROWS, NO_ROWS, NO_ROWS)
 
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """Records of several partitions of one topic."""
+        offsets, timestamps = np.concatenate([p.offsets for p in parts]), np.concatenate([p.timestamps for p in parts])
+        keys, values, headers = map(Column.joined, zip(*((p.keys, p.values, p.headers) for p in parts), strict=True))
+        partitions = np.repeat([part.partition for part in parts], list(map(len, parts)))
+        return cls(parts[0].topic, -1, offsets, timestamps, keys, values, headers, partitions)
+
     def __len__(self) -> int:
         return len(self.offsets)
 
+    def partitions_at(self, rows: Ints | list[int]) -> Ints:
+        return np.full(len(rows), self.partition) if self.partitions is None else self.partitions[rows]
+
     def take(self, rows: Selection) -> Self:
         columns = self.keys.take(rows), self.values.take(rows), self.headers.take(rows)
-        return type(self)(self.topic, self.partition, self.offsets[rows], self.timestamps[rows], *columns)
+        partitions = None if self.partitions is None else self.partitions[rows]
+        return type(self)(self.topic, self.partition, self.offsets[rows], self.timestamps[rows], *columns, partitions)
 
     def chunks(self) -> Iterator[tuple[slice, Self]]:
         """Each chunk's rows and records."""
@@ -86,3 +114,13 @@ class Records:
         numbers = np.cumsum(values.ends - values.starts + BYTES_PER_EVENT) // CHUNK_BYTES
         for first, end in pairwise([0, *(np.flatnonzero(np.diff(numbers)) + 1).tolist(), len(self)]):
             yield slice(first, end), self.take(slice(first, end))
+
+
+def rising_ticks(timestamps: Ints, after: int) -> Ints:
+    """A logical clock for one partition: it follows the latest timestamp so far, and rises with every record.
+
+    So it orders the records of several partitions by when they were written, and keeps each partition's own order.
+    """
+    steps = np.arange(1, len(timestamps) + 1)
+    ticks: Ints = np.maximum.accumulate(np.maximum(timestamps * TICKS_PER_MILLISECOND - steps, after)) + steps
+    return ticks

@@ -1,4 +1,4 @@
-"""`streamnb inspect`: what a stored model has learned."""
+"""`streamnb inspect`: what a stored model has learned, and how well it has done."""
 
 import json
 import re
@@ -13,9 +13,16 @@ from streamnb.cli.options import Config, prepare, prepare_process
 from streamnb.errors import StreamNBError
 
 if TYPE_CHECKING:
+    from rich.console import Console
+
+    from streamnb.model.quality.figures import Quality
     from streamnb.snapshots.format import Snapshot
 
 CLASSES_SHOWN = 30
+QUALITY_TITLES = {
+    "served": "Served quality, of the latest {:,} answers that have a label",
+    "estimated": "Estimated quality, from {:,} events scored just before they were learned",
+}
 
 
 def inspect(
@@ -75,7 +82,8 @@ def _report(name: str, snapshot: "Snapshot", top: int) -> dict[str, Any]:
     from streamnb.model.model import Model
 
     # The settings inside the snapshot are used, so that one which `run` refuses can still be looked at.
-    summary = Model.restore(snapshot.state).summary(top=top)
+    model = Model.restore(snapshot.state)
+    summary = model.summary(top=top)
     return {
         "snapshot": name,
         "learned": summary.learned,
@@ -83,6 +91,7 @@ def _report(name: str, snapshot: "Snapshot", top: int) -> dict[str, Any]:
         "classes": summary.classes,
         "fields": summary.fields,
         "telling": {label: [each._asdict() for each in telling] for label, telling in summary.telling.items()},
+        "quality": {basis: _quality(each) for basis, each in model.quality()._asdict().items()},
         "features": summary.features,
         "evicted": summary.evicted,
         "memory_bytes": summary.memory_bytes,
@@ -91,6 +100,12 @@ def _report(name: str, snapshot: "Snapshot", top: int) -> dict[str, Any]:
         "generation": snapshot.generation.number,
         "skipped": [str(skip) for skip in snapshot.generation.skipped],
     }
+
+
+def _quality(quality: "Quality") -> dict[str, Any]:
+    figures = {name: getattr(quality, name) for name in ("events", "accuracy", "log_loss", "abstentions")}
+    classes = {label: each._asdict() for label, each in quality.classes.items()}
+    return figures | {"classes": classes, "calibration": [each._asdict() for each in quality.calibration]}
 
 
 def _print(report: dict[str, Any]) -> None:
@@ -131,8 +146,27 @@ def _print(report: dict[str, Any]) -> None:
     console.print("", classes)
     if len(report["classes"]) > CLASSES_SHOWN:
         console.print(f"and {len(report['classes']) - CLASSES_SHOWN:,} more classes, which --json lists")
+    for basis, title in QUALITY_TITLES.items():
+        if report["quality"][basis]["events"]:
+            _print_quality(console, report["quality"][basis], title)
 
 
 def _weight(weight: float) -> str:
     """Zero means that nothing could be measured. Such a field still sways predictions, so 0.00 would mislead."""
     return "unknown" if not weight else "<0.01" if weight < 0.01 else f"{weight:.2f}"
+
+
+def _print_quality(console: "Console", quality: dict[str, Any], title: str) -> None:
+    """The classes with the most mistakes come first."""
+    from streamnb.cli.terminal import decimal, percent, text_table
+
+    overall = f"accuracy {percent(quality['accuracy'], 2)}, log loss {decimal(quality['log_loss'], 4)}"
+    console.print("", f"{title.format(quality['events'])}: {overall}", sep="\n", soft_wrap=True)
+    classes = sorted(quality["classes"].items(), key=lambda item: ((item[1]["recall"] or 0) - 1) * item[1]["events"])
+    rows = [
+        (label, percent(each["precision"]), f"{each['answers']:,}", percent(each["recall"]), f"{each['events']:,}")
+        for label, each in classes[:CLASSES_SHOWN]
+    ]
+    console.print(text_table(["Class", "Precision", "Of answers", "Recall", "Of labels"], rows))
+    if len(classes) > CLASSES_SHOWN:
+        console.print(f"and {len(classes) - CLASSES_SHOWN:,} with fewer mistakes, which --json lists")

@@ -54,7 +54,8 @@ class _TableReader:
         kinds = {name: spec.kind for name, spec in settings.fields.items()} if settings else {}
         self._number_names = [name for name in self._positions if kinds.get(name) == "number"]
         self._category_names = [name for name in self._positions if kinds.get(name) == "category"]
-        named = (settings.event.id, settings.event.label, settings.event.previous_label) if settings else ()
+        event = settings and settings.event
+        named = (event.id, event.label, event.previous_label, event.prediction) if event else ()
         self._value_names = [name for name in self._positions if name in named or name in self._category_names]
         self._time = settings.event.time if settings and isinstance(settings.model.half_life, timedelta) else None
         if absent := [name for name in kinds if self._positions.keys().isdisjoint([name, name.split(".")[0]])]:

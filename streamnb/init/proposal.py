@@ -1,14 +1,12 @@
 """Writes what was inferred as a streamnb.toml, with the reason for each choice beside it."""
 
-import re
 from collections.abc import Iterable
-
-import orjson
 
 from streamnb.errors import StreamNBError
 from streamnb.files.lines import printable
 from streamnb.init.fields import choose_fields
 from streamnb.init.places import Places, Setting
+from streamnb.settings.writing import toml_key, toml_value
 
 MAX_LEFT_OUT = 50
 FORGETTING = """\
@@ -21,7 +19,7 @@ FORGETTING = """\
 def propose(name: str, places: Places, sections: dict[str, list[Setting]]) -> str:
     """`sections` are written first, as they are."""
     choices = choose_fields(places.columns, places.labels, places.rows)
-    left_out = [f"{_key(choice.name)}: {choice.reason}" for choice in choices if not choice.kind]
+    left_out = [f"{toml_key(choice.name)}: {choice.reason}" for choice in choices if not choice.kind]
     fields = [Setting(choice.name, choice.kind, choice.reason) for choice in choices if choice.kind]
     if not fields:
         problem = f"The events of {name} hold nothing to learn from. {'; '.join(left_out[:10])}"
@@ -35,7 +33,7 @@ def propose(name: str, places: Places, sections: dict[str, list[Setting]]) -> st
 
 
 def _table(name: str, settings: list[Setting]) -> str:
-    lines = [f"{_key(key)} = {_value(value)}" for key, value, _ in settings]
+    lines = [f"{toml_key(key)} = {toml_value(value)}" for key, value, _ in settings]
     width = min(max(map(len, lines)), 48)
     commented = (
         f"{line:{width}}  # {printable(setting.reason)}\n" for line, setting in zip(lines, settings, strict=True)
@@ -45,14 +43,3 @@ def _table(name: str, settings: list[Setting]) -> str:
 
 def _comments(lines: Iterable[str]) -> str:
     return "".join(f"# {printable(line)}\n" for line in lines)
-
-
-def _key(name: str) -> str:
-    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _value(name)
-
-
-def _value(value: str | list[str]) -> str:
-    if isinstance(value, list):
-        return f"[{', '.join(map(_value, value))}]"
-    # TOML's strings are JSON's, but for the control characters that JSON lets through.
-    return re.sub("[\x7f-\x9f]", lambda match: f"\\u{ord(match[0]):04x}", orjson.dumps(value).decode())

@@ -1,11 +1,9 @@
 """Reads a sample of a topic for `streamnb init`, without joining a group or committing anything."""
 
-from kafka import TopicPartition
-
-from streamnb.kafka import clients, topics
+from streamnb.kafka import clients
 from streamnb.kafka.errors import translate_errors
 from streamnb.kafka.internals.reader import FetchReader
-from streamnb.kafka.ranges import read_ranges
+from streamnb.kafka.ranges import read_ranges, retained_ranges
 from streamnb.records import Records
 from streamnb.runtime.lifecycle import Lifecycle
 from streamnb.settings.kafka import KafkaSettings
@@ -14,19 +12,14 @@ from streamnb.settings.kafka import KafkaSettings
 def sample_topic(kafka: KafkaSettings, topic: str, count: int) -> list[Records]:
     """Up to `count` of the newest committed records, spread over the partitions."""
     with translate_errors():
-        with clients.admin(kafka) as admin:
-            partitions = [
-                TopicPartition(topic, n) for n in range(topics.require(admin, read=[topic])[topic].partitions)
-            ]
+        retained = retained_ranges(kafka, topic)
         with clients.consumer(kafka) as consumer:
-            consumer.assign(partitions)
-            starts, ends = consumer.beginning_offsets(partitions), consumer.end_offsets(partitions)
             lifecycle = Lifecycle()
-            reader, span = FetchReader(consumer, [topic], lifecycle.wake_up), -(-count // len(partitions))
+            reader, span = FetchReader(consumer, [topic], lifecycle.wake_up), -(-count // len(retained))
             while True:  # markers, compaction and empty partitions leave a span with fewer records than offsets
-                firsts = {p: max(starts[p], ends[p] - span) for p in partitions}
-                sample = list(read_ranges(reader, lifecycle, {p: range(firsts[p], ends[p]) for p in partitions}))
-                if sum(map(len, sample)) >= count or firsts == starts:
+                ranges = {partition: offsets[-span:] for partition, offsets in retained.items()}
+                sample = list(read_ranges(reader, lifecycle, ranges))
+                if sum(map(len, sample)) >= count or ranges == retained:
                     return _newest(sample, count)
                 span *= 2
 

@@ -17,6 +17,21 @@ NO_CLASS = -1
 # An update of a database row is two events: the retraction of its earlier state, and then its new one.
 NO_HALF, OLD_HALF, NEW_HALF = range(3)
 
+# A labelled event is ordinarily learned, and predicted if the batch asks for all. A sampled one is predicted in any
+# case. A delayed label comes twice: held, when it is only predicted, and released, when it is only learned.
+ORDINARY, SAMPLED, HELD, RELEASED = range(4)
+
+# What the model made of a labelled event. A later copy is a repeat, a correction or an update.
+UNUSED, FIRST_COPY, LATER_COPY = range(3)
+EFFECT = np.dtype(
+    [
+        ("identity", np.uint64),  # the hash that it is known by; zero if it has no id
+        ("standing", np.uint64),  # the hash of the class that now counts it, or zero
+        ("copy", np.int32),
+        ("role", np.int32),
+    ]
+)
+
 # What tells the newer of two labels for one event, most significant part first. A part is zero where it is unknown.
 AGE = np.dtype([("event_time", np.float64), ("timestamp", np.int64), ("offset", np.int64)])
 
@@ -38,8 +53,9 @@ class Ask(IntEnum):
     """Which events of a batch get a prediction. A labelled event is predicted before it is learned."""
 
     NONE = 0
-    UNLABELLED = 1
-    ALL = 2
+    SAMPLE = 1  # some labelled ones, whose predictions go only into the estimate of quality
+    UNLABELLED = 2
+    ALL = 3
 
 
 class Batch(NamedTuple):
@@ -53,6 +69,9 @@ class Batch(NamedTuple):
     ages: Structs | None = None  # of type AGE; without them, a label is newer than all that came before it
     halves: Ints | None = None  # which half of an update each event is, if any
     rows: Ints | None = None  # the record that each came from, by which the outcome names it. By default 0, 1, 2...
+    predictions: Sequence[Any] | None = None  # the answer that each event was given, as JSON gave it
+    source: str = ""  # the partition, within which events come in the same order for every replica
+    roles: Ints | None = None  # by default ORDINARY
 
 
 class Because(NamedTuple):
@@ -73,3 +92,5 @@ class Outcome(NamedTuple):
     predictions: Structs  # of type PREDICTION
     ranked: Structs  # [prediction, :]: of type RANKED_CLASS, likeliest first, padded with NO_CLASS
     because: list[list[Because]] | None  # for each prediction
+    effects: Structs  # [event]: with the fields of EFFECT; empty in a batch with no labels
+    predicted_events: Ints  # for each prediction, its event's place in the batch

@@ -32,15 +32,17 @@ class BatchPass:
 
     def outcome(self, batch: Batch, labels: list[str]) -> Outcome:
         predictions, ranked = self.request.predictions[: self.predicted], self.request.ranked[: self.predicted]
-        because = None
+        because, events = None, predictions["row"].copy()
         if self.request.explain:
-            because = [self.because.get(event, []) for event in predictions["row"].tolist()]
+            because = [self.because.get(event, []) for event in events.tolist()]
         if batch.rows is not None and self.predicted:
-            predictions["row"] = batch.rows[predictions["row"]]
+            predictions["row"] = batch.rows[events]
         problems = {}
         for event in sorted(self.problems):
             # An earlier state of a row that cannot be used was never learned, so failing to retract it is no problem.
             if batch.halves is None or batch.halves[event] != OLD_HALF:
                 problems[event if batch.rows is None else int(batch.rows[event])] = self.problems[event]
         labels = [*labels, *self._replaced_names] if self._replaced_names else labels
-        return Outcome(problems, self.learned, self.repeated, labels, predictions, ranked, because)
+        return Outcome(
+            problems, self.learned, self.repeated, labels, predictions, ranked, because, self.targets.table, events
+        )

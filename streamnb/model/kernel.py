@@ -13,7 +13,7 @@ from streamnb.features.tokenize import tokenize
 from streamnb.jit.bind import entry_point
 from streamnb.jit.decorators import bare_kernel, step
 from streamnb.model import textbook
-from streamnb.model.batch import ANSWERED, LOW_CONFIDENCE, NO_CLASS, OLD_HALF, Ask
+from streamnb.model.batch import ANSWERED, HELD, LOW_CONFIDENCE, NO_CLASS, OLD_HALF, ORDINARY, RELEASED, SAMPLED, Ask
 from streamnb.model.cache import Counts
 from streamnb.model.compiled import (
     DONE,
@@ -29,7 +29,7 @@ from streamnb.model.compiled import (
 from streamnb.model.counts.compaction import cost
 from streamnb.model.counts.vocabulary import LAST_SERIAL
 from streamnb.model.decision import decide, rival_of
-from streamnb.model.learning import learn_event
+from streamnb.model.learning import learn_event, recognise_event
 from streamnb.model.request import Request
 from streamnb.model.scratch import ScratchArrays
 from streamnb.model.trace import NOT_TRACING, is_tracing, start_tracing
@@ -60,13 +60,14 @@ def _run(
     request: Request = request_pointer[0]
     span, spellings, learned, repeated = scratch.columns.span[0], request.spellings, 0, 0
     for event in range(start, span.end):
-        label = previous = 0
+        label, previous, role = 0, 0, ORDINARY
         if len(request.targets):
-            if request.targets[event].half == OLD_HALF:  # if it cannot be used, its new half must not meet another's
+            target = request.targets[event]
+            if target.half == OLD_HALF:  # if it cannot be used, its new half must not meet another update's
                 scratch.learning.old_row[0].identity = 0
-            if request.targets[event].refused:
+            if target.refused:
                 continue
-            label, previous = request.targets[event].label, request.targets[event].previous
+            label, previous, role = target.label, target.previous, target.role
         count = tokenize(scratch.layout, scratch.alphabets, scratch.columns, event - span.first, scratch.event)
         if scratch.columns.faults[event - span.first].kind:
             return FAULTY, event, predicted, learned, repeated
@@ -74,16 +75,20 @@ def _run(
         if request.learn and is_labelled and _needs_a_class(request.targets[event], spellings):
             return NEW_CLASS, event, predicted, learned, repeated
 
-        is_asked = (request.ask == ALL and label > 0) or (request.ask >= UNLABELLED and not is_labelled)
+        is_asked = request.ask >= UNLABELLED
+        if is_labelled:
+            is_asked = label > 0 and (role == SAMPLED or (request.ask == ALL and role != RELEASED))
         if is_asked and not (predicted and request.predictions[predicted - 1].row == event):  # as before a stop
-            stop = _prepare(model, scratch, count)
+            stop = _prepare(model, scratch, count, 2 * len(request.targets) if role == SAMPLED else 0)
             if stop:
                 return stop, event, predicted, learned, repeated
             prediction, ranked, predicted = request.predictions[predicted], request.ranked[predicted], predicted + 1
             prediction.row, prediction.actual = event, spellings[label].class_number
             if _predict(model, scratch, count, request.explain > 0, prediction, ranked):
                 return EXPLAINED, event, predicted, learned, repeated
-        if request.learn and is_labelled:
+        if role == HELD:
+            recognise_event(model, scratch, request.targets[event], spellings, count)
+        elif request.learn and is_labelled:
             stop = learn_event(model, scratch, request.targets[event], spellings, count)
             if stop != DONE and stop != REPEATED:
                 return stop, event, predicted, learned, repeated
@@ -102,12 +107,18 @@ def _needs_a_class(target: Any, spellings: Structs) -> bool:
 
 
 @step
-def _prepare(model: ModelArrays, scratch: ScratchArrays, count: int) -> int:
-    """Bring the cache up to date for an event with so many features, or say what Python must do first."""
+def _prepare(model: ModelArrays, scratch: ScratchArrays, count: int, patience: int) -> int:
+    """Bring the cache up to date for an event with so many features, or say what Python must do first.
+
+    A refit that is due waits for so many updates after the last, unless they have doubled. That keeps an estimate of
+    quality from slowing a backlog.
+    """
     rules, totals, status = model.rules[0], model.totals, model.cache.status[0]
     counts = Counts(scratch.layout, model.vocabulary, totals, model.cache)
     if not rules.is_textbook and is_stale(totals, 1.0):
-        return STALE_FIT
+        fitted_at = totals.clock[0].fitted_at
+        if totals.clock[0].updates - fitted_at >= min(patience, fitted_at):
+            return STALE_FIT
     if len(model.cache.prior) != len(totals.classes):
         scratch.scoring.cache_rows_needed[0] = scoring.cache_rows_for(counts, count)
         return SMALL_CACHE

@@ -8,10 +8,12 @@ retraction are all this one step. An event with no id is always new, and is not 
 import math
 from typing import Any
 
+import numpy as np
+
 from streamnb.arrays import Ints, Structs
 from streamnb.features.tokenize import add_buckets
 from streamnb.jit.decorators import step
-from streamnb.model.batch import NEW_HALF, NO_CLASS, OLD_HALF
+from streamnb.model.batch import FIRST_COPY, LATER_COPY, NEW_HALF, NO_CLASS, NO_HALF, OLD_HALF
 from streamnb.model.compiled import DONE, FAR_FUTURE, NO_ROOM, REPEATED, ModelArrays
 from streamnb.model.counts.admission import hold_back_new_words, note_sightings
 from streamnb.model.counts.compaction import KEPT_SHARE, cost
@@ -81,7 +83,24 @@ def learn_event(model: ModelArrays, scratch: ScratchArrays, target: Any, spellin
             space.old_row[0] = space.before[0]
             after.time, after.assumed = math.inf, NO_CLASS
         ids.events[add(ids, identity) if position == NOT_FOUND else position] = space.after[0]
+    _note_copy(target, identity, position != NOT_FOUND)
+    target.standing = model.totals.classes[after.label].seed if after.label != NO_CLASS else np.uint64(0)
     return REPEATED if is_repeat else DONE
+
+
+@step
+def recognise_event(model: ModelArrays, scratch: ScratchArrays, target: Any, spellings: Structs, count: int) -> None:
+    """Note which event this is a copy of, and learn nothing."""
+    ids, label = model.ids, spellings[target.label].class_number
+    identity = identify(ids, scratch.layout, scratch.event, count, target, (label, model.totals.classes))[2]
+    _note_copy(target, identity, target.id != 0 and locate(ids.by_identity, ids.events, identity)[0] != NOT_FOUND)
+
+
+@step
+def _note_copy(target: Any, identity: np.uint64, is_known: bool) -> None:
+    """Without an id, only a correction can be told from a first copy."""
+    is_later = is_known or not target.label or (not target.id and (target.previous or target.half != NO_HALF))
+    target.identity, target["copy"] = identity, LATER_COPY if is_later else FIRST_COPY
 
 
 @step

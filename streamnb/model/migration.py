@@ -8,6 +8,7 @@ import numpy as np
 from streamnb.features.layout import BUCKETS, in_order, lay_out
 from streamnb.limits import MAX_MEMORY
 from streamnb.model.counts.ids import KNOWN_ID
+from streamnb.model.quality.answers import ANSWER
 from streamnb.model.state import FIELDS, MEMBER_KEYS, State
 from streamnb.model.weighted.design import Arrays
 from streamnb.model.weighted.sample import NUMBER_FEATURES, RICH
@@ -24,9 +25,11 @@ def from_version_1(saved: State) -> State:
         "learned": learned,
         "clock": clock,
         "unrecorded": [clock["now"], _time_of_the_mean_weight(clock)] if learned else None,
+        "arrivals": {},
     }
     ids = {"ids.events": np.empty((0, KNOWN_ID.itemsize), np.uint8), "ids.added_in": np.zeros(len(meta["fields"]), int)}
-    return State(meta | changed, arrays | ids | _merged_sample(meta["fields"], arrays))
+    quality = dict.fromkeys(("quality.served", "quality.sampled"), np.empty((0, ANSWER.itemsize), np.uint8))
+    return State(meta | changed, arrays | ids | quality | _merged_sample(meta["fields"], arrays))
 
 
 def _time_of_the_mean_weight(clock: dict[str, float]) -> float:

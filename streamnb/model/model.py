@@ -16,6 +16,9 @@ from streamnb.model.compiled import ModelArrays, rules_of
 from streamnb.model.counts.compaction import cost
 from streamnb.model.kernel import compiled_pass
 from streamnb.model.labels import Labels, one_class_too_many
+from streamnb.model.quality.estimate import choose_sample
+from streamnb.model.quality.monitor import Qualities, QualityMonitor
+from streamnb.model.quality.served import read_answers
 from streamnb.model.reports.explain import explanation
 from streamnb.model.reports.summary import Summary, summarise
 from streamnb.model.request import Request, room_for
@@ -37,7 +40,8 @@ LARGEST_COPY = 32 << 20  # a larger vocabulary would take too much memory to cop
 class Model:
     """Count tables, and the method that reads them. Any thread may call it.
 
-    It holds only what it has learned, and a cache. Models with the same fields share their schema and scratch space.
+    It holds only what it has learned, how well it has done, and a cache. Models with the same fields share
+    their schema and scratch space.
     """
 
     def __init__(self, fields: Mapping[str, FieldSpec], spec: ModelSpec, *, load_extractors: bool = True) -> None:
@@ -46,7 +50,7 @@ class Model:
         self._schema = self._pool.schema
         self._labels, self._tables = Labels(spec), Tables(self._schema.layout, int(spec.memory))
         self._rules = rules_of(spec, self._tables.vocabulary_budget)
-        self._cache = Cache.empty(self._schema.layout, classes=0, rows=0)
+        self._cache, self._quality = Cache.empty(self._schema.layout, classes=0, rows=0), QualityMonitor()
         self._pointer: Pointer | None = None  # to the arrays as they now are; None once one has been replaced
         self._lock, self._is_in_a_pass = threading.RLock(), False
 
@@ -58,12 +62,13 @@ class Model:
         saved_fields, saved_spec = state.settings(saved)
         model = cls(fields or saved_fields, spec or saved_spec, load_extractors=fields is not None)
         check_settings(saved_fields, saved_spec, model.fields, model.spec)
-        state.load(saved, model._schema, model._labels, model._tables)
+        state.load(saved, model._schema, model._labels, model._tables, model._quality)
         return model
 
     def state(self) -> State:
         with self._lock:
-            return state.save(self.fields, self.spec, self._labels, self._tables, self._as_if_refitted())
+            saved = state.save(self.fields, self.spec, self._labels, self._tables, self._as_if_refitted())
+            return state.with_quality(saved, self._quality)
 
     @property
     def learned(self) -> int:
@@ -86,6 +91,11 @@ class Model:
         with self._lock:
             return summarise(self._schema, self._labels.names, self._tables, self._as_if_refitted().fit, top)
 
+    def quality(self) -> Qualities:
+        with self._lock:
+            report = self._quality.reporter(self._labels.names)
+        return report()
+
     def process(
         self, batch: Batch, *, learn: bool = True, ask: Ask = Ask.UNLABELLED, top: int = 5, explain: int = 0
     ) -> Outcome:
@@ -98,6 +108,10 @@ class Model:
             raise ValueError(NEGATIVE)
         with self._lock:
             targets, problems = read_targets(batch, self._labels, self.spec.half_life, learn=learn)
+            is_learning, weight = learn and len(targets.table) > 0, 1.0
+            given = read_answers(batch.predictions, targets) if is_learning and batch.predictions else None
+            if is_learning and ask == Ask.SAMPLE and not (given and given.holds_one.all()):
+                weight = choose_sample(targets.table, int(self._tables.totals.clock["updates"][0]))
             classes = len(self._labels.names) + len(targets.texts) - 1  # the most that there can be at its end
             predictions, ranked = room_for(len(batch.events) if ask else 0, min(top or classes, classes) or 1)
             request = Request(targets.table, targets.spellings, predictions, ranked, int(learn), int(ask), int(explain))
@@ -110,7 +124,12 @@ class Model:
             finally:
                 self._pool.give_back(scratch)
                 targets.count_spellings(self._labels)
-            return work.outcome(batch, self._labels.names)
+            outcome = work.outcome(batch, self._labels.names)
+            if is_learning:
+                self._quality.served.add(batch, targets, given)
+                if ask in (Ask.SAMPLE, Ask.ALL):
+                    self._quality.sampled.add(outcome, weight, given)
+            return outcome
 
     def predict(
         self, event: EventSource, top: int, explain: int

@@ -22,6 +22,8 @@ from streamnb.model.counts.ids import KNOWN_ID
 from streamnb.model.counts.moments import MOMENTS
 from streamnb.model.counts.totals import Totals
 from streamnb.model.labels import Labels
+from streamnb.model.quality.answers import ANSWER
+from streamnb.model.quality.monitor import QualityMonitor
 from streamnb.model.tables import FitInputs, Tables
 from streamnb.model.weighted.design import Arrays
 from streamnb.model.weighted.fit import Fit
@@ -83,14 +85,22 @@ def save(fields: Mapping[str, FieldSpec], spec: ModelSpec, labels: Labels, table
     return State(meta, copies | {key: array.copy() for key, array in views.items()})
 
 
+def with_quality(saved: State, quality: QualityMonitor) -> State:
+    """These arrays are shared with the monitor, which never changes a row that it has written."""
+    logs = {"quality.served": quality.served.log, "quality.sampled": quality.sampled.log}
+    arrays = {key: log.rows().view(np.uint8).reshape(-1, ANSWER.itemsize) for key, log in logs.items()}
+    return State(saved.meta | {"arrivals": dict(quality.served.arrivals)}, saved.arrays | arrays)
+
+
 def settings(saved: State) -> tuple[dict[str, FieldSpec], ModelSpec]:
     return FIELDS.validate_python(saved.meta.get("fields")), ModelSpec.model_validate(saved.meta.get("model"))
 
 
-def load(saved: State, schema: Schema, labels: Labels, tables: Tables) -> None:
+def load(saved: State, schema: Schema, labels: Labels, tables: Tables, quality: QualityMonitor) -> None:
     """Fill an empty model. A field that is new starts empty, and one that is gone takes its counts with it."""
     try:
         _load(saved, schema, labels, tables)
+        _load_quality(saved, quality)
     except (KeyError, IndexError, TypeError) as error:
         raise ValueError(f"its arrays do not fit together ({error!r})") from error
 
@@ -185,3 +195,9 @@ def _load_ids(saved: State, field_now: Ints, tables: Tables) -> None:
         ids.note_unrecorded_times(*saved.meta["unrecorded"])
     if (field_now < 0).any():  # an event is known by its values, and those of a dropped field are no longer read
         ids.note_unrecorded(events["time"][events["label"] != NO_CLASS])
+
+
+def _load_quality(saved: State, quality: QualityMonitor) -> None:
+    quality.served.arrivals = dict(saved.meta["arrivals"])
+    for key, log in (("quality.served", quality.served.log), ("quality.sampled", quality.sampled.log)):
+        log.append(saved.arrays[key].reshape(-1).view(ANSWER))

@@ -49,7 +49,7 @@ class FitInputs(NamedTuple):
     def refitted(self, scratch: ScratchArrays) -> "FitInputs":
         """The same with a new fit. The totals and the sample are changed in place."""
         fit = refit(self.vocabulary, self.totals, self.sample, self.fit, scratch)
-        self.totals.clock["staleness"] = 0
+        self.totals.clock["staleness"], self.totals.clock["fitted_at"] = 0, self.totals.clock["updates"]
         return self._replace(fit=fit)
 
 

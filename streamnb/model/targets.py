@@ -8,7 +8,7 @@ import numpy as np
 from streamnb.arrays import Structs
 from streamnb.errors import Cause, Problem
 from streamnb.features.id_hashes import digests
-from streamnb.model.batch import AGE, NO_CLASS, Batch
+from streamnb.model.batch import AGE, EFFECT, NO_CLASS, Batch
 from streamnb.model.labels import Labels
 
 TARGET = np.dtype(
@@ -20,6 +20,7 @@ TARGET = np.dtype(
         *AGE.descr,
         ("half", np.int32),
         ("refused", np.int32),
+        *EFFECT.descr,  # the kernel fills it in
     ]
 )
 # One way in which the batch spells a label.
@@ -83,6 +84,8 @@ def read_targets(
     if batch.previous is not None and isinstance(half_life, float):
         anonymous = np.flatnonzero((table["previous"] > 0) & (table["id"] == 0))
         problems |= dict.fromkeys(anonymous.tolist(), UNDATED_CORRECTION)
+    if batch.roles is not None:
+        table["role"] = batch.roles
     if problems:
         table["refused"][list(problems)] = True
     if learn and len(indexes) > 1:

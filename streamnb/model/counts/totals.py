@@ -36,6 +36,7 @@ CLOCK = np.dtype(
         ("scale", np.float64),
         ("weight", np.float64),  # of all classes
         ("staleness", np.float64),  # roughly, the log of how much the classes have grown since the last fit
+        ("fitted_at", np.int64),  # the updates at the last fit that a prediction waited for; it is not saved
     ]
 )
 

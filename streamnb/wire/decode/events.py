@@ -46,6 +46,7 @@ class Events:
     previous: list[Any] | None
     times: Floats  # as stated, or NaN
     halves: Ints | None = None  # which half of an update each is, if any
+    predictions: list[Any] | None = None  # the answer that each was given; None when no event holds one
 
     def __len__(self) -> int:
         return len(self.objects)
@@ -71,10 +72,10 @@ class Events:
         def some(items: Any) -> Any:
             return items and list(map(items.__getitem__, chosen))
 
-        lists = map(some, (self.objects, self.ids, self.own_ids, self.labels, self.previous))
-        objects, ids, own_ids, labels, previous = lists
+        ids, own_ids, labels, previous = map(some, (self.ids, self.own_ids, self.labels, self.previous))
         halves = None if self.halves is None else self.halves[places]
-        return type(self)(self.rows[places], objects, ids, own_ids, labels, previous, self.times[places], halves)
+        parts = some(self.objects), ids, own_ids, labels, previous, self.times[places], halves, some(self.predictions)
+        return type(self)(self.rows[places], *parts)
 
     def without(self, rows: list[int]) -> Self:
         """The events of all other records."""
@@ -98,7 +99,14 @@ class EventReader:
     ) -> None:
         self._settings, self._registry, self._timed, self._decays = settings, registry, timed, decays
         self._root = settings.root.split(".") if settings.root else []
-        paths = [*fields, settings.id, settings.label, settings.previous_label, settings.time or ""]
+        paths = [
+            *fields,
+            settings.id,
+            settings.label,
+            settings.previous_label,
+            settings.prediction,
+            settings.time or "",
+        ]
         self._parents = [parent.split(".") for parent in {path.rpartition(".")[0] for path in paths} if parent]
         self._placeholders = {fold(label) for label in settings.no_label}
         self._is_placeholder = lru_cache(4096, typed=True)(lambda label: fold(spell(label)) in self._placeholders)
@@ -124,6 +132,8 @@ class EventReader:
             if befores and self._settings.updates == "replace":
                 events, refused = self._with_retractions(events, befores)
                 problems = problems | refused
+            if (events.labels or events.previous) and (given := at(self._settings.prediction)):
+                events.predictions = _opened(self._of_each(events, given, self._settings.prediction))
             if stated := at(self._settings.time):
                 events.times, refused = self._times(events, self._of_each(events, stated, self._settings.time or ""))
                 problems = refused | problems
@@ -161,7 +171,7 @@ class EventReader:
             return column(values, path)
         if source == "@key":
             found = keys(records, self._registry, structured=bool(path))
-            return column(list(map(_key_object, found)), path) if path else _unless_all_none(found)
+            return column(list(map(_object_or_empty, found)), path) if path else _unless_all_none(found)
         return column(events, path)
 
     def _ids(self, ids: list[Any], records: Records) -> list[Any]:
@@ -235,6 +245,13 @@ def _not_a_time(place: str | None, value: object) -> Problem:
     return Problem(Cause.WRONG_TYPE, problem, remedy)
 
 
+def _opened(predictions: list[Any]) -> list[Any]:
+    """In a header or a table's cell, a prediction is the text of its JSON."""
+    if str not in set(map(type, predictions)):
+        return predictions
+    return [_object_or_empty(each) if type(each) is str and each.lstrip()[:1] == "{" else each for each in predictions]
+
+
 def _has_blanks(labels: list[Any]) -> bool:
     """It may say so when there are none. Labels are few, so looking at each distinct one is much the quicker."""
     try:
@@ -247,8 +264,8 @@ def _unless_all_none(items: list[Any]) -> list[Any] | None:
     return None if not items or (items[0] is None and items.count(None) == len(items)) else items
 
 
-def _key_object(key: object) -> Event:
+def _object_or_empty(value: object) -> Event:
     try:
-        return as_object(key)
+        return as_object(value)
     except BadEvent:
         return {}

@@ -19,12 +19,12 @@ OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT, NEWLINE = b"[]{}\n"
 # The kernel's phrases: these, then each reason, null, and each label. They are numbered with numpy's integers, because
 # numba compiles a step anew for each Python constant that it is given.
 JOINTS = [b'{"id":', b',"label":', b',"confidence":', b',"probabilities":{', b'},"learned":', b',"actual":']
-JOINTS += [b',"because":', b',"reason":']
-ID, LABEL, CONFIDENCE, PROBABILITIES, LEARNED, ACTUAL, BECAUSE, REASON = cast(list[int], np.arange(len(JOINTS)))
+JOINTS += [b',"because":', b',"reason":', b',"offset":']
+ID, LABEL, CONFIDENCE, PROBABILITIES, LEARNED, ACTUAL, BECAUSE, REASON, OFFSET = cast(list[int], np.arange(len(JOINTS)))
 FIRST_REASON = len(JOINTS)
 FIRST_LABEL = FIRST_REASON + len(REASONS) + 1  # so NO_CLASS is written as null
 PROBABILITY_BYTES = DECIMALS + 4  # with a colon and a comma
-FIXED_BYTES = sum(map(len, JOINTS)) + 64  # with the longest reason, two integers and the end of the line
+FIXED_BYTES = sum(map(len, JOINTS)) + 80  # with the longest reason, three integers and the end of the line
 
 
 class DraftArrays(NamedTuple):
@@ -32,6 +32,7 @@ class DraftArrays(NamedTuple):
 
     predictions: Structs
     ranked: Structs
+    partitions: Ints
     offsets: Ints
     ids: Bytes  # a JSON list
     because: Bytes  # likewise, or an empty list
@@ -44,10 +45,10 @@ class Draft(NamedTuple):
     arrays: DraftArrays
 
     @classmethod
-    def of(cls, outcome: Outcome, ids: list[Any], offsets: Ints) -> Self:
+    def of(cls, outcome: Outcome, ids: list[Any], partitions: Ints, offsets: Ints) -> Self:
         because = [[cause._asdict() for cause in causes] for causes in outcome.because or ()]
         texts = _bytes(_dump_ids(ids)), _bytes(orjson.dumps(because, default=float))
-        return cls(outcome.labels, DraftArrays(outcome.predictions, outcome.ranked, offsets, *texts))
+        return cls(outcome.labels, DraftArrays(outcome.predictions, outcome.ranked, partitions, offsets, *texts))
 
 
 class Phrases(NamedTuple):
@@ -64,9 +65,9 @@ class PredictionWriter:
         self._labels: list[str] = []
         self._phrases = _phrases(self._labels)
 
-    def write(self, drafts: list[Draft], topic: str, partition: int) -> Column:
+    def write(self, drafts: list[Draft], topic: str) -> Column:
         """All the drafts' predictions. In the column's data, a newline follows each."""
-        source = _bytes(b',"source":{"topic":%b,"partition":%d,"offset":' % (orjson.dumps(topic), partition))
+        source = _bytes(b',"source":{"topic":%b,"partition":' % orjson.dumps(topic))
         parts = [(self._phrases_for(labels), arrays) for labels, arrays in drafts]
         count = sum(len(arrays.offsets) for _, arrays in parts)
         size = count * len(source) + sum(_most_bytes(phrases, arrays) for phrases, arrays in parts)
@@ -184,7 +185,7 @@ def _write(plain_phrases: Any, source: Bytes, plain_arrays: Any, out: Bytes, bou
 
     The tuples come plain, because numba takes longer to recognise a named one than to write a small batch.
     """
-    phrases, (predictions, ranked, offsets, ids, because) = Phrases(*plain_phrases), plain_arrays
+    phrases, (predictions, ranked, partitions, offsets, ids, because) = Phrases(*plain_phrases), plain_arrays
     at = bounds[0]
     id_end = because_end = zero = at - at  # for a constant, numba would compile each step anew
     for row in range(len(predictions)):
@@ -202,6 +203,7 @@ def _write(plain_phrases: Any, source: Bytes, plain_arrays: Any, out: Bytes, bou
         if len(because) > 2:  # more than "[]"
             because_start, because_end = because_end + 1, _item_end(because, because_end + 1)
             at = copy_bytes(out, _put_phrase(out, at, phrases, BECAUSE), because, because_start, because_end)
-        at = _put_integer(out, copy_bytes(out, at, source, zero, len(source)), offsets[row])
+        at = _put_integer(out, copy_bytes(out, at, source, zero, len(source)), partitions[row])
+        at = _put_integer(out, _put_phrase(out, at, phrases, OFFSET), offsets[row])
         out[at], out[at + 1], out[at + 2] = CLOSE_OBJECT, CLOSE_OBJECT, NEWLINE
         at = bounds[row + 1] = at + 3

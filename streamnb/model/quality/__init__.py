@@ -1,0 +1,1 @@
+"""How good the model's answers are: those that were served, and an estimate from a sample of the other labels."""
