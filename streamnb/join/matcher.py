@@ -93,7 +93,13 @@ class Matcher:
 
     def _committed(self, cache: StateCache, joined: PartitionJoin, checkpoint: Checkpoint | None) -> None:
         cache.apply(joined.changes, joined.stored, checkpoint)
-        self._stats.learned += len(joined.labelled_events)
+        stats = self._stats.join
+        assert stats
+        stats.matched += joined.matched
+        stats.defaulted += joined.defaulted
+        stats.unmatched += len(joined.unmatched)
+        stats.written += len(joined.labelled_events)
+        self._stats.learned = stats.written  # streamnb_learned_total, which alerts and dashboards read
 
 
 def labelled_records(labelled_events: list[LabelledEvent], encoder: JoinEncoder) -> Records:

@@ -62,6 +62,14 @@ class JoinState(Struct, array_like=True, frozen=True, gc=False):
             return None
         return min(self.event.time, self.event.arrived)  # or one from a fast clock could expire first
 
+    @property
+    def waits_for_label(self) -> bool:
+        return bool(self.event and not self.feedback and not self.emitted_label)
+
+    @property
+    def waits_for_event(self) -> bool:
+        return bool(self.feedback and self.feedback.label and not self.event)
+
 
 Message = PendingEvent | Feedback | PartitionWatermark | None  # None only asks the matcher to look at what is due
 

@@ -42,11 +42,14 @@ class PartitionJoin:
         self.labelled_events: list[LabelledEvent] = []
         self.unmatched: list[Feedback] = []
         self.overruled: list[Feedback] = []  # feedback that lost to a label which the event itself came with
+        self.matched = 0  # labels that met their event, and corrections of them
+        self.defaulted = 0
         self._rules = rules
 
     def add_event(self, id: bytes, event: PendingEvent) -> None:
         state = self._state(id)
         if (known := state.event) is None:
+            self.matched += state.waits_for_event
             self._emit_if_changed(id, event, state.feedback, None)
         elif event.rank <= known.rank:
             return
@@ -70,6 +73,7 @@ class PartitionJoin:
             if winner is known:
                 return
         if state.event:
+            self.matched += feedback.rank != FINAL and not (known and _is_same_label(known.label, feedback.label))
             self._emit_if_changed(id, state.event, feedback, state.emitted_label)
         else:
             self.changes[id] = JoinState(None, feedback)
@@ -81,8 +85,9 @@ class PartitionJoin:
         if rules.default_label and state.event and since is not None and since + rules.default_after <= watermark:
             self.labelled_events.append(LabelledEvent(state.event, rules.default_label, None))
             self.changes[id] = replace(state, emitted_label=rules.default_label)
+            self.defaulted += 1
         if state is not UNKNOWN and state.arrived + rules.keep <= watermark:
-            if state.feedback and state.feedback.label and not state.event:
+            if state.feedback and state.waits_for_event:
                 self.unmatched.append(state.feedback)
             self.changes[id] = None
 
@@ -94,9 +99,12 @@ class PartitionJoin:
     ) -> None:
         if feedback:
             label = feedback.label
-            changed = fold(label) != fold(emitted_label) if label and emitted_label else label != emitted_label
-            if changed:
+            if not _is_same_label(label, emitted_label):
                 self.labelled_events.append(LabelledEvent(event, label, emitted_label))
                 emitted_label = label
             feedback = Feedback(feedback.arrived, feedback.rank, label, None)
         self.changes[id] = JoinState(event, feedback, emitted_label)
+
+
+def _is_same_label(one: str | None, other: str | None) -> bool:
+    return fold(one) == fold(other) if one and other else one == other

@@ -24,6 +24,7 @@ from streamnb.service.process import prepare_to_serve, report_readiness, running
 from streamnb.settings import kafka
 from streamnb.settings.join_checks import join_settings
 from streamnb.settings.load import Settings
+from streamnb.stats import JoinStats
 
 TRIM_EVERY = 60.0  # seconds
 
@@ -39,6 +40,7 @@ class JoinService:
             update={"group": self._names.group, "client": FETCHES | kafka_config.client}
         )
         self._trim_at = time.monotonic() + TRIM_EVERY
+        self._stats = lifecycle.stats.join = JoinStats()
 
     def run(self) -> None:
         with running_replica(self._kafka) as replica, ExitStack() as stack:
@@ -111,6 +113,9 @@ class JoinService:
         stats, group = self._lifecycle.stats, self._group
         stats.labelled_lag = group.lag((*self._join.feedback, self._names.by_id))
         stats.unlabelled_lag = group.lag(self._kafka.unlabelled)
+        caches = self._changelog.caches.values()
+        self._stats.waiting_events = sum(cache.waiting.events for cache in caches)
+        self._stats.waiting_labels = sum(cache.waiting.labels for cache in caches)
         if not group.member:
             report_readiness(self._lifecycle, None, "the group")
         else:

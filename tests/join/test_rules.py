@@ -110,6 +110,13 @@ def test_only_a_label_that_never_found_its_event_is_reported_and_only_once():
     assert play(event(), feedback("spam"), 100).unmatched == play(event(), 100).unmatched == []
 
 
+def test_a_label_and_its_correction_count_as_matched_but_a_repeat_or_a_default_does_not():
+    assert play(feedback("spam")).matched == play(event(), Feedback(0, FINAL, None, None)).matched == 0
+    assert play(feedback("spam"), event(), feedback("SPAM", 1), feedback("ham", 2), event(3)).matched == 2
+    defaulted, confirmed = (play(event(), 10, *more, rules=WITH_DEFAULT) for more in ([], [feedback("ham", 11)]))
+    assert [(each.defaulted, each.matched) for each in (defaulted, confirmed)] == [(1, 0), (1, 1)]
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_in_any_order_the_labelled_events_add_up_to_the_latest_event_under_the_latest_label(seed):
     chance, steps, expected = random.Random(seed), [], Counter()

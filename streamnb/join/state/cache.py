@@ -30,7 +30,7 @@ from streamnb.join.messages import JoinState, decode_state, encode
 from streamnb.join.rules import JoinRules
 
 # A key's first byte says what it is. An index's keys go on with a time, and then an id.
-CHECKPOINT, STATE, BY_ARRIVAL, UNLABELLED = b"c", b"e", b"s", b"u"
+CHECKPOINT, WAITING, STATE, BY_ARRIVAL, UNLABELLED = b"c", b"d", b"e", b"s", b"u"
 TIME_BYTES = 8
 
 # The process's memory for reading and for writing, however many entries there are. A flush may double the second.
@@ -55,6 +55,13 @@ class Checkpoint(NamedTuple):
         )
 
 
+class Waiting(NamedTuple):
+    """How many of a partition's ids have only one half. It is stored with every batch, so nothing is ever scanned."""
+
+    events: int = 0  # for a label
+    labels: int = 0  # for an event
+
+
 class StateCache:
     def __init__(self, folder: Path, rules: JoinRules, partitions: int = 1) -> None:
         self._folder, self._rules, self._options = folder, rules, _options(partitions)
@@ -65,9 +72,9 @@ class StateCache:
             self._start_afresh()
 
     def read_checkpoint(self) -> Checkpoint | None:
-        """None if the cache is new, or was indexed for other rules."""
+        """None if the cache is new, was indexed for other rules, or is from a version that did not count what waits."""
         with self._translate_errors():
-            stored = self._db.get(CHECKPOINT)
+            stored = self._db.get(WAITING) and self._db.get(CHECKPOINT)
         checkpoint, has_default = msgpack.decode(stored, type=tuple[Checkpoint, bool]) if stored else (None, None)
         return checkpoint if has_default == bool(self._rules.default_label) else None
 
@@ -94,9 +101,9 @@ class StateCache:
         checkpoint: Checkpoint | None = None,
     ) -> None:
         """`before` is what `get` gave for the same ids."""
-        batch, floors = Batch(raw_mode=True), self._floors
+        batch, floors, (events, labels) = Batch(raw_mode=True), self._floors, self.waiting
         for id, state in changes.items():
-            old, new = self._index_keys(id, before[id]), self._index_keys(id, state)
+            old, new = self._index_keys(id, was := before[id]), self._index_keys(id, state)
             for key in old:
                 if key not in new:
                     batch.delete(key)
@@ -105,10 +112,15 @@ class StateCache:
                     batch.put(key, b"")
                     if key < floors[key[:1]]:
                         floors[key[:1]] = key
+            if was:
+                events, labels = events - was.waits_for_label, labels - was.waits_for_event
             if state:
+                events, labels = events + state.waits_for_label, labels + state.waits_for_event
                 batch.put(STATE + id, encode(state))
-            elif old:
+            elif was:
                 batch.delete(STATE + id)
+        self.waiting = Waiting(events, labels)
+        batch.put(WAITING, encode(self.waiting))
         if checkpoint:
             batch.put(CHECKPOINT, encode((checkpoint, bool(self._rules.default_label))))
         unlogged = WriteOptions()
@@ -128,6 +140,7 @@ class StateCache:
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # it holds users' words
         # Unless the column family is named, rocksdict reopens it with no Bloom filter, and a small cache of its own.
         self._db: Any = Rdict(str(self._folder), self._options, column_families={"default": self._options})
+        self.waiting = msgpack.decode(stored, type=Waiting) if (stored := self._db.get(WAITING)) else Waiting()
         # No key of an index is below its floor. Seeking from the index's start would step over every deleted key.
         self._floors = {index: index for index in (BY_ARRIVAL, UNLABELLED)}
 

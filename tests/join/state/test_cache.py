@@ -6,7 +6,7 @@ import pytest
 from streamnb.errors import StreamNBError
 from streamnb.join.messages import JoinState
 from streamnb.join.rules import JoinRules
-from streamnb.join.state.cache import READ_BYTES, Checkpoint, StateCache
+from streamnb.join.state.cache import READ_BYTES, WAITING, Checkpoint, StateCache
 from tests.join.messages import event, feedback
 
 RULES = JoinRules(keep=100, default_label="ham", default_after=10)
@@ -32,6 +32,26 @@ def test_entries_and_their_checkpoint_outlast_the_process_in_a_private_folder(st
         assert again.get([b"a", b"b"]) == {b"a": JoinState(event(), feedback("spam"), "spam"), b"b": None}
         assert again.read_checkpoint() == CHECKPOINT
     assert (tmp_path / "cache").stat().st_mode & 0o777 == 0o700
+
+
+def test_what_waits_is_counted_as_it_changes_and_is_known_on_reopening(store, tmp_path):
+    change(store, a=JoinState(event()), b=JoinState(event()), c=JoinState(None, feedback("spam")))
+    change(store, defaulted=JoinState(event(), None, "ham"), withdrawn=JoinState(None, feedback(None)))
+    assert store.waiting == (2, 1)
+    change(store, a=JoinState(event(), feedback("spam"), "spam"), b=JoinState(event(1)), d=None)
+    store.close()
+    with closing(StateCache(tmp_path / "cache", RULES)) as again:
+        assert again.waiting == (1, 1)
+        change(again, c=None)
+        assert again.waiting == (1, 0)
+        again.clear()
+        assert again.waiting == (0, 0)
+
+
+def test_a_cache_that_never_counted_what_waits_is_not_trusted(store):
+    change(store, CHECKPOINT, a=JoinState(event()))
+    store._db.delete(WAITING)
+    assert store.read_checkpoint() is None
 
 
 def test_a_reopened_cache_keeps_its_filters_and_its_share_of_memory(store, tmp_path):
