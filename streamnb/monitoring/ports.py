@@ -39,13 +39,14 @@ def listening(address: tuple[str, int], role: Role, bind: Callable[[str, int], S
                 with suppress(OSError):  # without it, the other command reports a taken port
                     fcntl.flock(held.enter_context(_lock_file(role.command, role.group, address)), fcntl.LOCK_SH)
             try:
-                server = held.enter_context(bind(host, port))
+                server = bind(host, port)
             except OSError as error:
                 problem = f"Cannot serve monitoring on port {port} of {host}: {error.strerror}."
                 if error.errno == errno.EADDRINUSE:
                     continue
                 break
-            yield server
+            with server:
+                yield server
             return
     raise StreamNBError(problem, 'Set [monitoring] listen to a free port on an address of this machine, or to "off".')
 

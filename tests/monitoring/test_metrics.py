@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from streamnb.monitoring.server import serving
-from streamnb.stats import Stats
-from tests.monitoring.tickets import new_engine, teach, tickets
+from streamnb.stats import JoinStats, Stats
+from tests.monitoring.tickets import answered, new_engine, teach, tickets
 from tests.monitoring.visitors import ANY_PORT, get, scrape
 from tests.ports import free_ports
 from tests.programs import output_of, running
@@ -20,7 +20,10 @@ AWKWARD = 'a"} 1\nforged_metric{b="\\ 垃圾'
 
 @pytest.fixture(scope="module")
 def engine():
-    return teach(new_engine(), tickets(400))
+    """Four served answers, of which three are right, and then labels that hold no answer."""
+    served = [("billing", "billing"), ("billing", "billing"), (AWKWARD, AWKWARD), (AWKWARD, "billing")]
+    events = [{"text": "hello", "label": label, "answer": answer} for label, answer in served]
+    return teach(new_engine(), [*answered(events, lambda event: event["answer"]), *tickets(396)])
 
 
 @pytest.fixture(scope="module")
@@ -38,6 +41,7 @@ def url(engine):
         snapshot_time=time.time() - 1000,
         snapshot_failures=2,
         snapshot_error="The disk is full.",
+        join=JoinStats(300, 20, 4, 320, 310, waiting_events=700, waiting_labels=8),
     )
     with serving(ANY_PORT, stats, lambda: engine) as url:
         yield url
@@ -62,10 +66,44 @@ def test_metrics_say_what_the_stats_and_the_model_say(url, engine):
         "snapshot_failures_total": 2,
         "model_events": 400,
         "model_memory_bytes": engine.model.memory_bytes,
-        "accuracy_ratio": engine.quality.report().accuracy,
+        "join_matched_total": 300,
+        "join_defaulted_total": 20,
+        "join_unmatched_total": 4,
+        "join_written_total": 320,
+        "join_with_prediction_total": 310,
+        "join_waiting_events": 700,
+        "join_waiting_labels": 8,
     }
     samples = scrape(url)
     assert {name: samples[f"streamnb_{name}"] for name in expected} == expected
+
+
+def test_served_and_estimated_quality_are_kept_apart(url, engine):
+    estimated = engine.model.quality().estimated
+    expected = {
+        "scored_events served": 4,
+        "accuracy_ratio served": 0.75,
+        "calibration_error_ratio served": pytest.approx(0.9 - 0.75),
+        "precision_ratio billing served": pytest.approx(2 / 3),
+        "precision_events billing served": 3,
+        f"recall_ratio {AWKWARD} served": 0.5,
+        f"recall_events {AWKWARD} served": 2,
+        "scored_events estimated": estimated.events,
+        "accuracy_ratio estimated": estimated.accuracy,
+        "log_loss estimated": estimated.log_loss,
+        "recall_ratio login estimated": estimated.classes["login"].recall,
+    }
+    samples = scrape(url)
+    assert {name: samples[f"streamnb_{name}"] for name in expected} == expected
+    assert "streamnb_recall_ratio login served" not in samples
+
+
+def test_answers_that_name_no_class_of_the_model_add_no_series():
+    engine = teach(new_engine(), answered(tickets(200)))
+    with serving(ANY_PORT, Stats(), lambda: engine) as url:
+        before = set(scrape(url))
+        teach(engine, answered(tickets(200, seed=1), lambda event: event["text"]))
+        assert set(scrape(url)) == before
 
 
 def test_a_process_with_no_model_or_an_untrained_one_claims_no_accuracy():
@@ -73,7 +111,7 @@ def test_a_process_with_no_model_or_an_untrained_one_claims_no_accuracy():
         with serving(ANY_PORT, Stats(), lambda engine=engine: engine) as url:
             samples = scrape(url)
         assert samples["streamnb_ready"] == 0
-        assert "streamnb_accuracy_ratio" not in samples
+        assert [name for name in samples if re.search("_ratio|log_loss|join_", name)] == []
 
 
 def test_promtool_finds_no_fault_in_the_metrics(url):

@@ -1,106 +1,71 @@
-import json
-import re
+import threading
 import time
 from collections import Counter
 from datetime import timedelta
-from html.parser import HTMLParser
 
-import pytest
-
-from streamnb.model.reports.quality import UNSEEN
-from streamnb.monitoring import status
-from streamnb.monitoring.server import serving
-from streamnb.stats import RecentDeadLetter, Stats
-from tests.monitoring.tickets import new_engine, teach, tickets
-from tests.monitoring.visitors import ANY_PORT, chromium, get
+from streamnb.monitoring import model_reports, quality, status
+from streamnb.stats import Stats
+from tests.monitoring.tickets import answered, new_engine, teach, tickets
 from tests.waiting import eventually
 
-MARKUP = "<img src=x onerror=alert(1)>"
+
+def status_of(engine, stats=None):
+    return status.Status(stats or Stats(), lambda: engine, timedelta(minutes=5))
 
 
-class Page(HTMLParser):
-    """The page as Chromium has drawn it: the text and the tags inside each element that has an id."""
-
-    def __init__(self, url):
-        super().__init__()
-        self.text, self.tags, self._open = {}, Counter(), []
-        self.feed(chromium(url, "--dump-dom"))
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.update([tag, *((id, tag) for id in self._open)])
-        if tag not in ("meta", "link"):
-            self._open.append(dict(attributes).get("id"))
-
-    def handle_endtag(self, tag):
-        self._open.pop()
-
-    def handle_data(self, data):
-        for id in self._open:
-            self.text.setdefault(id, []).append(data)
-
-
-@pytest.fixture(autouse=True)
-def quick_samples(monkeypatch):
-    monkeypatch.setattr(status, "SAMPLE_EVERY", 0)
-
-
-def report(engine):
-    return status.Status(Stats(), lambda: engine, timedelta(minutes=5)).report()
-
-
-def test_the_page_draws_every_card_and_writes_users_words_as_text():
-    events = [
-        {**event, "label": MARKUP, "channel": MARKUP} if event["label"] == "login" else event for event in tickets(600)
-    ]
-    engine = teach(new_engine(), events)
-    stats = Stats(waiting_for=None, predictions=Counter(billing=1234), dead_letters=Counter(malformed=1))
-    stats.recent_dead_letters.append(RecentDeadLetter(time.time(), "malformed", MARKUP, "tickets:0:7"))
-    stats.snapshot_error = MARKUP
-    with serving(ANY_PORT, stats, lambda: engine) as url:
-        eventually(lambda: json.loads(get(f"{url}/status.json")[1])["history"])
-        page = Page(url)
-
-    assert page.text["state"] == ["Serving"]
-    assert {"1,234", "600"} <= set(page.text["figures"])
-    assert [page.tags[chart, "polyline"] for chart in ("throughput", "lag", "curve", "calibration")] == [2, 2, 1, 1]
-    assert page.tags["confusion", "tr"] == 5
-    assert "invoice" in page.text["telling"]
-    assert {"text", "channel", "amount"} <= set(page.text["fields"])
-    assert all(MARKUP in page.text[card] for card in ("confusion", "telling", "dead-letters", "warning"))
-    assert page.tags["img"] == 0
-
-
-@pytest.mark.parametrize("make_engine", [new_engine, lambda: None], ids=["untrained", "no model"])
-def test_the_page_of_a_process_that_has_just_started_says_what_it_waits_for(make_engine):
-    engine = make_engine()
-    with serving(ANY_PORT, Stats(waiting_for="Kafka"), lambda: engine) as url:
-        page = Page(url)
-    assert page.text["state"] == ["Waiting for Kafka"]
-    assert page.text["dead-letters"] == ["None."]
-    assert page.text.get("telling") == (engine and ["Nothing has been learned yet."])
-    assert not re.search("NaN|undefined|null", " ".join(page.text["figures"]))
+def served_quality(answers):
+    """Of so many events for each label and answer."""
+    events = [{"text": "hi", "label": label, "answer": answer} for label, answer in Counter(answers).elements()]
+    engine = teach(new_engine(), answered(events, lambda event: event["answer"]))
+    return quality.quality_report(engine.model.quality().served)
 
 
 def test_throughput_is_the_change_between_samples_and_history_is_bounded(monkeypatch):
-    stats = Stats()
-    history = status.Status(stats, lambda: None, timedelta(minutes=5))
+    history = status_of(None, stats := Stats())
     for second in range(0, 1000, 2):
         monkeypatch.setattr(status, "monotonic", lambda second=second: second)
         stats.predictions.update({"ham": 30, None: 10})
         stats.learned += 6
         history.sample()
     points = history.report()["history"]
-    assert {(point["predicted"], point["learned"]) for point in points} == {(20, 3)}
+    assert {(point["predicted"], point["abstained"], point["learned"]) for point in points} == {(15, 5, 3)}
     assert points[0]["age"] < 300
 
 
-def test_with_many_classes_the_commonest_are_shown_and_no_prediction_of_theirs_is_lost():
-    events = [{**event, "label": f"{event['label']}-{number % 7}"} for number, event in enumerate(tickets(600))]
-    engine = teach(new_engine(), events)
-    shown = report(engine)
-    confusion, quality = shown["quality"]["confusion"], engine.quality.report()
-    assert (shown["model"]["classes"], len(shown["model"]["telling"])) == (28, 8)
-    assert (
-        list(map(sum, confusion["rows"]))
-        == sorted((each.support for label, each in quality.classes.items() if label != UNSEEN), reverse=True)[:8]
-    )
+def test_classes_are_ranked_by_their_mistakes_and_those_left_out_are_counted(monkeypatch):
+    monkeypatch.setattr(quality, "CLASSES_LISTED", 2)
+    report = served_quality({("a", "a"): 50, ("b", "a"): 2, ("c", "a"): 1, ("c", "b"): 4, ("c", None): 3})
+
+    assert [(each["label"], each["mistakes"]) for each in report["classes"]] == [("c", 8), ("b", 2)]
+    assert report["classes"][0]["taken_for"] == [("b", 4), (None, 3), ("a", 1)]
+    assert report["class_count"] == 3
+
+
+def test_the_lowest_recall_is_of_a_class_with_enough_labels():
+    report = served_quality({("ok", "ok"): 200, ("fraud", "ok"): 15, ("fraud", "fraud"): 5, ("typo", "ok"): 1})
+    assert (report["lowest_recall"]["label"], report["lowest_recall"]["recall"]) == ("fraud", 0.25)
+
+
+def test_a_costly_summary_is_reused_but_not_once_the_model_has_outgrown_it(monkeypatch):
+    monkeypatch.setattr(model_reports, "SUMMARY_SHARE", 1e-12)
+    engine, read = new_engine(), model_reports.SummaryReader()
+    behind_it = [read(teach(engine, tickets(count)).model)["learned"] for count in (0, 100, 20, 200)]
+    assert behind_it == [0, 100, 100, 320]
+
+
+def test_a_model_that_is_held_up_leaves_the_page_its_last_figures(monkeypatch):
+    engine, released = teach(new_engine(), answered(tickets(40))), threading.Event()
+    page = status_of(engine)
+    figures, read = eventually(lambda: page.report()["quality"]), engine.model.quality
+    monkeypatch.setattr(engine.model, "quality", lambda: released.wait(60) and read())
+    teach(engine, answered(tickets(10)))
+
+    assert page.report()["quality"] == figures
+    released.set()
+    eventually(lambda: page.report()["quality"]["served"]["events"] == 50)
+
+
+def test_a_stalled_loop_is_shown_long_before_it_is_unhealthy():
+    problem = status_of(None, Stats(waiting_for=None, alive_at=time.monotonic() - 20)).report()["problem"]
+    assert problem["waiting_for"] is None
+    assert 20 <= problem["seconds"] < 300

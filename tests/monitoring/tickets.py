@@ -32,6 +32,11 @@ def tickets(count, seed=0):
         }
 
 
+def answered(events, answer=lambda event: event["label"], confidence=0.9):
+    """The events, each with the prediction that it was given."""
+    return [{**event, "prediction": {"label": answer(event), "confidence": confidence}} for event in events]
+
+
 def new_engine():
     return Engine(SETTINGS, Model(SETTINGS.fields, SETTINGS.model))
 
