@@ -17,7 +17,7 @@ HEBREW = "החזר כספי"
 CLASSES = [f"card_payment_wrong_exchange_rate_or_fee_charged_twice_{number:02}" for number in range(76)] + [HEBREW]
 REVERSING = f"\u202e{HEBREW} 12"  # opens with a right-to-left override, and never closes it
 
-# How many characters of an element's text are drawn to the left of the Latin letter before them on the same line.
+# How many Latin letters in an element are drawn to the left of the one before them on the same line.
 COUNT_REVERSED_LETTERS = """element => {
   const walker = document.createTreeWalker(element, NodeFilter.SHOW_TEXT), boxes = [], range = new Range();
   while (walker.nextNode()) {
@@ -109,7 +109,7 @@ def test_many_classes_are_ranked_by_their_mistakes_and_the_rest_are_a_click_away
         rows = page.locator("#classes tbody tr")
         expect(page.locator("#classes-left-out")).to_contain_text("Showing 10 of 77 classes.")
         assert rows.locator("td:first-child").all_inner_texts()[:3] == CLASSES[:-4:-1]
-        assert rows.first.locator("td").all_inner_texts()[1:] == ["10", "100%", "10%", "9", f"{CLASSES[0]} 9"]
+        assert rows.first.locator("td").all_inner_texts()[1:] == ["10", "100%", "10%", "9", f"{CLASSES[0]} ×9"]
 
         page.locator("#classes-left-out button").click()
         expect(rows).to_have_count(77)
@@ -131,6 +131,7 @@ def test_nothing_is_cut_off_at_phone_width(browser, busy, command):
 def test_on_a_phone_each_cause_of_dead_letters_can_be_read_left_to_right(browser, busy):
     with status_page(browser, busy.urls["run"], PHONE) as page:
         expect(page.locator("#dead-letters h3")).to_have_text(["malformed 100 events", "wrong_type 1 event"])
+        expect(page.locator("#notices")).to_contain_text("dead letters. The commonest cause is malformed.")
         rare = page.locator("#dead-letters article").last
         expect(rare).to_contain_text(f'"\\u202e{HEBREW} 12", which is not a finite number')
         assert page.evaluate("document.querySelector('#dead-letters .problem span').offsetWidth") > PHONE / 2
@@ -158,4 +159,4 @@ def test_frozen_processes_are_shown_as_such_until_they_go_on(browser, busy):
                 expect(page.locator("#state")).to_have_text(re.compile(r"Not answering for [1-9]\d* s"))
                 expect(page.locator("#notices")).to_contain_text("it may be frozen")
         expect(worker.locator("#state")).to_have_text("Serving")
-        expect(join.locator("#state")).to_have_text("Joining")
+        expect(join.locator("#state")).to_have_text("Matching")

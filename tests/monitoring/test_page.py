@@ -1,4 +1,4 @@
-"""The page in Chromium, in states that are set by hand. tests/broker/test_status_page.py has real processes."""
+"""The page in Chromium, in states that the tests set. tests/broker/test_status_page.py has real processes."""
 
 import re
 import time
@@ -66,8 +66,8 @@ def test_an_outage_is_shown_with_its_cause_and_its_length(browser, make_engine):
     engine = make_engine()
     stats = Stats(waiting_for="the brokers", waiting_cause="Connection refused", waiting_since=time.time() - 7200)
     with serving(ANY_PORT, stats, lambda: engine) as url, status_page(browser, url) as page:
-        expect(page.locator("#state")).to_have_text("Waiting for the brokers · 2 h")
-        expect(page.locator("#notices")).to_contain_text("Connection refused")
+        expect(page.locator("#state")).to_have_text("Not serving for 2 h")
+        expect(page.locator("#notices")).to_have_text("Waiting for the brokers. Connection refused")
         expect(page.locator("#dead-letters")).to_have_text("None.")
         assert not re.search("NaN|undefined|null", page.locator("body").inner_text())
 

@@ -50,9 +50,10 @@ function drawHistory(id, history, keys) {
 
 function deadLetters({ cause, count: total, recent }) {
   const heading = element("h3", {}, element("span", { className: "cause" }, cause), " ", small(count(total, "event")));
-  const letters = recent.flatMap(({ age, source, problem, remedy }, at) => [
+  const distinct = recent.filter(({ problem }, at) => problem !== recent[at - 1]?.problem);
+  const letters = distinct.flatMap(({ age, source, problem, remedy }, at) => [
     element("p", { className: "problem" }, element("span", {}, message(problem)), small(`${source}, ${duration(age)} ago`)),
-    remedy === recent[at + 1]?.remedy ? "" : element("p", { className: "remedy" }, message(remedy)),
+    remedy === distinct[at + 1]?.remedy ? "" : element("p", { className: "remedy" }, message(remedy)),
   ]);
   return element("article", {}, heading, letters);
 }

@@ -15,8 +15,9 @@ export function element(tag, { share, ...properties }, ...children) {
 
 const spelledOut = (text) => text.replace(DIRECTION_CONTROLS, (control) => `\\u${control.charCodeAt(0).toString(16)}`);
 
-/** A user's word, isolated so that right-to-left text cannot reorder its neighbours. */
-export const word = (text) => element("bdi", {}, spelledOut(text));
+/** A user's word, isolated so that right-to-left text cannot reorder its neighbours. It may wrap after a "_". */
+export const word = (text) =>
+  element("bdi", {}, spelledOut(text).split(/(?<=_)/).flatMap((part, at) => (at ? [element("wbr", {}), part] : part)));
 
 /** A message in English, with each user's value that it quotes isolated. */
 export const message = (text) =>

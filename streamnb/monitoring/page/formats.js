@@ -8,7 +8,7 @@ const roundedPercent = format({ style: "percent", maximumFractionDigits: 1 });
 export const whole = format({ maximumFractionDigits: 0 });
 export const compact = format({ notation: "compact", maximumFractionDigits: 1 });
 export const count = (number, one, many = `${one}s`) => `${whole(number)} ${number === 1 ? one : many}`;
-export const mebibytes = (bytes) => `${(bytes / 2 ** 20).toFixed(bytes < 10 * 2 ** 20 ? 1 : 0)} MiB`;
+export const size = (bytes) => (bytes < 10 * 2 ** 20 ? `${whole(bytes / 2 ** 10)} KiB` : `${whole(bytes / 2 ** 20)} MiB`);
 
 /** With a rare class, 99.96% is not 100%, so only all and none are written as such. */
 export function percent(share) {
@@ -19,6 +19,6 @@ export function percent(share) {
 
 export function duration(seconds) {
   const units = [[86400, "d"], [3600, "h"], [60, "min"]];
-  const [size, unit] = units.find(([size]) => seconds >= 2 * size) ?? [1, "s"];
-  return `${whole(Math.max(seconds, 0) / size)} ${unit}`;
+  const [length, unit] = units.find(([length]) => seconds >= 2 * length) ?? [1, "s"];
+  return `${whole(Math.max(seconds, 0) / length)} ${unit}`;
 }

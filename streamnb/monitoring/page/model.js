@@ -1,7 +1,7 @@
 // What the model has learned.
 
 import { bar, element, empty, facts, firstFew, row, show, small, table, word } from "./elements.js";
-import { UNKNOWN, duration, mebibytes, whole } from "./formats.js";
+import { UNKNOWN, duration, size, whole } from "./formats.js";
 
 const CLASSES_SHOWN = 8;
 const FIELDS_SHOWN = 8;
@@ -36,7 +36,7 @@ export function drawModel({ model, snapshot }) {
     ["Method", `${method} Naive Bayes`],
     ["Classes", summary ? whole(summary.classes) : UNKNOWN],
     ["Features", whole(features)],
-    ["Memory", summary ? `${mebibytes(summary.memory_bytes)} of ${mebibytes(summary.memory_limit)}` : UNKNOWN],
+    ["Memory", summary ? `${size(summary.memory_bytes)} of ${size(summary.memory_limit)}` : UNKNOWN],
     ["Snapshot", snapshot.error ? `failing, ${stored}` : stored],
   ]));
   if (summary) {

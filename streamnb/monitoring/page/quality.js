@@ -41,12 +41,12 @@ function classRow({ label, events, precision, recall, mistakes, taken_for }) {
   const ratio = (share) => [element("span", { className: "ratio" }, percent(share)), share === null ? "" : bar(share)];
   const chips = taken_for.map(([answer, times]) =>
     element("span", { className: "chip", share: times / mistakes },
-      answer === null ? element("i", {}, "abstained") : word(answer), " ", small(whole(times))));
+      answer === null ? element("i", {}, "abstained") : word(answer), " ", small(`×${whole(times)}`)));
   const others = taken_for.reduce((left, [, times]) => left - times, mistakes);
-  const takenFor = [...chips, others ? small(`and ${whole(others)} more`) : mistakes ? "" : UNKNOWN];
+  const takenFor = [...chips, others ? small(`others ×${whole(others)}`) : mistakes ? "" : UNKNOWN];
   const cells = [word(label), whole(events), ratio(precision), ratio(recall), whole(mistakes), takenFor];
   // On a phone the table has no head, and each cell carries its own heading.
-  return element("tr", {}, cells.map((cell, at) =>
+  return element("tr", { className: mistakes ? "" : "faultless" }, cells.map((cell, at) =>
     element("td", {}, at ? element("small", { className: "own-heading" }, HEADINGS[at]) : "", cell)));
 }
 
