@@ -70,7 +70,7 @@ def _mean_recall(report: Report) -> float | None:
 
 
 def _comparison(report: Report, against: Report) -> Table:
-    both, rows = (report, against), []
+    both, rows = (report, against), list[list[str]]()
     for name in _rare(report) or (report.classes if len(report.classes) <= FEW_CLASSES else ()):
         pair = [_figures_of(name, each) for each in both]
         rows += ([f"{title} of {name}", *cells] for title, *cells in zip(CLASS_FIGURES, *pair, strict=True))

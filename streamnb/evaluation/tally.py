@@ -49,16 +49,13 @@ class Tally:
         self.pairs.update(zip(labels.tolist(), winners.tolist(), strict=True))
         is_the_label = scores["classes"] == labels[:, None]
         listed = (scores["probabilities"] * is_the_label).sum(1)
-        self.loss -= np.log(
-            np.maximum(np.where(labels == scores["scored"], scores["probability"], listed), FLOOR)
-        ).sum()
+        probabilities = np.where(labels == scores["scored"], scores["probability"], listed)
+        self.loss -= np.log(np.maximum(probabilities, FLOOR)).sum()
 
         is_counted = scores["probabilities"] >= _EDGES[1]
         cells = scores["classes"][is_counted] * len(THRESHOLDS) + _bins(scores["probabilities"][is_counted])
-        self.flagged, self.found = (
-            self._plus(self.flagged, cells),
-            self._plus(self.found, cells[is_the_label[is_counted]]),
-        )
+        self.flagged = self._plus(self.flagged, cells)
+        self.found = self._plus(self.found, cells[is_the_label[is_counted]])
         bins = _bins(scores["confidence"])
         self.answers += np.bincount(bins[winners != NO_CLASS], minlength=len(THRESHOLDS))
         self.hits += np.bincount(bins[winners == labels], minlength=len(THRESHOLDS))

@@ -61,14 +61,8 @@ def plain_name(name: str) -> str:
 def _wanted(settings: Settings) -> list[str]:
     """The columns to read. The first part of a dotted name may be a column that holds JSON."""
     event = settings.event
-    names = [
-        *settings.fields,
-        event.id,
-        event.label,
-        event.previous_label,
-        event.prediction,
-        *filter(None, [event.time]),
-    ]
+    places = event.id, event.label, event.previous_label, event.prediction, event.time
+    names = [*settings.fields, *filter(None, places)]
     return [*names, *(name.split(".")[0] for name in names)]
 
 

@@ -51,6 +51,9 @@ def find_places(sample: EventSample, label: str | None) -> Places:
     ]
     metadata = columns_of([found if row in opened else {} for row, found in enumerate(outside)])
 
+    if answers := [name for name in columns if _is_an_answer(name) and plain_name(name) != plain_name(label or "")]:
+        settings.append(Setting("prediction", answers[0].split(".")[0], "the answer that was given; never evidence"))
+        columns = {name: column for name, column in columns.items() if name not in answers}
     labels, reason = _label(columns, metadata, label)
     columns.pop(labels.name, None)
     known = {row: text for row, text in labels.texts.items() if text not in PLACEHOLDERS}
@@ -66,6 +69,10 @@ def find_places(sample: EventSample, label: str | None) -> Places:
         reason = 'updates have no "before", so an edited row counts again; REPLICA IDENTITY FULL would mend that'
         settings.append(Setting("updates", "add", reason))
     return Places(settings, list(columns.values()), known, list(opened))
+
+
+def _is_an_answer(name: str) -> bool:
+    return plain_name(name.split(".")[0]) == "prediction"
 
 
 def _opened(value: Event, root: list[str]) -> tuple[Event, Event] | None:

@@ -43,6 +43,5 @@ class BatchPass:
             if batch.halves is None or batch.halves[event] != OLD_HALF:
                 problems[event if batch.rows is None else int(batch.rows[event])] = self.problems[event]
         labels = [*labels, *self._replaced_names] if self._replaced_names else labels
-        return Outcome(
-            problems, self.learned, self.repeated, labels, predictions, ranked, because, self.targets.table, events
-        )
+        answers = labels, predictions, ranked, because
+        return Outcome(problems, self.learned, self.repeated, *answers, self.targets.table, events)

@@ -51,6 +51,14 @@ class EventSettings(Section):
     time: PlaceText | None = None
     updates: Literal["replace", "add"] = "replace"  # what a Debezium update does to the row's earlier state
 
+    @model_validator(mode="before")
+    @classmethod
+    def _prediction_gives_way(cls, table: object) -> object:
+        """A label may well be called "prediction", as when it is another model's."""
+        if isinstance(table, dict) and "prediction" in map(table.get, ("id", "label", "previous_label", "time")):
+            return {"prediction": "streamnb_prediction"} | table
+        return table
+
     @model_validator(mode="after")
     def _labels_differ(self) -> Self:
         if self.label == self.previous_label:

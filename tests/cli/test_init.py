@@ -239,3 +239,12 @@ def test_init_says_when_it_could_not_read_every_row(streamnb):
 def test_another_compression_than_gzip_is_named(streamnb, compress):
     Path("events").write_bytes(compress(Path(write_events(orders())).read_bytes()))
     assert "compressed with zstd, bzip2 or xz" in streamnb("init", "events").err
+
+
+@pytest.mark.parametrize("answer", [lambda label: label, lambda label: {"label": label, "confidence": 0.9}])
+def test_the_answer_that_an_event_was_given_is_neither_its_label_nor_a_field(streamnb, answer):
+    events = [{"prediction": answer(event["verdict"])} | event for event in orders()]
+    Path("streamnb.toml").write_text(streamnb("init", write_events(events)).out)
+    settings = tomllib.loads(Path("streamnb.toml").read_text())
+    assert (settings["event"]["label"], settings["event"]["prediction"]) == ("verdict", "prediction")
+    assert (settings["fields"].keys(), streamnb("replay", "events.jsonl").status) == (FIELDS.keys(), 0)

@@ -5,7 +5,9 @@ import pytest
 
 from streamnb.model.model import Model
 from streamnb.snapshots import history
+from tests.cli.running import write_events
 from tests.cli.stored import SETTINGS, stored_at
+from tests.model.made_up import messages
 from tests.snapshots.replica import HAM, SPAM, files_of, teach, truncate
 
 
@@ -86,3 +88,22 @@ def test_labels_reach_the_terminal_as_text(streamnb, settings):
     printed = streamnb("inspect").out
     assert "[/red]:smile:" in printed
     assert r"\x1b[2Jgone" in printed
+
+
+def test_served_quality_and_the_estimate_are_shown_apart(streamnb):
+    Path("streamnb.toml").write_text('[fields]\ntext = "text"')
+    events = messages(300)
+    for event in events[:100]:
+        event["prediction"] = "c0"
+    assert streamnb("replay", write_events(events), "--evaluate", "--save").status == 0
+    quality, shown = json.loads(streamnb("inspect", "--json").out)["quality"], streamnb("inspect").out
+    right = sum(event["label"] == "c0" for event in events[:100])
+    assert quality["served"]["classes"]["c0"] == {
+        "precision": right / 100,
+        "recall": 1,
+        "events": right,
+        "answers": 100,
+    }
+    assert (quality["served"]["events"], quality["estimated"]["events"]) == (100, 200)
+    assert f"Served quality, of the latest 100 answers that have a label: accuracy {right}.00%" in shown
+    assert "Estimated quality, from 200 events" in shown

@@ -56,7 +56,7 @@ def test_evaluate_predicts_each_event_before_learning_it(streamnb, monkeypatch):
     assert len(done.answers[-1]["probabilities"]) == 2
     rows = [line.split() for line in done.err.splitlines()]
     assert "accuracy 50.00%" in done.err
-    assert ["spam", "100.0%", "50.0%", "2"] in rows
+    assert ["spam", "100.0%", "50.0%", "2", "0.750", "-", "-"] in rows
     assert ["0.5", "50.0%", "100.0%"] in rows
 
 

@@ -4,14 +4,15 @@ import random
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from streamnb import BadEvent, Classifier
-from streamnb.model.batch import Ask
+from streamnb.model.batch import NEW_HALF, OLD_HALF, Ask
 from streamnb.model.model import Model
-from tests.model.made_up import MIXED, TEXT, chances, counts, in_one_pass, messages, streams, trained
+from tests.model.made_up import AMOUNT, MIXED, TEXT, batch_of, chances, counts, in_one_pass, messages, streams, trained
 
 methods = st.sampled_from(["weighted", "textbook"])
 HOUR, NOON = 3600, 1_700_000_000
@@ -166,3 +167,21 @@ def test_models_that_share_their_scratch_space_answer_alike_from_many_threads():
     alone = list(map(answers, models))
     with ThreadPoolExecutor(8) as threads:
         assert list(threads.map(answers, models * 4)) == alone * 4
+
+
+def test_an_update_whose_old_row_is_unusable_does_not_depend_on_another_models_update():
+    def update(classifier, id, old, new, day):
+        halves, times = np.array([OLD_HALF, NEW_HALF]), np.full(2, 1.7e9 + day * 86_400)
+        batch = batch_of([{"amount": old}, {"amount": new}], [None, "a"], ["a", None], [id, id], times, None, halves)
+        classifier._model.process(batch, ask=Ask.NONE)
+
+    def counted(is_interrupted):
+        own, other = Classifier(AMOUNT, half_life="1d"), Classifier(AMOUNT, half_life="1d")
+        own.learn({"id": 1, "amount": 1}, "a", time=1.7e9)
+        update(own, 1, 1, "bad", day=1)
+        if is_interrupted:
+            update(other, 2, 5, 6, day=0)
+        update(own, 1, "bad", 1, day=2)
+        return counts(own)
+
+    assert counted(True) == counted(False) != {}

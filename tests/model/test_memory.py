@@ -1,5 +1,6 @@
 """The budget, and which settings a saved state will take."""
 
+import random
 import tracemalloc
 
 import numpy as np
@@ -112,3 +113,16 @@ def test_arrays_that_point_outside_are_refused_before_compiled_code_sees_them(na
     state = trained(MIXED, messages(50))._model.state()
     with pytest.raises(ValueError, match="do not fit together"):
         Model.restore(State(state.meta, state.arrays | {name: np.full_like(state.arrays[name], 30_000)}))
+
+
+def test_corrections_in_a_full_memory_leave_the_same_counts_however_the_stream_is_cut():
+    rng, events = random.Random(1), []
+    for number in range(1, 2501):
+        text = " ".join(f"w{int(rng.paretovariate(0.25)) % 50_000}" for _ in range(15))
+        events.append({"id": number, "text": text, "label": rng.choice("ab")})
+        if number % 4 == 1:
+            events.append(events[-1] | {"label": "c"})
+    whole, cut = trained(TEXT, events, memory="8MiB"), Classifier(TEXT, memory="8MiB")
+    for start in range(0, len(events), 37):
+        cut.learn_many(events[start : start + 37])
+    assert (whole.summary().evicted > 0, counts(cut)) == (True, counts(whole))

@@ -99,14 +99,8 @@ class EventReader:
     ) -> None:
         self._settings, self._registry, self._timed, self._decays = settings, registry, timed, decays
         self._root = settings.root.split(".") if settings.root else []
-        paths = [
-            *fields,
-            settings.id,
-            settings.label,
-            settings.previous_label,
-            settings.prediction,
-            settings.time or "",
-        ]
+        places = settings.id, settings.label, settings.previous_label, settings.prediction, settings.time or ""
+        paths = [*fields, *places]
         self._parents = [parent.split(".") for parent in {path.rpartition(".")[0] for path in paths} if parent]
         self._placeholders = {fold(label) for label in settings.no_label}
         self._is_placeholder = lru_cache(4096, typed=True)(lambda label: fold(spell(label)) in self._placeholders)

@@ -1,16 +1,10 @@
-"""Explanations, the summary and live quality."""
+"""Explanations and the summary."""
 
 import math
 
 import pytest
 
-from streamnb import Classifier
-from streamnb.engine import EVALUATE, LEARN, Engine
-from streamnb.model.batch import Ask
-from streamnb.model.model import Model
-from streamnb.settings.load import Settings
-from tests.model.made_up import MIXED, TEXT, accuracy, in_one_pass, messages, trained
-from tests.wire.making import make_records
+from tests.model.made_up import MIXED, messages, trained
 
 MAIL = [
     {"text": "Claim your PRIZE today", "size": 900, "label": "spam"},
@@ -53,34 +47,3 @@ def test_the_summary_names_the_telling_features_and_the_fields_that_matter():
     assert low <= 900 < high
     assert (summary.learned, summary.classes) == (20, {"ham": 10, "spam": 10})
     assert summary.fields["noise"] < summary.fields["text"] / 10
-
-
-def new_engine():
-    settings = Settings(fields=TEXT)
-    return Engine(settings, Model(settings.fields, settings.model))
-
-
-def test_evaluating_tallies_every_event_before_it_is_learned():
-    engine, events = new_engine(), messages(3000, 3)
-    engine.process(make_records(events), EVALUATE)
-    answers, quality = in_one_pass(Classifier(TEXT), events, Ask.ALL), engine.quality.report()
-    hits = [len(p) > 1 and max(p, key=p.get) == event["label"] for p, event in zip(answers, events, strict=True)]
-    losses = [-math.log(max(p.get(event["label"], 0), 1e-6)) for p, event in zip(answers, events, strict=True)]
-    assert (quality.events, quality.accuracy, quality.log_loss) == pytest.approx(
-        (3000, sum(hits) / 3000, sum(losses) / 3000)
-    )
-    ones = [hit for hit, event in zip(hits, events, strict=True) if event["label"] == "c1"]
-    assert quality.classes["c1"][1:] == pytest.approx((sum(ones) / len(ones), len(ones)))
-    assert quality.confusion["c1"]["c1"] == sum(ones)
-    sure = [hit for hit, p in zip(hits, answers, strict=True) if len(p) > 1 and max(p.values()) >= 0.9]
-    assert (0.9, len(sure) / 3000, sum(sure) / len(sure)) in [pytest.approx(row) for row in quality.coverage]
-
-
-def test_live_quality_samples_recent_events_and_does_not_flatter_itself():
-    engine, events = new_engine(), messages(20_000, own=0.05)
-    for start in range(0, len(events), 200):
-        engine.process(make_records(events[start : start + 200]), LEARN)
-    classifier, quality = trained(TEXT, events), engine.quality.report()
-    assert 1000 < quality.events <= 2000
-    assert quality.accuracy == pytest.approx(accuracy(classifier, messages(3000, seed=1, own=0.05)), abs=0.04)
-    assert quality.curve[-1].learned > 19_000
