@@ -18,7 +18,7 @@ LAST_BATCHES = 4096  # events in each, when all that is still held is released
 UNKNOWN_AGE = (0.0, 0, 0)
 
 
-class _Event(NamedTuple):
+class _BatchItem(NamedTuple):
     """One event of a batch."""
 
     values: Any
@@ -37,7 +37,7 @@ class LabelDelay:
     def __init__(self, delay: Delay) -> None:
         self._by_time = isinstance(delay, timedelta)
         self._wait = delay.total_seconds() if isinstance(delay, timedelta) else delay + 1
-        self._held: deque[tuple[float, _Event]] = deque()  # each with when it is due
+        self._held: deque[tuple[float, _BatchItem]] = deque()  # each with when it is due
         self._now = 0.0
         self.released = 0
         self.untimed = 0  # labelled events with no time
@@ -45,7 +45,7 @@ class LabelDelay:
 
     def apply(self, batch: Batch) -> Batch:
         """The batch with its labels held, and with each label that falls due in front of the event that it precedes."""
-        events, rows, roles, held = list[_Event](), list[int](), list[int](), self._held
+        events, rows, roles, held = list[_BatchItem](), list[int](), list[int](), self._held
         own_rows = range(len(batch.events)) if batch.rows is None else batch.rows.tolist()
         for event, row, now in zip(_events_of(batch), own_rows, self._advance(batch).tolist(), strict=True):
             while held and held[0][0] <= now:
@@ -88,17 +88,17 @@ class LabelDelay:
         return clock
 
 
-def _events_of(batch: Batch) -> Iterator[_Event]:
+def _events_of(batch: Batch) -> Iterator[_BatchItem]:
     lists = batch.labels, batch.previous, batch.ids, batch.predictions
     labels, previous, ids, predictions = (repeat(None) if items is None else items for items in lists)
     times = repeat(0.0) if batch.times is None else batch.times.tolist()
     ages = repeat(UNKNOWN_AGE) if batch.ages is None else batch.ages.tolist()
     halves = repeat(NO_HALF) if batch.halves is None else batch.halves.tolist()
     assert isinstance(batch.events, DictEvents)
-    return map(_Event, batch.events, labels, previous, ids, times, ages, halves, predictions)
+    return map(_BatchItem, batch.events, labels, previous, ids, times, ages, halves, predictions)
 
 
-def _batch_of(events: list[_Event], rows: list[int], roles: list[int]) -> Batch:
+def _batch_of(events: list[_BatchItem], rows: list[int], roles: list[int]) -> Batch:
     values, labels, previous, ids, times, ages, halves, predictions = zip(*events, strict=True)
     arrays = np.array(times), np.array(list(ages), AGE), np.array(halves), np.array(rows)
     given = None if predictions.count(None) == len(events) else predictions

@@ -29,7 +29,7 @@ def class_hash(name: str) -> int:
     return seed(fold(name))
 
 
-class AnswerLog:
+class RecentAnswers:
     """Rows are appended, and only now and then resolved into one for each event.
 
     A row is never changed once it is written, so another thread may read what `rows` gave while more are added.

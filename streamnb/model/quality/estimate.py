@@ -5,7 +5,7 @@ import numpy as np
 from streamnb.arrays import Structs
 from streamnb.features.hashing import GOLDEN
 from streamnb.model.batch import FIRST_COPY, HELD, SAMPLED, UNTRAINED, Outcome
-from streamnb.model.quality.answers import ANSWER, AnswerLog, class_hash
+from streamnb.model.quality.answers import ANSWER, RecentAnswers, class_hash
 from streamnb.model.quality.served import GivenAnswers
 
 MOST_SAMPLES = 20_000
@@ -31,7 +31,7 @@ class SampledAnswers:
     __slots__ = ("_hashes", "_labels", "log")
 
     def __init__(self) -> None:
-        self.log = AnswerLog(MOST_SAMPLES)
+        self.log = RecentAnswers(MOST_SAMPLES)
         self._labels: list[str] | None = None  # those that `_hashes` is for
 
     def add(self, outcome: Outcome, weight: float, given: GivenAnswers | None) -> None:

@@ -12,7 +12,7 @@ from streamnb.arrays import Flags, Ints, Structs
 from streamnb.features.hashing import seed
 from streamnb.limits import MAX_LABEL_LENGTH
 from streamnb.model.batch import HELD, LATER_COPY, UNUSED, Batch
-from streamnb.model.quality.answers import ANSWER, NO_ANSWER, AnswerLog, class_hash
+from streamnb.model.quality.answers import ANSWER, NO_ANSWER, RecentAnswers, class_hash
 from streamnb.model.targets import Targets
 from streamnb.records import rising_ticks
 from streamnb.values import spell
@@ -35,7 +35,7 @@ class ServedAnswers:
     __slots__ = ("arrivals", "log")
 
     def __init__(self) -> None:
-        self.log, self.arrivals = AnswerLog(MOST_ANSWERS), dict[str, int]()
+        self.log, self.arrivals = RecentAnswers(MOST_ANSWERS), dict[str, int]()
 
     def add(self, batch: Batch, targets: Targets, given: GivenAnswers | None) -> None:
         """Call this once the batch is learned, so that each event's standing label is known."""
