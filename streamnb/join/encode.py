@@ -4,8 +4,11 @@ The value is always JSON, inside no more of its envelope than `root` and the pla
 replayed as one, and no schema has to make room for a label.
 """
 
+from contextlib import suppress
 from typing import Any
 
+import orjson
+import structlog
 from kafka.record.util import decode_varint, encode_varint
 
 from streamnb import exact_json
@@ -14,11 +17,20 @@ from streamnb.join.rules import LabelledEvent
 from streamnb.settings.events import EventSettings, Place
 from streamnb.wire.decode.values import Event
 
+SET_ASIDE = "original_"  # goes before the name of an event's own field, where the prediction belongs
+OWN_PREDICTION = (
+    f'Events have a field of their own where the prediction goes, so it is written with "{SET_ASIDE}" before its name. '
+    "To leave it alone, set [event] prediction to another place"
+)
+
+log = structlog.get_logger()
+
 
 class JoinEncoder:
     def __init__(self, settings: EventSettings) -> None:
         self._label, self._previous = Place.of(settings.label), Place.of(settings.previous_label)
-        self._id = Place.of(settings.id)
+        self._id, self._prediction = Place.of(settings.id), Place.of(settings.prediction)
+        self._has_warned = False
         self._root = settings.root.split(".") if settings.root else []
 
     def wrap(self, event: Event, carried: dict[str, Any]) -> bytes:
@@ -32,31 +44,73 @@ class JoinEncoder:
 
     def with_id(self, parts: RecordParts, id: str) -> RecordParts:
         """The record's key stood in for the id. The worker knows an event again only by an id of its own."""
-        return parts if self._id.source == "@key" else self._with_texts(parts, (self._id, id, True))
+        if self._id.source == "@key":
+            return parts
+        record = _OpenRecord(parts, self._root)
+        record.put(self._id, id)
+        return record.parts()
 
     def label(self, labelled_event: LabelledEvent) -> RecordParts:
-        """The labelled event. A label that the event came with is overwritten."""
-        previous = self._previous, labelled_event.previous, labelled_event.previous is not None
-        return self._with_texts(labelled_event.event.parts, (self._label, labelled_event.label, True), previous)
+        """The labelled event. A label that the event came with is overwritten, and a prediction is set aside."""
+        event, label, previous, prediction = labelled_event
+        record = _OpenRecord(event.parts, self._root)
+        record.put(self._label, label)
+        record.put(self._previous, previous, create=previous is not None)
+        if record.set_aside(self._prediction) and not self._has_warned:
+            self._has_warned = True
+            log.warning(OWN_PREDICTION, field=self._prediction.path)
+        if prediction is None:
+            record.put(self._prediction, None, create=False)
+        elif self._prediction.source in ("@header", "@key"):
+            record.put(self._prediction, prediction.text.decode())
+        else:
+            record.put(self._prediction, orjson.Fragment(prediction.text))
+        return record.parts()
 
-    def _with_texts(self, parts: RecordParts, *texts: tuple[Place, str | None, bool]) -> RecordParts:
-        """The record with each text in its place. One whose flag is false only replaces what is there."""
-        key, headers = parts.key, parts.headers
-        event = value = exact_json.loads(parts.value)
-        for name in self._root:
-            event = event[name]
-        for (source, path), text, create in texts:
-            if not source:
-                _put(event, path, text, create=create)
-            elif source == "@value":
-                _put(value, path, text, create=create)
-            elif source == "@header":
-                headers = with_header(headers, path, text.encode()) if text else headers
-            elif path:
-                key = exact_json.dumps(_put(exact_json.loads(key or b"{}"), path, text, create=create))
-            else:
-                key = text.encode() if text else None
-        return RecordParts(key, exact_json.dumps(value), headers)
+
+class _OpenRecord:
+    """A record whose value has been parsed, so that things can be put in their places."""
+
+    def __init__(self, parts: RecordParts, root: list[str]) -> None:
+        self._key, self._headers = parts.key, parts.headers
+        self._event = self._value = exact_json.loads(parts.value)
+        for name in root:
+            self._event = self._event[name]
+
+    def put(self, place: Place, item: Any, *, create: bool = True) -> None:
+        """Unless `create`, only replace what is there. A header or a whole key takes only text."""
+        source, path = place
+        if not source:
+            _put(self._event, path, item, create=create)
+        elif source == "@value":
+            _put(self._value, path, item, create=create)
+        elif source == "@header":
+            self._headers = with_header(self._headers, path, item.encode()) if item else self._headers
+        elif path:
+            self._key = exact_json.dumps(_put(self._key_object(), path, item, create=create))
+        else:
+            self._key = item.encode() if item else None
+
+    def set_aside(self, place: Place) -> bool:
+        """Rename the field at this place, and say whether there was one."""
+        source, path = place
+        if source == "@header" or not path:
+            return False
+        if source != "@key":
+            return _set_aside(self._value if source else self._event, path)
+        if found := _set_aside(key := self._key_object(), path):
+            self._key = exact_json.dumps(key)
+        return found
+
+    def parts(self) -> RecordParts:
+        return RecordParts(self._key, exact_json.dumps(self._value), self._headers)
+
+    def _key_object(self) -> Event:
+        """An event that was stored under other [event] settings may have any key."""
+        with suppress(orjson.JSONDecodeError):
+            if isinstance(key := exact_json.loads(self._key or b"{}"), dict):
+                return key
+        return {}
 
 
 def with_header(headers: bytes | None, name: str, value: bytes) -> bytes:
@@ -69,6 +123,23 @@ def with_header(headers: bytes | None, name: str, value: bytes) -> bytes:
         encode_varint(len(part), out.append)
         out += part
     return bytes(out)
+
+
+def _set_aside(event: Event, path: str) -> bool:
+    holder: Any = event
+    name = path
+    if "." in path and path not in event:
+        *parents, name = path.split(".")
+        for parent in parents:
+            if not isinstance(holder := holder.get(parent), dict):
+                return False
+    if holder.get(name) is None:
+        return False
+    free = SET_ASIDE + name
+    while free in holder:
+        free = SET_ASIDE + free
+    holder[free] = holder.pop(name)
+    return True
 
 
 def _put(event: Event, path: str, value: object, *, create: bool = True) -> Event:

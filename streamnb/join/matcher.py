@@ -8,9 +8,17 @@ import numpy as np
 
 from streamnb.arrays import Ints
 from streamnb.errors import Cause, Problem
-from streamnb.join.decode import items
+from streamnb.join.decode import LABEL_BYTES, items
 from streamnb.join.encode import JoinEncoder
-from streamnb.join.messages import Feedback, PartitionWatermark, PendingEvent, RecordParts, decode_message, encode
+from streamnb.join.messages import (
+    Feedback,
+    PartitionWatermark,
+    PendingEvent,
+    Prediction,
+    RecordParts,
+    decode_message,
+    encode,
+)
 from streamnb.join.router import internal_records
 from streamnb.join.rules import JoinRules, LabelledEvent, PartitionJoin
 from streamnb.join.state.cache import Checkpoint, StateCache
@@ -52,7 +60,7 @@ class Matcher:
     def rewind(self) -> None:
         self._watermarks: dict[int, Watermark] = defaultdict(partial(Watermark, self._inputs))
 
-    def match(self, fetched: list[Fetched], turn: Turn, outputs: OutputTopics) -> None:
+    def match(self, fetched: list[Fetched], turn: Turn, outputs: OutputTopics, max_bytes: int) -> None:
         by_partition = defaultdict(list)
         for part in fetched:
             if part.unreadable:
@@ -62,7 +70,7 @@ class Matcher:
         checkpoints = self._changelog.checkpoints(by_partition)
         for partition, parts in by_partition.items():
             cache, watermark = self._changelog.caches[partition], self._watermarks[partition]
-            joined = PartitionJoin(self._rules, {})
+            joined = PartitionJoin(self._rules, {}, max_bytes - LABEL_BYTES)
             for records in parts:
                 self._apply_messages(records, joined, cache, watermark)
             if (time := watermark.time) is not None and not _process_due(joined, cache, time):
@@ -86,6 +94,8 @@ class Matcher:
         for id, message in zip(ids, messages, strict=True):
             if isinstance(message, PendingEvent):
                 joined.add_event(id, message)
+            elif isinstance(message, Prediction):
+                joined.add_prediction(id, message)
             elif isinstance(message, Feedback):
                 joined.add_feedback(id, message)
             elif isinstance(message, PartitionWatermark):
@@ -99,6 +109,7 @@ class Matcher:
         stats.defaulted += joined.defaulted
         stats.unmatched += len(joined.unmatched)
         stats.written += len(joined.labelled_events)
+        stats.with_prediction += sum(each.prediction is not None for each in joined.labelled_events)
         self._stats.learned = stats.written  # streamnb_learned_total, which alerts and dashboards read
 
 

@@ -8,6 +8,7 @@ from datetime import timedelta
 from msgspec import Struct, msgpack
 
 Rank = tuple[int, int, str, int, int]  # stated time, record's time, topic, partition, offset: the highest is the latest
+Source = tuple[str, int, int]  # a record's topic, partition and offset
 FINAL: Rank = (1 << 62, 0, "", 0, 0)  # outranks all feedback: the event came with a label of its own
 
 
@@ -42,18 +43,35 @@ class PartitionWatermark(Struct, array_like=True, frozen=True, gc=False, tag=2):
     partitions: int  # how many the topic had
 
 
+class Prediction(Struct, array_like=True, frozen=True, gc=False, tag=3):
+    arrived: int
+    source: Source  # the record that it answered
+    text: bytes  # JSON, as it will be written into the labelled event
+
+
 class JoinState(Struct, array_like=True, frozen=True, gc=False):
     """All that is known of one id."""
 
     event: PendingEvent | None = None
     feedback: Feedback | None = None
     emitted_label: str | None = None  # the label under which the event was last written for the worker
+    prediction: Prediction | None = None  # the answer that the event was given
+    unpaired: tuple[Prediction, ...] = ()  # answers to records that may be yet to come
+    first_copy: Rank | None = None  # if the event was sent again; its own rank is that of its latest copy
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.event or self.feedback or self.unpaired)
 
     @property
     def arrived(self) -> int:
-        oldest = self.event or self.feedback
-        assert oldest
-        return oldest.arrived
+        return (self.event or self.feedback or self.unpaired[-1]).arrived
+
+    @property
+    def record_bytes(self) -> int:
+        """The size of the one record that it holds whole: the event, or until then the feedback."""
+        parts = self.event.parts if self.event else self.feedback and self.feedback.original
+        return len(parts.key or b"") + len(parts.value) + len(parts.headers or b"") if parts else 0
 
     @property
     def unlabelled_since(self) -> int | None:
@@ -71,7 +89,8 @@ class JoinState(Struct, array_like=True, frozen=True, gc=False):
         return bool(self.feedback and self.feedback.label and not self.event)
 
 
-Message = PendingEvent | Feedback | PartitionWatermark | None  # None only asks the matcher to look at what is due
+# None only asks the matcher to look at what is due.
+Message = PendingEvent | Feedback | Prediction | PartitionWatermark | None
 
 encode = msgpack.Encoder().encode
 decode_message = msgpack.Decoder(Message).decode

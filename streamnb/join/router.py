@@ -1,4 +1,4 @@
-"""The first half of a turn: repartitions events and feedback by id, and sends watermarks to every partition."""
+"""The first half of a turn: repartitions events, predictions and feedback by id, and sends watermarks."""
 
 import time
 import zlib
@@ -14,6 +14,7 @@ from streamnb.errors import Problem
 from streamnb.join import topics
 from streamnb.join.decode import DecodedMessages, JoinDecoder
 from streamnb.join.messages import encode
+from streamnb.join.predictions import PredictionDecoder
 from streamnb.join.watermark import PendingWatermarks
 from streamnb.kafka.batches.decode import Fetched
 from streamnb.kafka.group import Turn
@@ -38,10 +39,11 @@ class Router:
     def __init__(self, settings: Settings, lifecycle: Lifecycle, admin: Any) -> None:
         self._kafka, self._join = kafka.required(settings.kafka), join.required(settings.join)
         self._lifecycle, self._admin, self._decoder = lifecycle, admin, JoinDecoder(settings)
+        self._prediction_decoder = PredictionDecoder(settings)
         self._by_id = topics.JoinNames.of(self._kafka.group).by_id
         shortest = (self._join.default_after or self._join.keep).total_seconds()
         self._interval = min(max(shortest / WATERMARKS_PER_DEADLINE, MIN_WATERMARK_INTERVAL), MAX_WATERMARK_INTERVAL)
-        self._warn_at = 0.0
+        self._warn_at: dict[str, float] = {}
         self.rewind()
 
     def rewind(self) -> None:
@@ -68,8 +70,11 @@ class Router:
                 self._skip(unreadable, dict.fromkeys(range(len(unreadable)), problem))
 
     def send_watermarks(self, positions: dict[TopicPartition, int], turn: Turn) -> None:
-        """Call this after routing, so that a watermark follows all the records that it covers."""
-        owned = [partition for partition in positions if partition.topic != self._by_id]
+        """Call this after routing, so that a watermark follows all the records that it covers.
+
+        Predictions have none, so that a stalled worker puts off no default label.
+        """
+        owned = [partition for partition in positions if partition.topic not in (self._by_id, self._kafka.predictions)]
         if owned and time.monotonic() >= self._ask_ends_at:
             self._ask_ends_at = time.monotonic() + self._interval
             self._pending.add(*retry_brokers(self._lifecycle, partial(self._current_ends, owned)))
@@ -85,6 +90,8 @@ class Router:
     def _decode(self, records: Records, max_bytes: int) -> DecodedMessages:
         if records.topic in self._join.feedback:
             return self._decoder.feedback(records, now(), max_bytes)
+        if records.topic == self._kafka.predictions:
+            return self._prediction_decoder.predictions(records, now(), max_bytes)
         return self._decoder.events(records, now(), max_bytes, mixed=records.topic in self._kafka.labelled)
 
     def _send(self, decoded: DecodedMessages, turn: Turn) -> None:
@@ -96,10 +103,11 @@ class Router:
     def _skip(self, records: Records, problems: dict[int, Problem]) -> None:
         """The worker answers every unlabelled event once, with a prediction or a dead letter, so the join must not."""
         self._lifecycle.stats.skipped += len(problems)
-        if time.monotonic() >= self._warn_at:
-            self._warn_at, row = time.monotonic() + WARN_EVERY, min(problems)
+        what = "unusable predictions" if records.topic == self._kafka.predictions else "events that cannot be labelled"
+        if time.monotonic() >= self._warn_at.get(what, 0):
+            self._warn_at[what], row = time.monotonic() + WARN_EVERY, min(problems)
             source = f"{records.topic}[{records.partition}] at {records.offsets[row]}"
-            log.warning("Passing over events that cannot be labelled", first=source, cause=str(problems[row]))
+            log.warning(f"Passing over {what}", first=source, cause=str(problems[row]))
 
 
 def now() -> int:

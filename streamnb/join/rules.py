@@ -1,13 +1,16 @@
-"""The rules of matching, with no Kafka, disk or clock: what each event, feedback record and deadline changes.
+"""The rules of matching, with no Kafka, disk or clock: what each event, label, prediction and deadline changes.
 
 Whatever the order of arrival, the labelled events written for an id add up to its latest event under its latest label.
+A label never waits for a prediction.
 """
 
+import sys
 from typing import NamedTuple, Self
 
 from msgspec.structs import replace
 
-from streamnb.join.messages import FINAL, Feedback, JoinState, PendingEvent, milliseconds
+from streamnb.join.messages import FINAL, Feedback, JoinState, PendingEvent, Prediction, milliseconds
+from streamnb.join.pairing import paired
 from streamnb.settings.join import JoinSettings
 from streamnb.values import fold
 
@@ -31,12 +34,16 @@ class LabelledEvent(NamedTuple):
     event: PendingEvent
     label: str | None
     previous: str | None
+    prediction: Prediction | None = None
 
 
 class PartitionJoin:
-    """One turn's work on one partition. It counts only once `changes` and `labelled_events` commit together."""
+    """One turn's work on one partition. It counts only once `changes` and `labelled_events` commit together.
 
-    def __init__(self, rules: JoinRules, stored: dict[bytes, JoinState | None]) -> None:
+    `max_bytes` is the room in a record for an id, its event and its predictions.
+    """
+
+    def __init__(self, rules: JoinRules, stored: dict[bytes, JoinState | None], max_bytes: int = sys.maxsize) -> None:
         self.stored = stored  # has every id that the turn touches
         self.changes: dict[bytes, JoinState | None] = {}
         self.labelled_events: list[LabelledEvent] = []
@@ -44,25 +51,23 @@ class PartitionJoin:
         self.overruled: list[Feedback] = []  # feedback that lost to a label which the event itself came with
         self.matched = 0  # labels that met their event, and corrections of them
         self.defaulted = 0
-        self._rules = rules
+        self._rules, self._max_bytes = rules, max_bytes
 
     def add_event(self, id: bytes, event: PendingEvent) -> None:
         state = self._state(id)
         if (known := state.event) is None:
             self.matched += state.waits_for_event
-            self._emit_if_changed(id, event, state.feedback, None)
-        elif event.rank <= known.rank:
-            return
+            self._emit_if_changed(id, replace(state, event=event))
         elif event.parts.value == known.parts.value:
-            # A repeat emits nothing, but outranks any edit between the two that has yet to arrive.
-            self.changes[id] = replace(state, event=replace(known, rank=event.rank))
-        else:
-            if state.emitted_label:
-                self.labelled_events += (
-                    LabelledEvent(known, None, state.emitted_label),
-                    LabelledEvent(event, state.emitted_label, None),
-                )
-            self.changes[id] = replace(state, event=event)
+            # A repeat teaches nothing, but outranks any edit between the two that has yet to arrive.
+            first, latest = min(event.rank, state.first_copy or known.rank), max(event.rank, known.rank)
+            if first != latest:
+                self._revise(id, state, replace(state, event=replace(known, rank=latest), first_copy=first))
+        elif event.rank > known.rank:
+            edited = self._store(id, replace(state, event=event, prediction=None, first_copy=None))
+            if label := state.emitted_label:
+                self._emit(state, None, label)
+                self._emit(edited, label, None)
 
     def add_feedback(self, id: bytes, feedback: Feedback) -> None:
         state = self._state(id)
@@ -74,16 +79,21 @@ class PartitionJoin:
                 return
         if state.event:
             self.matched += feedback.rank != FINAL and not (known and _is_same_label(known.label, feedback.label))
-            self._emit_if_changed(id, state.event, feedback, state.emitted_label)
+            self._emit_if_changed(id, replace(state, feedback=feedback))
         else:
-            self.changes[id] = JoinState(None, feedback)
+            self._store(id, replace(state, feedback=feedback))
+
+    def add_prediction(self, id: bytes, prediction: Prediction) -> None:
+        state = self._state(id)
+        if all(prediction.source != known.source for known in state.unpaired):
+            self._revise(id, state, replace(state, unpaired=(*state.unpaired, prediction)))
 
     def advance_to(self, id: bytes, watermark: int) -> None:
         """Apply the default label or expiry if it is due, now that every input has been read up to the watermark."""
         state, rules = self._state(id), self._rules
         since = state.unlabelled_since
         if rules.default_label and state.event and since is not None and since + rules.default_after <= watermark:
-            self.labelled_events.append(LabelledEvent(state.event, rules.default_label, None))
+            self._emit(state, rules.default_label, None)
             self.changes[id] = replace(state, emitted_label=rules.default_label)
             self.defaulted += 1
         if state is not UNKNOWN and state.arrived + rules.keep <= watermark:
@@ -94,16 +104,37 @@ class PartitionJoin:
     def _state(self, id: bytes) -> JoinState:
         return self.changes.get(id, self.stored[id]) or UNKNOWN
 
-    def _emit_if_changed(
-        self, id: bytes, event: PendingEvent, feedback: Feedback | None, emitted_label: str | None
-    ) -> None:
-        if feedback:
-            label = feedback.label
-            if not _is_same_label(label, emitted_label):
-                self.labelled_events.append(LabelledEvent(event, label, emitted_label))
-                emitted_label = label
-            feedback = Feedback(feedback.arrived, feedback.rank, label, None)
-        self.changes[id] = JoinState(event, feedback, emitted_label)
+    def _store(self, id: bytes, state: JoinState) -> JoinState:
+        if state.unpaired:
+            state = paired(state, self._max_bytes - len(id))
+        if state != self._state(id):
+            self.changes[id] = None if state.is_empty else state
+        return state
+
+    def _revise(self, id: bytes, old: JoinState, new: JoinState) -> None:
+        """Store a state with the same event and label. If that gives a written event its prediction, write it again.
+
+        It goes out as a correction to the same label, which adds nothing even if the worker has forgotten its id.
+        """
+        new = self._store(id, new)
+        if new.emitted_label and new.prediction and new.prediction != old.prediction:
+            self._emit(new, new.emitted_label, new.emitted_label)
+
+    def _emit_if_changed(self, id: bytes, state: JoinState) -> None:
+        """Store a state that has an event, and write the event if its feedback gives it another label."""
+        if not (feedback := state.feedback):
+            self._store(id, state)
+            return
+        label, previous = feedback.label, state.emitted_label
+        is_same = _is_same_label(label, previous)
+        feedback = Feedback(feedback.arrived, feedback.rank, label, None)
+        state = self._store(id, replace(state, feedback=feedback, emitted_label=previous if is_same else label))
+        if not is_same:
+            self._emit(state, label, previous)
+
+    def _emit(self, state: JoinState, label: str | None, previous: str | None) -> None:
+        assert state.event
+        self.labelled_events.append(LabelledEvent(state.event, label, previous, state.prediction))
 
 
 def _is_same_label(one: str | None, other: str | None) -> bool:

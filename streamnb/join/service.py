@@ -15,6 +15,7 @@ from streamnb.join.router import Router
 from streamnb.join.state.changelog import FETCHES, Changelog
 from streamnb.kafka import clients
 from streamnb.kafka.bootstrap import bootstrap
+from streamnb.kafka.errors import MissingTopics
 from streamnb.kafka.group import Group, Subscription, Turn
 from streamnb.kafka.transactions.transactions import Transactions
 from streamnb.kafka.waiting import call_with_timeout, retry_brokers
@@ -26,7 +27,7 @@ from streamnb.settings.join_checks import join_settings
 from streamnb.settings.load import Settings
 from streamnb.stats import JoinStats
 
-TRIM_EVERY = 60.0  # seconds
+TRIM_EVERY, ASK_FOR_PREDICTIONS_EVERY = 60.0, 30.0  # seconds
 
 log = structlog.get_logger()
 
@@ -40,16 +41,40 @@ class JoinService:
             update={"group": self._names.group, "client": FETCHES | kafka_config.client}
         )
         self._trim_at = time.monotonic() + TRIM_EVERY
+        self._no_predictions_cause: str | None = None
         self._stats = lifecycle.stats.join = JoinStats()
 
     def run(self) -> None:
-        with running_replica(self._kafka) as replica, ExitStack() as stack:
-            self._open(stack, replica)
+        with running_replica(self._kafka) as replica:
+            while not self._lifecycle.stopping:
+                with ExitStack() as stack:
+                    self._open(stack, replica)
+                    self._serve()
+
+    def _serve(self) -> None:
+        """Labels do not need the predictions topic. When that is lost or gained, this returns to subscribe anew."""
+        ask_at = time.monotonic() + ASK_FOR_PREDICTIONS_EVERY
+        try:
             while not self._lifecycle.stopping:
                 with self._transactions.around(self._group.poll()) as turn:
                     self._process(turn)
                 self._report_state()
+                if not self._reads_predictions and time.monotonic() >= ask_at:
+                    if self._can_read_predictions():
+                        return
+                    ask_at = time.monotonic() + ASK_FOR_PREDICTIONS_EVERY
                 self._lifecycle.wait_for_work()
+        except (MissingTopics, errors.TopicAuthorizationFailedError):
+            if not self._reads_predictions or self._can_read_predictions():
+                raise
+
+    def _can_read_predictions(self) -> bool:
+        topic = self._kafka.predictions
+        cause = retry_brokers(self._lifecycle, partial(topics.why_unreadable, self._admin, topic))
+        if cause and cause != self._no_predictions_cause:
+            log.warning("Predictions cannot be read, so served quality is not measured", topic=topic, cause=cause)
+        self._no_predictions_cause = cause
+        return cause is None
 
     def _open(self, stack: ExitStack, replica: str) -> None:
         settings, lifecycle, kafka, names = self._settings, self._lifecycle, self._kafka, self._names
@@ -63,7 +88,9 @@ class JoinService:
         self._router = Router(settings, lifecycle, self._admin)
         self._matcher = Matcher(settings, lifecycle.stats, changelog)
         inputs = *kafka.unlabelled, *self._join.feedback, names.by_id
-        group = Group(kafka, lifecycle, replica, Subscription(inputs, lossless=() if self._accept_gap else inputs))
+        self._reads_predictions: bool = self._can_read_predictions()
+        subscribed = (*inputs, kafka.predictions) if self._reads_predictions else inputs
+        group = Group(kafka, lifecycle, replica, Subscription(subscribed, lossless=() if self._accept_gap else inputs))
         self._group = stack.enter_context(closing(group))
         outputs = names.by_id, names.changelog, self._join.output, kafka.dead_letters
         self._transactions = stack.enter_context(closing(Transactions(kafka, lifecycle, replica, group, outputs)))
@@ -82,7 +109,8 @@ class JoinService:
             if fetched.records.topic != by_id:
                 self._router.route(fetched, turn, self._outputs, max_bytes)
         self._router.send_watermarks(group.positions, turn)
-        self._matcher.match([each for each in turn.fetched if each.records.topic == by_id], turn, self._outputs)
+        messages = [each for each in turn.fetched if each.records.topic == by_id]
+        self._matcher.match(messages, turn, self._outputs, max_bytes)
         if time.monotonic() >= self._trim_at:
             turn.after_commit.append(self._trim)
 
@@ -112,7 +140,7 @@ class JoinService:
     def _report_state(self) -> None:
         stats, group = self._lifecycle.stats, self._group
         stats.labelled_lag = group.lag((*self._join.feedback, self._names.by_id))
-        stats.unlabelled_lag = group.lag(self._kafka.unlabelled)
+        stats.unlabelled_lag = group.lag((*self._kafka.unlabelled, self._kafka.predictions))
         caches = self._changelog.caches.values()
         self._stats.waiting_events = sum(cache.waiting.events for cache in caches)
         self._stats.waiting_labels = sum(cache.waiting.labels for cache in caches)

@@ -74,6 +74,13 @@ def prepare(admin: Any, settings: Settings, *, accept_gap: bool) -> timedelta:
     return timedelta(milliseconds=min(int(tombstones), 1 << 40)) if tombstones else timedelta(days=1)
 
 
+def why_unreadable(admin: Any, name: str) -> str | None:
+    """What keeps the join from reading a topic that it can do without, and the remedy. None if nothing does."""
+    if (topic := topics.describe(admin, [name]).get(name)) is None:
+        return "It does not exist. Run `streamnb check --create-topics`."
+    return None if topic.allows("READ") else "This user may not read it. Grant Read on the topic."
+
+
 def _check_unused(admin: Any, names: JoinNames, found: dict[str, topics.Topic]) -> None:
     """Kafka drops an empty group's offsets after a week. Starting over would hide a gap, and emit forgotten ids twice.
 

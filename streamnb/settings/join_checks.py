@@ -2,6 +2,7 @@
 
 from streamnb.errors import SettingsError
 from streamnb.settings import kafka
+from streamnb.settings.events import EventSettings, Place
 from streamnb.settings.join import JoinSettings, required
 from streamnb.settings.load import Settings
 from streamnb.values import fold
@@ -27,7 +28,34 @@ def join_settings(settings: Settings) -> JoinSettings:
         raise SettingsError(f'No worker would learn from [join] output "{join.output}".', "Add it to [kafka] labelled.")
     if join.default_label:
         _check_default(settings, join.default_label)
+    _check_prediction_place(settings.event)
     return join
+
+
+def _check_prediction_place(event: EventSettings) -> None:
+    """Writing the prediction must not displace anything else that the worker reads."""
+
+    def steps(text: str) -> list[str]:
+        source, path = Place.of(text)
+        if source == "@header":
+            return [text]
+        start = [source] if source else ["@value", *(event.root or "").split(".")]
+        return list(filter(None, [*start, *path.split(".")]))
+
+    prediction = steps(event.prediction)
+    others = {name: getattr(event, name) for name in ("id", "label", "previous_label", "time")}
+    overlapping = [name for name, text in others.items() if text and _overlap(prediction, steps(text))]
+    if event.root and steps("")[: len(prediction)] == prediction:
+        overlapping.append("root")
+    if overlapping:
+        raise SettingsError(
+            f'[event] prediction is "{event.prediction}", which overlaps [event] {overlapping[0]}.',
+            "The join writes the prediction there, so give it a place of its own.",
+        )
+
+
+def _overlap(one: list[str], other: list[str]) -> bool:
+    return one[: len(other)] == other[: len(one)]
 
 
 def _check_default(settings: Settings, label: str) -> None:

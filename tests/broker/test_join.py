@@ -17,6 +17,7 @@ from streamnb.join.topics import JoinNames
 from streamnb.kafka.errors import Gap
 from streamnb.kafka.internals.writer import Writer
 from streamnb.runtime.lifecycle import Lifecycle
+from streamnb.stats import JoinStats
 from streamnb.worker.checks import Checks
 from tests.broker.deployment import BAD, Embedded, spread
 from tests.join.messages import event as stored_event
@@ -50,7 +51,7 @@ class Joining:
 
     def send(self, *ids):
         values = [json.dumps({"id": id, "text": f"about {id}"}).encode() for id in ids]
-        self.cluster.write(self.deployment.events, spread(values, 2), self._producer)
+        self.cluster.write(self.deployment.events, spread(values, self.deployment.partitions), self._producer)
 
     def send_feedback(self, label, *ids, producer=None):
         values = [json.dumps({"id": id, "label": label}).encode() for id in ids]
@@ -87,8 +88,25 @@ def test_late_early_repeated_and_changed_labels_are_each_emitted_once(joining):
 
     expected = expect(["late", "changed"], (None, "ham")) + expect(["early"], (None, "spam"))
     assert join.emitted(4) == expected + expect(["changed"], ("ham", "spam"))
-    running.until(lambda: running.stats.learned == 4 and running.stats.waiting_for is None)
+    running.until(
+        lambda: running.stats.learned == running.stats.join.written == 4 and running.stats.waiting_for is None
+    )
     assert join.cluster.setting(join.names.changelog, "cleanup.policy") == "compact"
+
+
+def test_what_waits_is_counted_through_a_restart_a_rebalance_and_a_lost_cache(joining):
+    join = joining()
+    first = join.embed()
+    join.send(*map(str, range(30)))
+    join.send_feedback("spam", *map(str, range(20, 35)))
+    first.until(lambda: first.stats.join == JoinStats(matched=10, written=10, waiting_events=20, waiting_labels=5))
+    first.stop()
+    again = join.embed()
+    again.until(lambda: again.stats.join == JoinStats(waiting_events=20, waiting_labels=5))
+
+    both = again.stats.join, join.embed().stats.join  # the second has no cache yet
+    again.until(lambda: all(each.waiting_events for each in both) and sum(each.waiting_events for each in both) == 20)
+    assert sum(each.waiting_labels for each in both) == 5
 
 
 def test_an_id_a_label_and_a_correction_in_headers_reach_the_worker(joining):
@@ -151,7 +169,7 @@ def test_bad_and_unmatched_labels_are_reported_once_and_bad_events_are_left_to_t
     deployment.answered(2, deployment.dead)
     running.until(lambda: len({m.key() for m in cluster.read(join.names.changelog) if m.value() is None}) == 2)
     running.stop()
-    assert running.stats.skipped == 2
+    assert (running.stats.skipped, running.stats.join.unmatched, running.stats.join.waiting_events) == (2, 1, 0)
 
     shutil.rmtree(join.cache)
     join.embed()
@@ -169,11 +187,12 @@ def test_bad_and_unmatched_labels_are_reported_once_and_bad_events_are_left_to_t
 def test_defaults_fire_with_an_idle_feedback_topic_and_a_report_corrects_one(joining, monkeypatch):
     monkeypatch.setattr(matcher, "MAX_DUE", 1)  # so that they take several turns
     join, ids = joining(DEFAULT), list(map(str, range(400)))
-    join.embed()
+    running = join.embed()
     join.send(*ids)
     assert join.emitted(400) == expect(ids, (None, "ham"))
     join.send_feedback("spam", "7")
     assert join.emitted(401) == expect(ids, (None, "ham")) + expect(["7"], ("ham", "spam"))
+    running.until(lambda: running.stats.join == JoinStats(matched=1, defaulted=400, written=401))
 
 
 def test_no_default_fires_while_any_replica_has_feedback_that_it_cannot_read_yet(joining):

@@ -113,7 +113,8 @@ class Storm:
         np.testing.assert_allclose(probabilities(stored, events), probabilities(clean, events), rtol=1e-6)
         emitted = self.join.emitted()
         assert max(emitted.values()) == 1
-        return Counter("first" if previous is None else "correction" for _, previous, _ in emitted)
+        changes = [previous for _, previous, label in emitted if previous != label]  # the others add a prediction
+        return Counter("first" if previous is None else "correction" for previous in changes)
 
 
 def probabilities(model, events):

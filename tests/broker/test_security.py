@@ -10,8 +10,10 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from streamnb.errors import StreamNBError
+from streamnb.join import service
 from streamnb.worker.checks import Checks
 from tests.broker.cluster import Cluster
+from tests.broker.test_join import Joining, expect
 from tests.waiting import eventually
 
 PASSWORD = "correct-horse"
@@ -186,6 +188,29 @@ def test_the_documented_permissions_are_enough_and_losing_one_ends_the_worker(th
 
     assert f'denied access to the topic "{site.predictions}"' in worker.failure().problem
     assert site.cluster.committed(site.group)[site.events, 0] == 10
+
+
+def test_a_join_goes_on_labelling_as_it_gains_and_loses_the_right_to_read_predictions(through, monkeypatch):
+    monkeypatch.setattr(service, "ASK_FOR_PREDICTIONS_EVERY", 0.5)
+    join = Joining(site := through("SASL", sasl_plain_username="limited"))
+    own = [("TOPIC", f"{site.group}.join.", operation) for operation in ("CREATE", "READ", "WRITE", "DELETE")]
+    more = [("TOPIC", join.feedback, "READ"), ("TOPIC", site.labels, "WRITE"), ("GROUP", join.names.group, "READ")]
+    grant(site, [*own, *more, *grants(site)])
+    eventually(lambda: not failed_checks(site))
+    running = join.embed()
+    site.embed()
+    join.send("a", "b")
+    join.send_feedback("spam", "a")
+    site.answered(2)
+    assert join.emitted(1) == expect(["a"], (None, "spam"))
+
+    grant(site, [("TOPIC", site.predictions, "READ")])
+    running.until(lambda: running.stats.join.with_prediction == 1)
+
+    grant(site, [("TOPIC", site.predictions, "READ")], "DENY")
+    running.until(lambda: not running.worker._reads_predictions)
+    join.send_feedback("ham", "b")
+    assert join.emitted(3) == expect(["a"], (None, "spam"), ("spam", "spam")) + expect(["b"], (None, "ham"))
 
 
 @pytest.mark.parametrize(

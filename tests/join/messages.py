@@ -1,11 +1,16 @@
-"""Events and feedback for tests. A message arrives at its own time, and that is its rank too."""
+"""Events, predictions and feedback for tests. A message arrives at its own time, and that is its rank too."""
 
-from streamnb.join.messages import Feedback, PendingEvent, RecordParts
+from streamnb.join.messages import Feedback, PendingEvent, Prediction, RecordParts
 
 
-def event(time=0, text="hello", arrived=None):
-    rank = (time, time, "events", 0, time)
+def event(time=0, text="hello", arrived=None, partition=0):
+    rank = (time, time, "events", partition, time)
     return PendingEvent(time if arrived is None else arrived, rank, time, RecordParts(None, text.encode(), None))
+
+
+def prediction(answered, text=None):
+    source = answered.rank[2:]
+    return Prediction(answered.arrived, source, text or repr(source).encode())
 
 
 def feedback(label, time=0):

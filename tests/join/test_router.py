@@ -34,7 +34,7 @@ def test_an_event_and_its_label_go_to_one_partition_however_the_id_is_written():
     assert (len(homes(events)), set(homes(events).values())) == (50, set(range(6)))
 
 
-@pytest.mark.parametrize(("topic", "letters", "skipped"), [("events", 0, 2), ("verdicts", 2, 0)])
+@pytest.mark.parametrize(("topic", "letters", "skipped"), [("events", 0, 2), ("predictions", 0, 2), ("verdicts", 2, 0)])
 def test_no_record_of_a_damaged_batch_goes_unnoticed(topic, letters, skipped):
     outputs, passed_over = routed(topic, [], unreadable=[b"", b""])
     assert (sum(len(records) for *_, records in outputs), passed_over) == (letters, skipped)

@@ -4,7 +4,7 @@ from itertools import permutations
 
 import pytest
 
-from streamnb.join.messages import FINAL, Feedback, PendingEvent, decode_state, encode
+from streamnb.join.messages import FINAL, Feedback, PendingEvent, Prediction, decode_state, encode
 from streamnb.join.rules import JoinRules, PartitionJoin
 from tests.join.messages import event, feedback
 
@@ -21,7 +21,7 @@ def play(*steps, rules=PLAIN):
 
 def enter(joined, id, step):
     actions = {int: joined.advance_to, PendingEvent: joined.add_event, Feedback: joined.add_feedback}
-    actions[type(step)](id, step)
+    (actions | {Prediction: joined.add_prediction})[type(step)](id, step)
 
 
 def labelled_events(*steps, rules=PLAIN):
@@ -58,9 +58,9 @@ def test_a_repeated_event_teaches_nothing_and_a_correction_keeps_the_first_ones_
 def test_an_edited_event_takes_the_place_of_the_one_that_was_emitted():
     old, new = event(1, "old"), event(3, "new")
     assert play(old, feedback("ham", 2), new).labelled_events == [
-        (old, "ham", None),
-        (old, None, "ham"),
-        (new, "ham", None),
+        (old, "ham", None, None),
+        (old, None, "ham", None),
+        (new, "ham", None, None),
     ]
 
 
@@ -135,7 +135,7 @@ def test_in_any_order_the_labelled_events_add_up_to_the_latest_event_under_the_l
         joined = PartitionJoin(WITH_DEFAULT, {id: disk[id] and decode_state(disk[id])})
         enter(joined, id, step)
         disk |= {id: encode(entry) for id, entry in joined.changes.items()}
-        for emitted, label, previous in joined.labelled_events:
+        for emitted, label, previous, _ in joined.labelled_events:
             for name, change in ((previous, -1), (label, 1)):
                 counts[id, emitted.parts.value, emitted.time, name] += change if name else 0
         assert min(counts.values(), default=0) >= 0  # only what was emitted is taken back, at the time it was emitted

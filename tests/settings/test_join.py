@@ -26,6 +26,9 @@ DEFAULT = JOIN | {"default_label": "ham", "default_after": "7d"}
         ({"join": DEFAULT, "model": {"labels": ["a", "b"]}}, "not declared"),
         ({"join": DEFAULT, "event": {"no_label": ["HAM"]}}, "no_label"),
         ({"join": JOIN, "kafka": KAFKA | {"labelled": ["labelled"], "unlabelled": []}}, "no events to label"),
+        ({"join": JOIN, "event": {"label": "prediction.actual"}}, r"overlaps \[event\] label"),
+        ({"join": JOIN, "event": {"id": "@key", "prediction": "@key.answer"}}, r"overlaps \[event\] id"),
+        ({"join": JOIN, "event": {"root": "data", "prediction": "@value.data"}}, "overlaps"),
     ],
 )
 def test_settings_that_could_not_work_are_refused(sections, complaint):

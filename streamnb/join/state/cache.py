@@ -65,6 +65,7 @@ class Waiting(NamedTuple):
 class StateCache:
     def __init__(self, folder: Path, rules: JoinRules, partitions: int = 1) -> None:
         self._folder, self._rules, self._options = folder, rules, _options(partitions)
+        self.waiting = Waiting()
         try:
             self._open()
         except Exception as error:  # rocksdict raises nothing narrower
@@ -101,7 +102,8 @@ class StateCache:
         checkpoint: Checkpoint | None = None,
     ) -> None:
         """`before` is what `get` gave for the same ids."""
-        batch, floors, (events, labels) = Batch(raw_mode=True), self._floors, self.waiting
+        batch, floors = Batch(raw_mode=True), self._floors
+        events, labels = self.waiting
         for id, state in changes.items():
             old, new = self._index_keys(id, was := before[id]), self._index_keys(id, state)
             for key in old:

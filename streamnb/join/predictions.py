@@ -1,0 +1,79 @@
+"""Reads the worker's predictions, and keeps of each only what a labelled event needs."""
+
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+
+from streamnb.errors import Cause, Problem
+from streamnb.join.decode import DecodedMessages, items
+from streamnb.join.messages import Prediction
+from streamnb.records import Records
+from streamnb.settings import kafka
+from streamnb.settings.load import Settings
+from streamnb.wire.decode.registry import Registry
+from streamnb.wire.decode.values import keys, texts
+
+Probability = Annotated[float, Meta(ge=0, le=1)]
+Position = Annotated[int, Meta(ge=0, le=(1 << 63) - 1)]
+
+FOREIGN = Problem(
+    Cause.MALFORMED,
+    "The record is not a prediction for an event of [kafka] unlabelled.",
+    "Let only this group's workers write to the topic.",
+)
+
+
+class _Source(Struct, gc=False):
+    topic: str
+    partition: Position
+    offset: Position
+
+
+class _Written(Struct, gc=False):
+    """A prediction as the worker writes it. Its other keys, `because` among them, are not read."""
+
+    id: Any
+    label: str | None
+    confidence: Probability
+    probabilities: dict[str, Probability]
+    source: _Source
+    reason: str | None = None
+
+
+class PredictionDecoder:
+    def __init__(self, settings: Settings) -> None:
+        self._unlabelled = kafka.required(settings.kafka).unlabelled
+        self._registry = Registry(settings.registry, matching_keys=True) if settings.registry.url else None
+        self._parse = msgspec.json.Decoder(_Written).decode
+
+    def predictions(self, records: Records, now: int, max_bytes: int) -> DecodedMessages:
+        """May raise RegistryUnavailable. `now` is in milliseconds, and `max_bytes` limits a record."""
+        decoded, framed_keys = DecodedMessages(), self._framed_keys(records)
+        for row, value in enumerate(items(records.values)):
+            try:
+                written = self._parse(value or b"")
+            except (ValueError, RecursionError):
+                decoded.problems[row] = FOREIGN
+                continue
+            id, source = written.id, written.source
+            if source.topic not in self._unlabelled:
+                decoded.problems[row] = FOREIGN
+            elif id is not None:  # an event with no id has been passed over already
+                id = framed_keys.get(id, id) if isinstance(id, str) else id
+                prediction = Prediction(now, (source.topic, source.partition, source.offset), _text(written))
+                decoded.add(row, id, prediction, max_bytes)
+        return decoded
+
+    def _framed_keys(self, records: Records) -> dict[str, Any]:
+        """What each key holds, by its text. The worker leaves some framed keys in hexadecimal that the join opens."""
+        if self._registry is None:
+            return {}
+        return dict(zip(texts(records.keys), keys(records, self._registry), strict=True))
+
+
+def _text(written: _Written) -> bytes:
+    kept = {"label": written.label, "confidence": written.confidence, "probabilities": written.probabilities}
+    if written.reason:
+        kept["reason"] = written.reason
+    return msgspec.json.encode(kept)
