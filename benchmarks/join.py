@@ -1,4 +1,4 @@
-"""What `streamnb join` costs on real Kafka: taking in events, labelling a tenth of them, and rebuilding its cache."""
+"""What `streamnb join` costs on real Kafka: events and their predictions, labels for a tenth, and a lost cache."""
 
 import hashlib
 import random
@@ -43,6 +43,7 @@ listen = "127.0.0.1:{port}"
 log_level = "error"
 """
 EVENTS, WORDS_PER_EVENT = 10_000_000, 14
+PARTITIONS = 3
 LEAST_RATE, MOST_MEBIBYTES = 30_000, 1024
 
 
@@ -101,6 +102,16 @@ def events(count: int) -> Iterator[bytes]:
         yield orjson.dumps({"id": id_of(number), "text": " ".join(chance.choices(halves, k=2))})
 
 
+def predictions(count: int) -> Iterator[bytes]:
+    """What a worker writes for the events."""
+    chance = random.Random(0)
+    for number in range(count):
+        ham = round(chance.uniform(0.5, 1), 8)
+        answer = {"label": "ham", "confidence": ham, "probabilities": {"ham": ham, "spam": round(1 - ham, 8)}}
+        source = {"topic": "events", "partition": number % PARTITIONS, "offset": number // PARTITIONS}
+        yield orjson.dumps({"id": id_of(number), **answer, "learned": number // 10, "source": source})
+
+
 def feedback_records(numbers: Iterable[int]) -> Iterator[bytes]:
     return (orjson.dumps({"id": id_of(number), "label": "spam"}) for number in numbers)
 
@@ -108,7 +119,7 @@ def feedback_records(numbers: Iterable[int]) -> Iterator[bytes]:
 def produce(cluster: Cluster, topic: str, values: Iterable[bytes]) -> None:
     producer = cluster.producer(linger_ms=50, queue_buffering_max_messages=1_000_000)
     for number, value in enumerate(values):
-        producer.produce(topic, value)
+        producer.produce(topic, value, partition=number % PARTITIONS)
         if number % 500_000 == 0:
             producer.flush()
     producer.flush()
@@ -130,13 +141,13 @@ def tables(plan: Plan) -> Iterator[Table]:
 
 
 def _measure(cluster: Cluster, folder: Path, count: int) -> Iterator[dict[str, str]]:
-    for topic in ("events", "feedback", "labelled", "dead"):
-        cluster.create(topic, 3, {"retention.ms": "-1"})
+    for topic in ("events", "predictions", "feedback", "labelled", "dead"):
+        cluster.create(topic, PARTITIONS, {"retention.ms": "-1"})
     settings, cache, (port,), labels = folder / "join.toml", folder / "join-cache", free_ports(1), count // 10
     settings.write_text(SETTINGS.format(broker=cluster.brokers[0], port=port))
 
-    def has_routed_every_event() -> bool:
-        return sum(at for (topic, _), at in cluster.committed("bench.join").items() if topic == "events") == count
+    def has_routed_all(name: str) -> bool:
+        return sum(at for (topic, _), at in cluster.committed("bench.join").items() if topic == name) == count
 
     def row(work: str, records: int, join: Join, spent: float = 0) -> dict[str, str]:
         join.until_quiet()
@@ -149,13 +160,19 @@ def _measure(cluster: Cluster, folder: Path, count: int) -> Iterator[dict[str, s
         join.until(lambda: join.metric("streamnb_ready") == 1)
     produce(cluster, "events", events(count))
     with running(settings, port) as join:
-        join.until(lambda: has_routed_every_event() and not join.metric("streamnb_lag"))
+        join.until(lambda: has_routed_all("events") and not join.metric("streamnb_lag"))
         yield row("Events that wait", count, join)
+        spent = join.cpu
+        produce(cluster, "predictions", predictions(count))
+        join.until(lambda: has_routed_all("predictions") and not join.metric("streamnb_lag"))
+        yield row("Their predictions", count, join, spent)
         spent = join.cpu
         produce(cluster, "feedback", feedback_records(random.Random(0).sample(range(count), labels)))
         join.until(lambda: join.metric("streamnb_learned_total") == labels)
         yield row("Labels for a tenth of them", labels, join, spent)
+        if join.metric("streamnb_join_with_prediction_total") != labels:
+            sys.exit("Some labelled events lack their prediction.")
     shutil.rmtree(cache)
     with running(settings, port) as join:
         join.until(lambda: join.metric("streamnb_ready") == 1)
-        yield row("Rebuilding a lost cache", count + labels, join)
+        yield row("Rebuilding a lost cache", 2 * count + labels, join)
