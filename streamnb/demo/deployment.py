@@ -56,7 +56,7 @@ class DemoDeployment:
         joined: list[Any] = []
 
         def is_learned() -> bool:
-            joined.extend(each for each in self._consumer.consume(1, 0.02) if not each.error())
+            joined.extend(each for each in self._consumer.consume(1, 0.02) if not each.error() and _changes_label(each))
             return bool(joined) and self._worker.progress.offset(JOINED, joined[0].partition()) > joined[0].offset()
 
         self._wait(is_learned)
@@ -76,6 +76,12 @@ class DemoDeployment:
             if time.monotonic() > deadline:
                 raise StreamNBError("The demo's broker has stopped answering.", "Run the demo again.")
             time.sleep(0.01)
+
+
+def _changes_label(message: Any) -> bool:
+    """The join also writes an event again, under the same label, if its prediction comes late."""
+    event = orjson.loads(message.value())
+    return bool(event["label"] != event.get("previous_label"))
 
 
 @contextmanager

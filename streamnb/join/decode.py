@@ -14,7 +14,7 @@ from streamnb.arrays import Ints
 from streamnb.errors import BadEvent, Cause, Problem
 from streamnb.features.paths import value_at
 from streamnb.join.encode import JoinEncoder, with_header
-from streamnb.join.messages import FINAL, Feedback, PendingEvent, Prediction, RecordParts, encode
+from streamnb.join.messages import FINAL, Feedback, PendingEvent, PendingPrediction, RecordParts, encode
 from streamnb.kafka.batches.encode import with_trace_headers_only
 from streamnb.limits import MAX_LABEL_LENGTH
 from streamnb.model.labels import Labels
@@ -40,7 +40,7 @@ class DecodedMessages:
     problems: dict[int, Problem] = field(default_factory=dict)  # by row
     skipped: int = 0
 
-    def add(self, row: int, id: object, message: PendingEvent | Feedback | Prediction, max_bytes: int) -> None:
+    def add(self, row: int, id: object, message: PendingEvent | Feedback | PendingPrediction, max_bytes: int) -> None:
         key, encoded = spell_id(id).encode(), encode(message)
         if not key:
             remedy = "Check [event] id and root, or put the id in the record's key."

@@ -14,7 +14,7 @@ from streamnb.join.messages import (
     Feedback,
     PartitionWatermark,
     PendingEvent,
-    Prediction,
+    PendingPrediction,
     RecordParts,
     decode_message,
     encode,
@@ -94,7 +94,7 @@ class Matcher:
         for id, message in zip(ids, messages, strict=True):
             if isinstance(message, PendingEvent):
                 joined.add_event(id, message)
-            elif isinstance(message, Prediction):
+            elif isinstance(message, PendingPrediction):
                 joined.add_prediction(id, message)
             elif isinstance(message, Feedback):
                 joined.add_feedback(id, message)

@@ -8,7 +8,7 @@ from datetime import timedelta
 from msgspec import Struct, msgpack
 
 Rank = tuple[int, int, str, int, int]  # stated time, record's time, topic, partition, offset: the highest is the latest
-Source = tuple[str, int, int]  # a record's topic, partition and offset
+RecordPosition = tuple[str, int, int]  # a record's topic, partition and offset
 FINAL: Rank = (1 << 62, 0, "", 0, 0)  # outranks all feedback: the event came with a label of its own
 
 
@@ -43,9 +43,9 @@ class PartitionWatermark(Struct, array_like=True, frozen=True, gc=False, tag=2):
     partitions: int  # how many the topic had
 
 
-class Prediction(Struct, array_like=True, frozen=True, gc=False, tag=3):
+class PendingPrediction(Struct, array_like=True, frozen=True, gc=False, tag=3):
     arrived: int
-    source: Source  # the record that it answered
+    source: RecordPosition  # the record that it answered
     text: bytes  # JSON, as it will be written into the labelled event
 
 
@@ -55,8 +55,8 @@ class JoinState(Struct, array_like=True, frozen=True, gc=False):
     event: PendingEvent | None = None
     feedback: Feedback | None = None
     emitted_label: str | None = None  # the label under which the event was last written for the worker
-    prediction: Prediction | None = None  # the answer that the event was given
-    unpaired: tuple[Prediction, ...] = ()  # answers to records that may be yet to come
+    prediction: PendingPrediction | None = None  # the answer that the event was given
+    unpaired: tuple[PendingPrediction, ...] = ()  # answers to records that may be yet to come
     first_copy: Rank | None = None  # if the event was sent again; its own rank is that of its latest copy
 
     @property
@@ -90,7 +90,7 @@ class JoinState(Struct, array_like=True, frozen=True, gc=False):
 
 
 # None only asks the matcher to look at what is due.
-Message = PendingEvent | Feedback | Prediction | PartitionWatermark | None
+Message = PendingEvent | Feedback | PendingPrediction | PartitionWatermark | None
 
 encode = msgpack.Encoder().encode
 decode_message = msgpack.Decoder(Message).decode

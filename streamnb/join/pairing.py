@@ -7,7 +7,7 @@ its label was learned. Another copy's answer stands in until that one comes.
 
 from msgspec.structs import replace
 
-from streamnb.join.messages import JoinState, Prediction, Source
+from streamnb.join.messages import JoinState, PendingPrediction, RecordPosition
 
 MAX_UNPAIRED = 8  # for one id
 PREDICTION_OVERHEAD = 300  # bytes, besides its text: its source, and the name of its place
@@ -36,10 +36,10 @@ def paired(state: JoinState, max_bytes: int) -> JoinState:
     return replace(state, prediction=prediction, unpaired=unpaired)
 
 
-def _is_ahead(source: Source, read: Source) -> bool:
+def _is_ahead(source: RecordPosition, read: RecordPosition) -> bool:
     """Whether a record may be yet to come, given one that has been read. Each partition is read in order."""
     return source[2] > read[2] or source[:2] != read[:2]
 
 
-def _size(prediction: Prediction) -> int:
+def _size(prediction: PendingPrediction) -> int:
     return 2 * len(prediction.text) + PREDICTION_OVERHEAD  # inside a key, any character may need an escape

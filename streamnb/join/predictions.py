@@ -7,15 +7,15 @@ from msgspec import Meta, Struct
 
 from streamnb.errors import Cause, Problem
 from streamnb.join.decode import DecodedMessages, items
-from streamnb.join.messages import Prediction
+from streamnb.join.messages import PendingPrediction
 from streamnb.records import Records
 from streamnb.settings import kafka
 from streamnb.settings.load import Settings
 from streamnb.wire.decode.registry import Registry
 from streamnb.wire.decode.values import keys, texts
 
-Probability = Annotated[float, Meta(ge=0, le=1)]
-Position = Annotated[int, Meta(ge=0, le=(1 << 63) - 1)]
+UnitInterval = Annotated[float, Meta(ge=0, le=1)]
+NonNegative = Annotated[int, Meta(ge=0, le=(1 << 63) - 1)]
 
 FOREIGN = Problem(
     Cause.MALFORMED,
@@ -24,20 +24,20 @@ FOREIGN = Problem(
 )
 
 
-class _Source(Struct, gc=False):
+class _WrittenSource(Struct, gc=False):
     topic: str
-    partition: Position
-    offset: Position
+    partition: NonNegative
+    offset: NonNegative
 
 
-class _Written(Struct, gc=False):
+class _WrittenPrediction(Struct, gc=False):
     """A prediction as the worker writes it. Its other keys, `because` among them, are not read."""
 
     id: Any
     label: str | None
-    confidence: Probability
-    probabilities: dict[str, Probability]
-    source: _Source
+    confidence: UnitInterval
+    probabilities: dict[str, UnitInterval]
+    source: _WrittenSource
     reason: str | None = None
 
 
@@ -45,7 +45,7 @@ class PredictionDecoder:
     def __init__(self, settings: Settings) -> None:
         self._unlabelled = kafka.required(settings.kafka).unlabelled
         self._registry = Registry(settings.registry, matching_keys=True) if settings.registry.url else None
-        self._parse = msgspec.json.Decoder(_Written).decode
+        self._parse = msgspec.json.Decoder(_WrittenPrediction).decode
 
     def predictions(self, records: Records, now: int, max_bytes: int) -> DecodedMessages:
         """May raise RegistryUnavailable. `now` is in milliseconds, and `max_bytes` limits a record."""
@@ -61,7 +61,7 @@ class PredictionDecoder:
                 decoded.problems[row] = FOREIGN
             elif id is not None:  # an event with no id has been passed over already
                 id = framed_keys.get(id, id) if isinstance(id, str) else id
-                prediction = Prediction(now, (source.topic, source.partition, source.offset), _text(written))
+                prediction = PendingPrediction(now, (source.topic, source.partition, source.offset), _text(written))
                 decoded.add(row, id, prediction, max_bytes)
         return decoded
 
@@ -72,7 +72,7 @@ class PredictionDecoder:
         return dict(zip(texts(records.keys), keys(records, self._registry), strict=True))
 
 
-def _text(written: _Written) -> bytes:
+def _text(written: _WrittenPrediction) -> bytes:
     kept = {"label": written.label, "confidence": written.confidence, "probabilities": written.probabilities}
     if written.reason:
         kept["reason"] = written.reason

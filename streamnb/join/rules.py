@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 
 from msgspec.structs import replace
 
-from streamnb.join.messages import FINAL, Feedback, JoinState, PendingEvent, Prediction, milliseconds
+from streamnb.join.messages import FINAL, Feedback, JoinState, PendingEvent, PendingPrediction, milliseconds
 from streamnb.join.pairing import paired
 from streamnb.settings.join import JoinSettings
 from streamnb.values import fold
@@ -34,7 +34,7 @@ class LabelledEvent(NamedTuple):
     event: PendingEvent
     label: str | None
     previous: str | None
-    prediction: Prediction | None = None
+    prediction: PendingPrediction | None = None
 
 
 class PartitionJoin:
@@ -83,7 +83,7 @@ class PartitionJoin:
         else:
             self._store(id, replace(state, feedback=feedback))
 
-    def add_prediction(self, id: bytes, prediction: Prediction) -> None:
+    def add_prediction(self, id: bytes, prediction: PendingPrediction) -> None:
         state = self._state(id)
         if all(prediction.source != known.source for known in state.unpaired):
             self._revise(id, state, replace(state, unpaired=(*state.unpaired, prediction)))

@@ -1,6 +1,6 @@
 """Events, predictions and feedback for tests. A message arrives at its own time, and that is its rank too."""
 
-from streamnb.join.messages import Feedback, PendingEvent, Prediction, RecordParts
+from streamnb.join.messages import Feedback, PendingEvent, PendingPrediction, RecordParts
 
 
 def event(time=0, text="hello", arrived=None, partition=0):
@@ -10,7 +10,7 @@ def event(time=0, text="hello", arrived=None, partition=0):
 
 def prediction(answered, text=None):
     source = answered.rank[2:]
-    return Prediction(answered.arrived, source, text or repr(source).encode())
+    return PendingPrediction(answered.arrived, source, text or repr(source).encode())
 
 
 def feedback(label, time=0):

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 from structlog.testing import capture_logs
 
-from streamnb.engine import ANSWER, Engine
+from streamnb.engine import ANSWER, LEARN, Engine
 from streamnb.join.decode import JoinDecoder
 from streamnb.join.encode import JoinEncoder
 from streamnb.join.matcher import labelled_records
@@ -18,7 +18,7 @@ from streamnb.wire.decode.headers import header
 from tests.join.test_decode import LABELS, LAYOUTS, MAX_BYTES, NOW, TEXTS, TIMES, records_of, settings_of
 from tests.join.test_rules import PLAIN, enter
 from tests.wire.decode import loopback_registry
-from tests.wire.making import make_records, parsed, trained
+from tests.wire.making import make_engine, make_records, parsed, trained
 
 KAFKA = '[kafka]\nbrokers = "localhost:9092"\ngroup = "g"\nunlabelled = ["events"]\npredictions = "predictions"\n'
 EVENT, FEEDBACK = {"id": "m", "text": "win a prize"}, {"id": "m", "label": "spam"}
@@ -33,7 +33,7 @@ def kept(prediction):
     return {key: prediction[key] for key in ("label", "confidence", "probabilities", "reason") if key in prediction}
 
 
-def joined(settings, events, predictions, feedback):
+def joined(settings, events, predictions, feedback, late=False):
     decoder = JoinDecoder(settings)
     inputs = [
         decoder.events(events, NOW, MAX_BYTES, mixed=False),
@@ -41,7 +41,7 @@ def joined(settings, events, predictions, feedback):
         decoder.feedback(feedback, NOW, MAX_BYTES),
     ]
     join = PartitionJoin(PLAIN, {id: None for decoded in inputs for id in decoded.ids})
-    for decoded in inputs:
+    for decoded in (inputs[at] for at in ([0, 2, 1] if late else [0, 1, 2])):
         assert decoded.problems == {}
         for id, message in zip(decoded.ids, decoded.messages, strict=True):
             enter(join, id, decode_message(message))
@@ -99,6 +99,22 @@ def test_a_prediction_finds_an_event_whose_framed_key_the_worker_took_for_a_numb
         [output] = parsed(joined(settings, events, predictions, make_records([FEEDBACK | {"id": "m1"}])))
     assert parsed(predictions)[0]["id"] != "m1"
     assert output["prediction"]["label"] == "spam"
+
+
+@pytest.mark.parametrize("events_between", [0, 60_000], ids=["id remembered", "id forgotten"])
+def test_an_event_that_is_written_again_for_its_prediction_is_counted_once_and_scored_once(events_between):
+    settings, events = settings_of(more=KAFKA), make_records([EVENT], timestamps=[NOW])
+    feedback, predictions = make_records([FEEDBACK]), answers_to(settings, events)
+    output = joined(settings, events, predictions, feedback, late=True)
+    assert [("prediction" in each, each["label"]) for each in parsed(output)] == [(False, "spam"), (True, "spam")]
+
+    others = [{"id": number, "text": "lunch", "label": "ham"} for number in range(events_between)]
+    worker, between = make_engine(), make_records(others, timestamps=[NOW + 1] * events_between)
+    repeats = [
+        worker.process(each, LEARN).repeated for each in (output.take(slice(1)), between, output.take(slice(1, 2)))
+    ]
+    assert (repeats[-1], worker.model.summary().classes["spam"]) == (0 if events_between else 1, 1)
+    assert worker.model.quality().served.events == 1
 
 
 def test_an_abstention_is_kept_with_a_null_label():

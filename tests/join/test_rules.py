@@ -4,7 +4,7 @@ from itertools import permutations
 
 import pytest
 
-from streamnb.join.messages import FINAL, Feedback, PendingEvent, Prediction, decode_state, encode
+from streamnb.join.messages import FINAL, Feedback, PendingEvent, PendingPrediction, decode_state, encode
 from streamnb.join.rules import JoinRules, PartitionJoin
 from tests.join.messages import event, feedback
 
@@ -21,7 +21,7 @@ def play(*steps, rules=PLAIN):
 
 def enter(joined, id, step):
     actions = {int: joined.advance_to, PendingEvent: joined.add_event, Feedback: joined.add_feedback}
-    (actions | {Prediction: joined.add_prediction})[type(step)](id, step)
+    (actions | {PendingPrediction: joined.add_prediction})[type(step)](id, step)
 
 
 def labelled_events(*steps, rules=PLAIN):
