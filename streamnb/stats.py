@@ -28,13 +28,13 @@ class JoinStats:
 
 @dataclass(slots=True)
 class Stats:
-    """Times are seconds since 1970, except `alive_at`, which is on the monotonic clock."""
+    """Times are seconds since 1970, except `alive_at` and `waiting_since`, which are on the monotonic clock."""
 
     started: float = field(default_factory=time.time)
     alive_at: float = field(default_factory=time.monotonic)  # when the loop last turned or waited
     waiting_for: str | None = "start-up"  # what keeps the process from serving; None once it is ready
     waiting_cause: str | None = None  # the error behind that wait, if there is one
-    waiting_since: float = field(default_factory=time.time)  # when it last stopped serving, or started
+    waiting_since: float = field(default_factory=time.monotonic)  # when it last stopped serving, or started
 
     learned: int = 0  # labelled events, by this process
     skipped: int = 0  # tombstones and deletes

@@ -65,7 +65,8 @@ class Status:
         if why_unhealthy(stats, self._stalled_after):
             return {"waiting_for": None, "cause": None, "seconds": monotonic() - stats.alive_at}
         if waiting_for := stats.waiting_for:
-            return {"waiting_for": waiting_for, "cause": stats.waiting_cause, "seconds": time() - stats.waiting_since}
+            seconds = monotonic() - stats.waiting_since
+            return {"waiting_for": waiting_for, "cause": stats.waiting_cause, "seconds": seconds}
         return None
 
     def _totals(self) -> dict[str, int]:

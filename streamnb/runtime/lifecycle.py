@@ -92,7 +92,7 @@ class Lifecycle:
         stats = self.stats
         if waiting_for != stats.waiting_for:
             if stats.waiting_for is None:
-                stats.waiting_since = time.time()
+                stats.waiting_since = time.monotonic()
             stats.waiting_for, stats.waiting_cause = waiting_for, None
 
     def mark_unready(self, waiting_for: str, cause: object) -> None:

@@ -63,8 +63,8 @@ def test_an_estimate_is_called_one_and_gives_way_to_served_figures(browser):
 
 @pytest.mark.parametrize("make_engine", [new_engine, lambda: None], ids=["untrained", "no model"])
 def test_an_outage_is_shown_with_its_cause_and_its_length(browser, make_engine):
-    engine = make_engine()
-    stats = Stats(waiting_for="the brokers", waiting_cause="Connection refused", waiting_since=time.time() - 7200)
+    engine, since = make_engine(), time.monotonic() - 7200
+    stats = Stats(waiting_for="the brokers", waiting_cause="Connection refused", waiting_since=since)
     with serving(ANY_PORT, stats, lambda: engine) as url, status_page(browser, url) as page:
         expect(page.locator("#state")).to_have_text("Not serving for 2 h")
         expect(page.locator("#notices")).to_have_text("Waiting for the brokers. Connection refused")
