@@ -36,7 +36,8 @@ def local_kafka(tmp_path_factory):
 @pytest.fixture(scope="session")
 def brokers(request):
     """The addresses of a cluster that tests share. TEST_BROKERS names one that is running already."""
-    impatient = {"log.cleaner.backoff.ms": 500, "transaction.abort.timed.out.transaction.cleanup.interval.ms": 1000}
+    settings = {"log.cleaner.backoff.ms": 500, "transaction.abort.timed.out.transaction.cleanup.interval.ms": 1000}
+    settings["log.retention.hours"] = 1_000_000  # or records with old timestamps would vanish in the middle of a test
     if running := os.environ.get("TEST_BROKERS"):
         yield running.split(",")
     elif docker_runs():
@@ -44,12 +45,12 @@ def brokers(request):
 
         container = KafkaContainer().with_kraft()
         single = {"transaction.state.log.replication.factor": 1, "transaction.state.log.min.isr": 1}
-        for name, value in {**impatient, **single, "auto.create.topics.enable": "false"}.items():
+        for name, value in {**settings, **single, "auto.create.topics.enable": "false"}.items():
             container.with_env("KAFKA_" + name.upper().replace(".", "_"), str(value))
         with container:
             yield [container.get_bootstrap_server()]
     else:
-        with request.getfixturevalue("local_kafka")(settings=impatient) as kafka:
+        with request.getfixturevalue("local_kafka")(settings=settings) as kafka:
             yield kafka.brokers
 
 
