@@ -6,8 +6,10 @@ from dataclasses import replace
 
 from kafka import TopicPartition, errors
 
+from streamnb.errors import StreamNBError
 from streamnb.kafka import clients, topics
 from streamnb.kafka.batches.decode import Fetched
+from streamnb.kafka.errors import MissingTopics
 from streamnb.kafka.internals.reader import FetchReader
 from streamnb.records import Records
 from streamnb.runtime.lifecycle import Lifecycle
@@ -19,7 +21,11 @@ TIMEOUT = 30.0  # seconds with nothing read
 def retained_ranges(kafka: KafkaSettings, topic: str) -> dict[TopicPartition, range]:
     """The offsets that each of the topic's partitions now holds."""
     with clients.admin(kafka) as admin:
-        partitions = [TopicPartition(topic, n) for n in range(topics.require(admin, read=[topic])[topic].partitions)]
+        try:
+            count = topics.require(admin, read=[topic])[topic].partitions
+        except MissingTopics as missing:  # its own remedy is for a name in the settings
+            raise StreamNBError(missing.problem, "Correct --topic, or check that these are the right brokers.") from None
+    partitions = [TopicPartition(topic, n) for n in range(count)]
     with clients.consumer(kafka) as consumer:
         consumer.assign(partitions)
         starts, ends = consumer.beginning_offsets(partitions), consumer.end_offsets(partitions)

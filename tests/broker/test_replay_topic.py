@@ -56,4 +56,4 @@ def test_aborted_records_are_passed_over_and_a_bad_one_is_named_by_its_place(dep
 def test_an_empty_topic_and_a_missing_one_are_told_apart(deployment, streamnb):
     empty, missing = (streamnb("replay", "--topic", name, "--evaluate") for name in (deployment.labels, "no-such"))
     assert (empty.status, "No labelled event was evaluated." in empty.err) == (0, True)
-    assert (missing.status > 0, "no-such" in missing.err) == (True, True)
+    assert (missing.status > 0, "no-such" in missing.err, "Correct --topic" in missing.err) == (True, True, True)
