@@ -76,7 +76,8 @@ def _delay_warnings(delay: LabelDelay) -> list[str]:
     if delay.out_of_order:
         warnings.append(
             f"{delay.out_of_order:,} events were older, by more than the delay, than an event above them, and counted "
-            "as being of its time. If these are files, sort them by time, oldest first."
+            "as being of its time. They were predicted with hindsight, so the figures may be too good. If these are "
+            "files, sort them by time, oldest first. On a join's output, they are the labels that came latest."
         )
     if not delay.released:
         warnings.append("The events ended before any label was due, so the model predicted untrained. Shorten --delay.")

@@ -88,6 +88,7 @@ def test_a_bad_line_is_reported_once_though_its_label_is_delayed(evaluate):
     [
         (lambda events: sorted(events, key=lambda event: event["label"]), [], "sorted by label"),
         (lambda events: events[::-1], ["--delay", "1h"], "sort them by time"),
+        (lambda events: [*events[1:], events[0]], ["--delay", "1h"], "the figures may be too good"),
         (lambda events: events, ["--delay", "300d"], "before any label was due"),
         (
             lambda events: [*events[1:], events[0] | {"time": "soon"}],
