@@ -53,3 +53,4 @@ class Stats:
     snapshot_error: str | None = None  # why the latest attempt failed, if it did
 
     join: JoinStats | None = None  # only in `streamnb join`
+    no_predictions_cause: str | None = None  # why the join cannot read the predictions, with the remedy

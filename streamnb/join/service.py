@@ -41,7 +41,6 @@ class JoinService:
             update={"group": self._names.group, "client": FETCHES | kafka_config.client}
         )
         self._trim_at = time.monotonic() + TRIM_EVERY
-        self._no_predictions_cause: str | None = None
         self._stats = lifecycle.stats.join = JoinStats()
 
     def run(self) -> None:
@@ -69,11 +68,11 @@ class JoinService:
                 raise
 
     def _can_read_predictions(self) -> bool:
-        topic = self._kafka.predictions
+        topic, stats = self._kafka.predictions, self._lifecycle.stats
         cause = retry_brokers(self._lifecycle, partial(topics.why_unreadable, self._admin, topic))
-        if cause and cause != self._no_predictions_cause:
+        if cause and cause != stats.no_predictions_cause:
             log.warning("Predictions cannot be read, so served quality is not measured", topic=topic, cause=cause)
-        self._no_predictions_cause = cause
+        stats.no_predictions_cause = cause
         return cause is None
 
     def _open(self, stack: ExitStack, replica: str) -> None:

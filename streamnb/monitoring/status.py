@@ -56,6 +56,7 @@ class Status:
             "snapshot": {"age": stats.snapshot_time and now - stats.snapshot_time, "error": stats.snapshot_error},
             "dead_letters": self._dead_letters(),
             "join": stats.join and asdict(stats.join),
+            "no_predictions_cause": stats.no_predictions_cause,
             "model": model,
             "quality": quality,
         }

@@ -42,7 +42,7 @@ class WorkerAndJoin:
         for command in order:
             deployment.workers.append(Process(deployment, [command]))
             self.processes[command] = deployment.workers[-1].serving()
-        self.urls = {command: f"http://127.0.0.1:{port}" for command, port in zip(order, ports, strict=True)}
+        self.urls = {command: f"http://127.0.0.1:{port}" for command, port in zip(order, ports, strict=False)}
 
     def write(self, topic, events):
         self.cluster.write(topic, spread([json.dumps(event).encode() for event in events], 2))
@@ -101,6 +101,15 @@ def test_empty_pages_name_the_next_step_and_fill_as_events_and_labels_come(brows
         expect(figure(worker, "Learned")).to_have_text("300")
         expect(worker.locator("#telling")).to_contain_text("invoice", timeout=20_000)
         expect(worker.locator("#state")).to_have_text("Serving")
+
+
+def test_a_join_that_cannot_read_the_predictions_says_so(browser, deploy):
+    both = WorkerAndJoin(deployment := deploy(), ["join"])
+    with status_page(browser, both.urls["join"]) as page:
+        expect(page.locator("#notices")).not_to_contain_text("Served quality")
+        both.cluster.delete(deployment.predictions)
+        cause = f"Served quality is not measured. The join cannot read {deployment.predictions}. It does not exist."
+        expect(page.locator("#notices")).to_contain_text(cause)
 
 
 def test_many_classes_are_ranked_by_their_mistakes_and_the_rest_are_a_click_away(browser, busy):

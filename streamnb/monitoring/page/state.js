@@ -51,7 +51,7 @@ function workerState({ model, topics, totals, history, dead_letters }) {
   return ["Serving", "good", isIdle ? [notice("", "This replica has answered no event yet.", step)] : []];
 }
 
-function joinState({ join, topics }) {
+function joinState({ join, topics, no_predictions_cause }) {
   const notices = [];
   if (!join || !Object.values(join).some(Boolean)) {
     notices.push(notice("", "Nothing to match yet.", "Send events to ", names(topics.unlabelled),
@@ -59,6 +59,10 @@ function joinState({ join, topics }) {
   } else if (join.unmatched > join.matched) {
     const advice = "Check that labels hold their event's id, and that they come within [join] keep.";
     notices.push(notice("waiting", "Most labels have found no event.", advice));
+  }
+  if (no_predictions_cause) {
+    notices.push(notice("waiting", "Served quality is not measured.", "The join cannot read ",
+      names(topics.predictions), ". ", no_predictions_cause));
   }
   return ["Matching", "good", notices];
 }
