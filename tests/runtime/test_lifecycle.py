@@ -34,7 +34,7 @@ def test_an_outage_keeps_its_cause_and_is_timed_from_when_serving_stopped():
     lifecycle.mark_unready("the brokers", "Connection\n refused")
     began = stats.waiting_since
     lifecycle.mark_waiting("the brokers")
-    assert (stats.waiting_cause, began) == ("Connection refused", pytest.approx(time.time(), abs=60))
+    assert (stats.waiting_cause, began) == ("Connection refused", pytest.approx(time.monotonic(), abs=60))
 
     lifecycle.mark_waiting("the group")
     assert (stats.waiting_for, stats.waiting_cause, stats.waiting_since) == ("the group", None, began)
