@@ -24,7 +24,7 @@ def retained_ranges(kafka: KafkaSettings, topic: str) -> dict[TopicPartition, ra
         try:
             count = topics.require(admin, read=[topic])[topic].partitions
         except MissingTopics as missing:  # its own remedy is for a name in the settings
-            raise StreamNBError(missing.problem, "Correct --topic, or check that these are the right brokers.") from None
+            raise StreamNBError(missing.problem, "Correct --topic, or check that the brokers are right.") from None
     partitions = [TopicPartition(topic, n) for n in range(count)]
     with clients.consumer(kafka) as consumer:
         consumer.assign(partitions)
