@@ -13,3 +13,4 @@ Floats = NDArray[np.float64]
 Singles = NDArray[np.float32]
 Keys = NDArray[np.uint64]
 Structs = NDArray[Any]  # an array with named fields
+Arrays = dict[str, NDArray[Any]]  # by their keys in a snapshot

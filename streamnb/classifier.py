@@ -17,6 +17,7 @@ from streamnb.errors import BadEvent, Cause, Problem, SettingsError
 from streamnb.features.paths import column, values_at
 from streamnb.features.sources import DictEvents
 from streamnb.model.batch import AGE, NO_CLASS, REASONS, Ask, Batch, Because, Outcome
+from streamnb.model.compatibility import Mismatch
 from streamnb.model.model import Model
 from streamnb.model.reports.summary import Summary
 from streamnb.model.single import RankedClasses
@@ -174,12 +175,18 @@ class Classifier:
         """
         classifier = cls.__new__(cls)
         try:
-            classifier._model = Model.restore(snapshots.read(Path(path)).state)
+            saved = snapshots.read(Path(path)).state
+            classifier._model = Model.restore(saved)
         except ValueError as error:
             raise snapshots.Damaged(str(path), str(error)) from error
         named = {field.extractor for field in classifier._model.fields.values() if isinstance(field, Custom)}
         if unknown := sorted(named.difference(extractors)):
             raise SettingsError(f"{path} uses custom extractors.", f"If you trust them, pass extractors={unknown}.")
+        try:
+            classifier._model.load_encoders(saved)
+        except Mismatch as mismatch:
+            problem = f"In {path}, {' '.join(mismatch.differences)}"
+            raise SettingsError(problem, "Restore that embedding model, or learn the events again.") from None
         return classifier
 
     def _learn(

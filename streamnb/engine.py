@@ -1,10 +1,12 @@
 """Records in, records out. The worker and `streamnb replay` both drive this one pass, so they cannot disagree."""
 
 import threading
+import time
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,12 +19,22 @@ from streamnb.model.batch import NO_CLASS, Ask, Batch, Outcome
 from streamnb.model.model import Model
 from streamnb.records import Records
 from streamnb.settings.load import Settings
+from streamnb.settings.model import embedding_model
 from streamnb.wire.decode.envelopes import describe_keys
 from streamnb.wire.decode.events import EventReader, Events, ReadResult
 from streamnb.wire.decode.label_times import LabelTimes, LatestTimes
 from streamnb.wire.decode.registry import Registry
 from streamnb.wire.decode.values import Event
 from streamnb.wire.encode.predictions import Draft, PredictionWriter
+
+REFIT_PAUSE = 0.0002  # seconds
+EMBEDDED_TEXTS = 128  # at a time, which takes from a fraction of a second to a few
+
+
+def most_records_at_once(settings: Settings) -> int | None:
+    """With `embed`, a whole fetch or block of a file would take minutes."""
+    fields = sum(1 for field in settings.fields.values() if embedding_model(field))
+    return max(EMBEDDED_TEXTS // fields, 1) if fields else None
 
 
 class Task(NamedTuple):
@@ -111,10 +123,12 @@ class Engine:
             result.predictions = replace(_sources(records, predicted_rows), values=values)
         return result
 
-    def refit_ahead(self) -> None:
-        """If a refit will soon be due, start it on another thread, so that no prediction need wait for it."""
-        if not (self._refit_thread and self._refit_thread.is_alive()) and (refit := self.model.early_refit()):
-            self._refit_thread = threading.Thread(target=refit, name="refit")
+    def refit_in_background(self) -> None:
+        """Call this before each turn. After the first call, refits run on another thread and hold up no prediction."""
+        if self._refit_thread and self._refit_thread.is_alive():
+            return
+        if refit := self.model.refit_in_background(partial(time.sleep, REFIT_PAUSE)):
+            self._refit_thread = threading.Thread(target=refit, name="refit", daemon=True)
             self._refit_thread.start()
 
     def _read(

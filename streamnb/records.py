@@ -105,13 +105,15 @@ class Records:
         partitions = None if self.partitions is None else self.partitions[rows]
         return type(self)(self.topic, self.partition, self.offsets[rows], self.timestamps[rows], *columns, partitions)
 
-    def chunks(self) -> Iterator[tuple[slice, Self]]:
+    def chunks(self, max_records: int | None = None) -> Iterator[tuple[slice, Self]]:
         """Each chunk's rows and records."""
         values = self.values
-        if len(values.data) + len(self) * BYTES_PER_EVENT <= CHUNK_BYTES:
+        if len(values.data) + len(self) * BYTES_PER_EVENT <= CHUNK_BYTES and not max_records:
             yield slice(0, len(self)), self
             return
         numbers = np.cumsum(values.ends - values.starts + BYTES_PER_EVENT) // CHUNK_BYTES
+        if max_records:
+            numbers += np.arange(len(self)) // max_records
         for first, end in pairwise([0, *(np.flatnonzero(np.diff(numbers)) + 1).tolist(), len(self)]):
             yield slice(first, end), self.take(slice(first, end))
 

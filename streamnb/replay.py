@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-from streamnb.engine import EVALUATE, REPLAY, Engine, Processed
+from streamnb.engine import EVALUATE, REPLAY, Engine, Processed, most_records_at_once
 from streamnb.errors import Problem
 from streamnb.evaluation.evaluator import Evaluator
 from streamnb.files.formats import read_chunks
@@ -27,6 +27,7 @@ class Replayed(NamedTuple):
     predictions: memoryview  # as JSON Lines
     problems: dict[str, Problem]  # by FILE:LINE, or TOPIC:PARTITION:OFFSET
     events: int
+    share: float = 1.0  # how much is now done of the block that was last read from a file
 
 
 class Replay:
@@ -37,21 +38,21 @@ class Replay:
     ) -> None:
         self.totals = Counter[str]()
         self._engine, self._evaluator = Engine(settings, model, evaluator=evaluator), evaluator
-        self._settings, self._on_events = settings, on_events
+        self._settings, self._on_events, self._max_records = settings, on_events, most_records_at_once(settings)
 
     def file(self, source: Source, options: TableOptions) -> Iterator[Replayed]:
         for records, objects, problems in read_chunks(source, self._settings, options):
-            for rows, chunk in records.chunks():  # so that few predictions wait in memory
+            for rows, chunk in records.chunks(self._max_records):  # so that few predictions wait in memory
                 done = self._process(chunk, objects and objects[rows])
                 problems.update((int(chunk.offsets[row]), problem) for row, problem in done.problems.items())
-                yield Replayed(done.predictions.values.data.data, {}, len(chunk))
+                yield Replayed(done.predictions.values.data.data, {}, len(chunk), rows.stop / max(len(records), 1))
             if problems:
                 yield self._refuse({f"{source.name}:{line}": problems[line] for line in sorted(problems)})
 
     def topic(self, topic: "MergedTopic") -> Iterator[Replayed]:
         for records, unreadable in topic.read():
             problems = {_place(each, row): problem for each, problem in unreadable for row in range(len(each))}
-            for _, chunk in records.chunks() if len(records) else ():
+            for _, chunk in records.chunks(self._max_records) if len(records) else ():
                 done = self._process(chunk, None)
                 problems.update((_place(chunk, row), problem) for row, problem in done.problems.items())
                 yield Replayed(done.predictions.values.data.data, {}, len(chunk))

@@ -36,9 +36,12 @@ def imported_in(folder):
     }
 
 
-@pytest.mark.parametrize(("folder", "extra"), [("streamnb", "demo"), ("tests", "test"), ("benchmarks", "benchmarks")])
-def test_every_package_that_is_imported_is_declared(folder, extra):
-    declared, providers = {canonicalize_name(each.name) for each in requirements(extra)}, packages_distributions()
+@pytest.mark.parametrize(
+    ("folder", "extras"), [("streamnb", "demo embed"), ("tests", "test"), ("benchmarks", "benchmarks")]
+)
+def test_every_package_that_is_imported_is_declared(folder, extras):
+    declared = {canonicalize_name(each.name) for extra in extras.split() for each in requirements(extra)}
+    providers = packages_distributions()
 
     # The benchmarks' peers may not be installed. Each is named like its module.
     needed = {canonicalize_name(providers.get(module, [module])[0]) for module in imported_in(folder)}

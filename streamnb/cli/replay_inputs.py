@@ -48,12 +48,13 @@ class ReplayInputs:
     def _feed_file(self, run: Replay, path: Path, with_predictions: bool) -> None:
         path, name = self._copies.get(path, (path, ""))
         with open_source(path) as source, _progress(name or source.name, source.size) as advance:
-            read = 0
+            block_start = shown = 0
             for replayed in run.file(replace(source, name=name or source.name), self._options):
                 _show(replayed, with_predictions)
-                position = source.file.tell() if source.size else 0
-                advance(replayed.events, position - read)
-                read = position
+                block_end = source.file.tell() if source.size else 0
+                position = round(block_start + (block_end - block_start) * replayed.share)
+                advance(replayed.events, position - shown)
+                shown, block_start = position, block_end if replayed.share == 1 else block_start
 
 
 def _show(replayed: Replayed, with_predictions: bool) -> None:

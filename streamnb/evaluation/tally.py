@@ -15,17 +15,16 @@ SCORE = np.dtype(
         ("label", np.int32),  # the one that stands; NO_CLASS once it is retracted
         ("scored", np.int32),  # the one that it came with
         ("winner", np.int32),
-        ("confidence", np.float32),
+        ("confidence", np.float64),
         ("probability", np.float64),  # of `scored`
         ("classes", np.int32, LISTED),
-        ("probabilities", np.float32, LISTED),
+        ("probabilities", np.float64, LISTED),
     ]
 )
 
 # Probabilities are counted between these thresholds: every thousandth, and toward 0 and 1 two significant digits.
 _SMALL = np.concatenate([np.arange(10, 100) / 10**power for power in range(7, 2, -1)])
 THRESHOLDS = np.unique(np.concatenate([[0], _SMALL, np.arange(100, 901) / 1000, 1 - _SMALL]).round(7))
-_EDGES = THRESHOLDS.astype(np.float32)
 
 
 class Tally:
@@ -52,7 +51,7 @@ class Tally:
         probabilities = np.where(labels == scores["scored"], scores["probability"], listed)
         self.loss -= np.log(np.maximum(probabilities, FLOOR)).sum()
 
-        is_counted = scores["probabilities"] >= _EDGES[1]
+        is_counted = scores["probabilities"] >= THRESHOLDS[1]
         cells = scores["classes"][is_counted] * len(THRESHOLDS) + _bins(scores["probabilities"][is_counted])
         self.flagged = self._plus(self.flagged, cells)
         self.found = self._plus(self.found, cells[is_the_label[is_counted]])
@@ -71,4 +70,4 @@ class Tally:
 
 
 def _bins(probabilities: Floats) -> Ints:
-    return _EDGES.searchsorted(probabilities, "right") - 1
+    return THRESHOLDS.searchsorted(probabilities, "right") - 1

@@ -14,7 +14,7 @@ import numpy as np
 from streamnb import limits
 from streamnb.errors import BadEvent, Cause, SettingsError
 from streamnb.features.tokenize import ITEM_END
-from streamnb.settings.model import Custom, FieldSpec, Number
+from streamnb.settings.model import Custom, FieldSpec, Number, Vector
 from streamnb.values import is_missing, quoted, spell
 
 Extractor = Callable[[Any], Iterable[str]]
@@ -36,11 +36,18 @@ def converter_for(name: str, field: FieldSpec) -> Converter:
     if isinstance(field, Number):
         as_number = partial(_as_number, name)
         return Converter(as_number, as_number, converts_text=False)
-    as_text = partial(_as_text, name)
-    return Converter(as_text, lru_cache(1024, typed=True)(as_text), converts_text=False)
+    if isinstance(field, Vector):
+        return Converter(_left_for_later, _left_for_later, converts_text=False)
+    convert = partial(as_text, name)
+    return Converter(convert, lru_cache(1024, typed=True)(convert), converts_text=False)
 
 
-def _as_text(name: str, value: object) -> str:
+def _left_for_later(value: object) -> float:
+    """Vectors are read in a step of their own: see vectors.py."""
+    return math.nan
+
+
+def as_text(name: str, value: object) -> str:
     try:
         if isinstance(value, LISTS):
             return chr(ITEM_END).join(spell(item) for item in value if not is_missing(item))

@@ -1,7 +1,8 @@
 """The declared fields as flat arrays for compiled code.
 
 A field is seen through views, and each feature belongs to one. Under the weighted method a text has four: its words,
-pairs of words, stems and, in scripts written without spaces, triples. Any other field has one.
+pairs of words, stems and, in scripts written without spaces, triples. With `embed`, its vector is a fifth. Any
+other field has one.
 """
 
 from collections.abc import Mapping
@@ -9,14 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamnb.arrays import Floats, Structs
+from streamnb.arrays import Floats, Ints, Structs
 from streamnb.features import unicode
 from streamnb.features.hashing import seed
-from streamnb.settings.model import Category, Custom, FieldSpec, Number, Text
+from streamnb.settings.model import Category, Custom, FieldSpec, Number, Text, Vector
 
 # What a view holds. A field's kind is that of its first view.
-WORDS, PAIRS, STEMS, TRIPLES, VALUES, EXTRACTED, INTERVALS, BUCKETS = range(8)
-VIEW_NAMES = ("words", "pairs", "stems", "triples", "values", "extracted", "intervals", "buckets")
+WORDS, PAIRS, STEMS, TRIPLES, VALUES, EXTRACTED, INTERVALS, BUCKETS, VECTOR = range(9)
+VIEW_NAMES = ("words", "pairs", "stems", "triples", "values", "extracted", "intervals", "buckets", "vector")
 
 LIKELIHOODS = ("multinomial", "presence", "bernoulli", "complement", "categorical", "gaussian")
 MULTINOMIAL, PRESENCE, BERNOULLI, COMPLEMENT, CATEGORICAL, GAUSSIAN = range(len(LIKELIHOODS))
@@ -48,11 +49,12 @@ class Layout(NamedTuple):
     fields: Structs
     views: Structs
     declared: Floats  # sorted within a field; a category's value is its key, as a number
+    vector_fields: Ints  # those that have a vector. A vector's slot is its field's place here
 
 
 def in_order(fields: Mapping[str, FieldSpec]) -> dict[str, FieldSpec]:
-    """Numbers last, and otherwise by name, so that the order of the settings changes nothing."""
-    return dict(sorted(fields.items(), key=lambda item: (isinstance(item[1], Number), item[0])))
+    """Numbers and vectors last, and otherwise by name, so that the order of the settings changes nothing."""
+    return dict(sorted(fields.items(), key=lambda item: (isinstance(item[1], Number | Vector), item[0])))
 
 
 def lay_out(fields: Mapping[str, FieldSpec], *, textbook: bool) -> Layout:
@@ -62,15 +64,20 @@ def lay_out(fields: Mapping[str, FieldSpec], *, textbook: bool) -> Layout:
         kinds, likelihood = _views(field, textbook)
         rows.append((kinds[0], len(views), len(kinds), _alphabet(field, textbook), 0, 0))
         repeats = textbook and likelihood in (MULTINOMIAL, COMPLEMENT)
-        shared = len(rows) - 1, likelihood, repeats, isinstance(field, Text | Custom)
-        views += [(seed(f"{VIEW_NAMES[kind]}:{name}"), kind, *shared) for kind in kinds]
-    return Layout(np.array(rows, FIELD), np.array(views, VIEW), np.empty(0))
+        for kind in kinds:
+            many = isinstance(field, Text | Custom) and kind != VECTOR
+            views.append((seed(f"{VIEW_NAMES[kind]}:{name}"), kind, len(rows) - 1, likelihood, repeats, many))
+    table = np.array(views, VIEW)
+    return Layout(np.array(rows, FIELD), table, np.empty(0), table["field"][table["kind"] == VECTOR])
 
 
 def _views(field: FieldSpec, textbook: bool) -> tuple[list[int], int]:
     match field:
         case Text():
-            return [WORDS] if textbook else [WORDS, PAIRS, STEMS, TRIPLES], LIKELIHOODS.index(field.likelihood)
+            weighted = [WORDS, PAIRS, STEMS, TRIPLES, *([VECTOR] if field.embed else [])]
+            return [WORDS] if textbook else weighted, LIKELIHOODS.index(field.likelihood)
+        case Vector():
+            return [VECTOR], GAUSSIAN
         case Custom():
             return [EXTRACTED], LIKELIHOODS.index(field.likelihood)
         case Category():

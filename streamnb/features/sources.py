@@ -4,12 +4,16 @@ from collections.abc import Iterable
 from itertools import islice
 from typing import Any, Protocol
 
+import numpy as np
+
 from streamnb import limits
+from streamnb.arrays import Flags
 from streamnb.errors import Cause, Problem
-from streamnb.features.columns import NO_FIELDS, TOO_LARGE, TOO_LONG, Columns
+from streamnb.features.columns import NO_FIELDS, SOUND, TOO_LARGE, TOO_LONG, Columns
 from streamnb.features.dict_filler import DictFiller
 from streamnb.features.paths import value_at
 from streamnb.features.schema import Schema
+from streamnb.features.vectors import EmbeddedField
 from streamnb.values import quoted
 
 
@@ -17,7 +21,7 @@ class ColumnBuffer:
     """Columns that are filled again and again, with what each kind of source needs to fill them."""
 
     def __init__(self, schema: Schema) -> None:
-        self.columns = Columns.empty(schema.texts, schema.numbers)
+        self.columns = Columns.empty(schema.texts, schema.numbers, len(schema.vector_fields))
         self.dict_filler = DictFiller(schema, self.columns)
 
 
@@ -47,6 +51,21 @@ class DictEvents(list[Any]):
 
     def field_names(self, event: int) -> Iterable[object]:
         return list(self[event])
+
+
+def fill_vectors(schema: Schema, columns: Columns, source: EventSource, is_used: Flags) -> dict[int, Problem]:
+    """Add the vectors of the events in the columns. Return why any could not be read.
+
+    Embedding is slow and cannot find a problem, so it is done only for the events of the batch that are used.
+    """
+    first, end = columns.span.item()
+    problems: dict[int, Problem] = {}
+    columns.vector_lengths[: end - first] = 0
+    for slot, field in enumerate(schema.vector_fields):
+        is_sound = columns.faults["kind"][: end - first] == SOUND
+        rows = np.flatnonzero(is_sound & is_used[first:end] if isinstance(field, EmbeddedField) else is_sound).tolist()
+        problems |= field.fill(columns, slot, rows, [source.value(first + row, field.name) for row in rows])
+    return {first + row: problem for row, problem in problems.items()}
 
 
 def describe_fault(schema: Schema, columns: Columns, source: EventSource, event: int) -> Problem:

@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamnb.arrays import Floats, Structs
+from streamnb.arrays import Floats, Ints, Singles, Structs
 from streamnb.features.columns import SOUND, TOO_LARGE, TOO_LONG, UNDECLARED, Columns
 from streamnb.features.hashing import GOLDEN, START, extend, follow, key_of
 from streamnb.features.layout import BUCKETS, INTERVALS, PAIRS, STEMS, TRIPLES, WORDS, Layout
 from streamnb.features.unicode import CODE, DIGIT, LETTER, MARK, SPACE, UNSPACED, Alphabets, Letters, fold_text, part
 from streamnb.jit.decorators import kernel, step, tight_step
 from streamnb.jit.simd import rank
-from streamnb.limits import MAX_CHARACTERS_PER_EVENT, MAX_FEATURES_PER_EVENT, MAX_MAGNITUDE
+from streamnb.limits import MAX_CHARACTERS_PER_EVENT, MAX_FEATURES_PER_EVENT, MAX_MAGNITUDE, MAX_VECTOR_LENGTH
 
 ITEM_END = 0x1F  # parts the items of a list within a value
 STEM_LENGTH = 4
@@ -28,13 +28,17 @@ FEATURE = np.dtype([("key", np.uint64), ("start", np.int32), ("length", np.int16
 class EventFeatures(NamedTuple):
     letters: Letters  # features point in here for their names
     features: Structs
-    values: Floats  # each field as one number, NaN if missing: a number itself, a text's length, a category's key
+    # Each field as one number, NaN if missing: a number itself, a text's length, a category's key, a vector's hash.
+    values: Floats
+    vectors: Singles  # [slot, :]
+    vector_lengths: Ints  # [slot]: zero where missing
 
     @classmethod
-    def empty(cls, fields: int) -> "EventFeatures":
+    def empty(cls, fields: int, vectors: int = 0) -> "EventFeatures":
         letters = np.empty(MAX_CHARACTERS_PER_EVENT, np.uint32)
         features = np.empty(MAX_FEATURES_PER_EVENT + 8 + LEVELS * fields, FEATURE)
-        return cls(letters, features, np.empty(fields))
+        room = np.empty((vectors, MAX_VECTOR_LENGTH), np.float32)
+        return cls(letters, features, np.empty(fields), room, np.zeros(vectors, np.int64))
 
 
 @tight_step
@@ -71,6 +75,10 @@ def tokenize(layout: Layout, alphabets: Alphabets, columns: Columns, row: int, e
             columns.faults[row].field = index
             break
         event.values[index] = value
+    for slot in range(len(event.vector_lengths)):
+        event.vector_lengths[slot] = columns.vector_lengths[row, slot]
+        for k in range(event.vector_lengths[slot]):
+            event.vectors[slot, k] = columns.vectors[row, slot, k]
     return count
 
 

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+import orjson
+
 from streamnb.errors import BadEvent
 from streamnb.files.numbers import MISSING, decimal_marks
 from streamnb.values import fold, spell
@@ -19,6 +21,7 @@ MOSTLY = 0.95
 DATE = re.compile(
     r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/. ](\d\d?|[a-z]{3,9})[-/. ](19|20)\d\d|\d\d?/\d\d?/\d\d)([t ]\d.*)?"
 )
+NUMBER_LIST = re.compile(r"\[\s*-?\d+\.\d")  # a vector, as a table's cell holds it
 TIME_WORDS = {"at", "time", "timestamp", "ts", "date", "datetime", "created", "updated", "modified", "epoch"}
 
 
@@ -84,6 +87,9 @@ def _leaves(event: Event, prefix: str, depth: int) -> Iterator[tuple[str, Any]]:
         if isinstance(value, str) and value.startswith("{"):
             with suppress(BadEvent):
                 value = as_object(value)
+        if isinstance(value, str) and NUMBER_LIST.match(value):
+            with suppress(orjson.JSONDecodeError):
+                value = orjson.loads(value)
         if isinstance(value, dict) and depth and "." not in key:
             yield from _leaves(value, f"{prefix}{key}.", depth - 1)
         else:

@@ -140,6 +140,14 @@ def total(values: Floats) -> float:
     return whole
 
 
+@_unordered
+def centred_dot(vector: Singles, centre: Singles, coefficients: Singles) -> float:
+    whole = np.float32(0)
+    for k in range(len(vector)):
+        whole += (vector[k] - centre[k]) * coefficients[k]
+    return float(whole)
+
+
 # Unlike the C library's exp and log, a loop of these is vectorised. Both are good to nine digits.
 
 

@@ -75,7 +75,7 @@ class Batch(NamedTuple):
 
 
 class Because(NamedTuple):
-    """One feature's share of the log-odds between two classes. The prior has no field."""
+    """One feature's share of the log-odds between two classes. The prior has no field, nor has doubt of a text."""
 
     field: str | None
     feature: str

@@ -1,9 +1,12 @@
 """One batch on its way through the kernel: what has come of it so far, and at its end the outcome."""
 
+import numpy as np
+
+from streamnb.arrays import Flags
 from streamnb.errors import Problem
 from streamnb.features.sources import EventSource
 from streamnb.jit.bind import Pointer
-from streamnb.model.batch import OLD_HALF, Batch, Because, Outcome
+from streamnb.model.batch import OLD_HALF, Ask, Batch, Because, Outcome
 from streamnb.model.request import Request
 from streamnb.model.targets import Targets
 
@@ -18,6 +21,12 @@ class BatchPass:
         self.problems: dict[int, Problem] = {}
         self.because: dict[int, list[Because]] = {}
         self._replaced_names: tuple[str, ...] = ()  # of the classes whose numbers it has given to new ones
+
+    def used(self) -> Flags:
+        """Which events may be learned or predicted."""
+        table, request = self.targets.table, self.request
+        is_labelled = (table["label"] | table["previous"]) > 0 if len(table) else np.zeros(len(self.events), np.bool_)
+        return np.where(is_labelled, request.learn or request.ask == Ask.ALL, request.ask >= Ask.UNLABELLED) > 0
 
     def refuse(self, event: int, problem: Problem) -> None:
         self.problems[event], self.targets.table["refused"][event] = problem, True

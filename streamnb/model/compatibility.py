@@ -47,7 +47,20 @@ def written_half_life(spec: ModelSpec) -> float | str | None:
     return spec.half_life
 
 
+def check_encoders(old_digests: Mapping[str, str], digests: Mapping[str, str]) -> None:
+    """The vectors of two embedding models cannot be compared."""
+    differences = [
+        f'field "{name}" was embedded by a model with the digest {old_digests[name]:.12}, and now has {digest:.12}.'
+        for name, digest in digests.items()
+        if old_digests.get(name, digest) != digest
+    ]
+    if differences:
+        raise Mismatch(differences)
+
+
 def _allows_more(key: str, old: Any, new: Any) -> bool:
+    if key == "length":
+        return new is None or old is None
     return key in ("labels", "values") and old is not None and (new is None or set(old) <= set(new))
 
 
@@ -60,6 +73,8 @@ def _field_defining(field: FieldSpec, spec: ModelSpec) -> dict[str, Any]:
     defining = field.model_dump(mode="json")
     if spec.method != "textbook":
         defining.pop("likelihood", None)
+    if "embed" in defining:  # its name may change, as long as its digest does not
+        defining["embed"] = bool(defining["embed"])
     if values := defining.get("values"):
         defining["values"] = sorted(set(values if defining["case_sensitive"] else map(fold, values)))
     return defining

@@ -23,7 +23,8 @@ OVER_LIMIT = 5  # the last event took a table past its limit
 STALE_FIT = 6  # a refit is due before the prediction
 SMALL_CACHE = 7  # the cache must grow before the prediction
 EXPLAINED = 8  # the event has been predicted, and the scratch holds its explanation
-REPEATED = 9  # only from learning: the event was known already, which is no reason to stop
+OTHER_LENGTH = 9  # a vector is not as long as its field's are, or is the first to be learned
+REPEATED = 10  # only from learning: the event was known already, which is no reason to stop
 
 RULES = np.dtype(
     [
@@ -32,6 +33,7 @@ RULES = np.dtype(
         ("smoothing", np.float64),
         ("min_confidence", np.float64),
         ("has_thresholds", np.int64),
+        ("refits_in_background", np.int64),
         ("half_life", np.float64),  # in events, or zero
         ("vocabulary_budget", np.int64),  # bytes
     ]

@@ -20,6 +20,7 @@ from streamnb.model.compiled import (
     EXPLAINED,
     FAULTY,
     NEW_CLASS,
+    OTHER_LENGTH,
     OVER_LIMIT,
     REPEATED,
     SMALL_CACHE,
@@ -34,7 +35,7 @@ from streamnb.model.request import Request
 from streamnb.model.scratch import ScratchArrays
 from streamnb.model.trace import NOT_TRACING, is_tracing, start_tracing
 from streamnb.model.weighted import scoring
-from streamnb.model.weighted.fitting import is_stale
+from streamnb.model.weighted.fit import is_stale
 from streamnb.model.weighted.sample import must_prune
 
 UNLABELLED, ALL = int(Ask.UNLABELLED), int(Ask.ALL)
@@ -72,6 +73,8 @@ def _run(
         if scratch.columns.faults[event - span.first].kind:
             return FAULTY, event, predicted, learned, repeated
         is_labelled = label > 0 or previous > 0
+        if _has_other_length(model, scratch, request.learn > 0 and is_labelled):
+            return OTHER_LENGTH, event, predicted, learned, repeated
         if request.learn and is_labelled and _needs_a_class(request.targets[event], spellings):
             return NEW_CLASS, event, predicted, learned, repeated
 
@@ -99,6 +102,16 @@ def _run(
 
 
 @step
+def _has_other_length(model: ModelArrays, scratch: ScratchArrays, is_learned: bool) -> bool:
+    lengths, bounds = scratch.event.vector_lengths, model.sample.vector_bounds
+    for slot in range(len(lengths)):
+        known = bounds[slot + 1] - bounds[slot]
+        if lengths[slot] and lengths[slot] != known and (known or is_learned):
+            return True
+    return False
+
+
+@step
 def _needs_a_class(target: Any, spellings: Structs) -> bool:
     """With no id, a retraction may come before its event, and needs a class to wait in."""
     if target.label and spellings[target.label].class_number == NO_CLASS:
@@ -115,7 +128,7 @@ def _prepare(model: ModelArrays, scratch: ScratchArrays, count: int, patience: i
     """
     rules, totals, status = model.rules[0], model.totals, model.cache.status[0]
     counts = Counts(scratch.layout, model.vocabulary, totals, model.cache)
-    if not rules.is_textbook and is_stale(totals, 1.0):
+    if not rules.is_textbook and not rules.refits_in_background and is_stale(totals):
         fitted_at = totals.clock[0].fitted_at
         if totals.clock[0].updates - fitted_at >= min(patience, fitted_at):
             return STALE_FIT
@@ -149,7 +162,7 @@ def _predict(
         if rules.is_textbook:
             textbook.score(counts, rules.smoothing, features, values, scratch.scoring)
         else:
-            scoring.score(counts, model.fit, features, values, scratch.scoring)
+            scoring.score(counts, model.fit, scratch.event, count, rules.has_uniform_prior > 0, scratch.scoring)
         if is_tracing(trace):
             return True
         leader = decide(scratch.scoring, classes, rules, model.cache.status[0].known_classes, prediction, ranked)

@@ -37,7 +37,7 @@ def learn_event(model: ModelArrays, scratch: ScratchArrays, target: Any, spellin
     if target.id:
         prefetch_slot(ids.by_identity, identity)
 
-    rich, held_back = is_rich(layout, count, event.values), 0
+    rich, held_back = is_rich(layout, count, event), 0
     if len(model.admission.blocks) and cost(vocabulary) > KEPT_SHARE * rules.vocabulary_budget:
         features = event.features[:count]
         count, held_back = hold_back_new_words(model.admission, vocabulary, layout.views, features, space.held_back)
@@ -167,14 +167,24 @@ def _recount(model: ModelArrays, scratch: ScratchArrays, slots: Ints, candidate:
             version = after if is_after else before
             label = version.assumed if is_assumed else version.label
             is_same = before.assumed == after.assumed if is_assumed else before.label == after.label
-            if label == NO_CLASS or (is_same and before.time == after.time):
+            is_same &= _time_counted(before, is_assumed, status) == _time_counted(after, is_assumed, status)
+            if label == NO_CLASS or is_same:
                 continue
-            # A time after that of every unrecorded event is the correction's own, and says nothing of what is left.
-            is_undated = is_assumed and version.identity != 0 and version.time > status.unrecorded_until
-            weight = weight_at(totals, status.unrecorded_usually if is_undated else version.time)
+            weight = weight_at(totals, _time_counted(version, is_assumed, status))
             # Some of a recorded event's features may have been evicted since, and are not owed.
             stop_at_zero = len(model.admission.blocks) > 0 and not is_assumed
             change = Change(int(label), weight, -1 if is_assumed == is_after else 1, stop_at_zero)
             count_event(scratch.layout, model.vocabulary, totals, slots, event.values, change)
             if not model.rules[0].is_textbook:
                 offer(model.sample, totals, event, candidate, change)
+
+
+@step
+def _time_counted(version: Any, is_assumed: bool, status: Any) -> float:
+    """A time after that of every unrecorded event is the correction's own, and says nothing of what is left of it.
+
+    A correction to the same label puts back just what it takes.
+    """
+    is_unrecorded = version.identity != 0 and version.time > status.unrecorded_until
+    is_undated = is_unrecorded and (is_assumed or version.label == version.assumed)
+    return float(status.unrecorded_usually if is_undated else version.time)

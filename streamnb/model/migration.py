@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from streamnb.arrays import Arrays
 from streamnb.features.layout import BUCKETS, in_order, lay_out
 from streamnb.limits import MAX_MEMORY
 from streamnb.model.counts.ids import KNOWN_ID
 from streamnb.model.quality.answers import ANSWER
 from streamnb.model.state import FIELDS, MEMBER_KEYS, State
-from streamnb.model.weighted.design import Arrays
+from streamnb.model.weighted.fit import Fit
 from streamnb.model.weighted.sample import NUMBER_FEATURES, RICH
 
 
@@ -26,10 +27,18 @@ def from_version_1(saved: State) -> State:
         "clock": clock,
         "unrecorded": [clock["now"], _time_of_the_mean_weight(clock)] if learned else None,
         "arrivals": {},
+        "encoders": {},
     }
     ids = {"ids.events": np.empty((0, KNOWN_ID.itemsize), np.uint8), "ids.added_in": np.zeros(len(meta["fields"]), int)}
     quality = dict.fromkeys(("quality.served", "quality.sampled"), np.empty((0, ANSWER.itemsize), np.uint8))
-    return State(meta | changed, arrays | ids | quality | _merged_sample(meta["fields"], arrays))
+    sample = _merged_sample(meta["fields"], arrays)
+    vectors: Arrays = {"sample.vectors": np.empty((len(sample["sample.own"]), 0), np.float32)}
+    vectors |= {"sample.vector_lengths": np.empty(0, np.int64)}
+    # Its interaction tables and residual regression give way to the trees and the linear model of that fit.
+    kept = {key: array for key, array in arrays.items() if not key.startswith("fit.")}
+    *influence, support = arrays["fit.influence"]
+    fit = Fit(arrays["fit.weights"], np.array(influence), support).save()
+    return State(meta | changed, kept | fit | ids | quality | sample | vectors)
 
 
 def _time_of_the_mean_weight(clock: dict[str, float]) -> float:

@@ -2,23 +2,27 @@
 
 import threading
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any, Self
 
+import numpy as np
+
 from streamnb.errors import BadEvent
-from streamnb.features.sources import EventSource, describe_fault
+from streamnb.features.sources import EventSource, describe_fault, fill_vectors
+from streamnb.features.vectors import other_length
 from streamnb.jit.bind import Pointer
 from streamnb.model import compiled, state
 from streamnb.model.batch import Ask, Batch, Because, Outcome
 from streamnb.model.batch_pass import BatchPass
 from streamnb.model.cache import Cache
-from streamnb.model.compatibility import check_settings
+from streamnb.model.compatibility import check_encoders, check_settings
 from streamnb.model.compiled import ModelArrays, rules_of
-from streamnb.model.counts.compaction import cost
 from streamnb.model.kernel import compiled_pass
 from streamnb.model.labels import Labels, one_class_too_many
 from streamnb.model.quality.estimate import choose_sample
 from streamnb.model.quality.monitor import Qualities, QualityMonitor
 from streamnb.model.quality.served import read_answers
+from streamnb.model.refitting import BackgroundRefit, Overtaken, is_quick
 from streamnb.model.reports.explain import explanation
 from streamnb.model.reports.summary import Summary, summarise
 from streamnb.model.request import Request, room_for
@@ -27,14 +31,11 @@ from streamnb.model.single import NO_EVENTS, RankedClasses, SinglePass, read_pre
 from streamnb.model.state import State
 from streamnb.model.tables import FitInputs, Tables
 from streamnb.model.targets import read_targets
-from streamnb.model.weighted.fitting import is_stale
+from streamnb.model.weighted.fit import is_stale
 from streamnb.settings.model import FieldSpec, ModelSpec
 from streamnb.values import fold
 
 NEGATIVE = "top and explain cannot be negative."
-EARLY = 0.8  # how far toward the next refit one may start on another thread
-QUICK_FIT = 512  # members of a sample that is too small to be worth that
-LARGEST_COPY = 32 << 20  # a larger vocabulary would take too much memory to copy, and as long as to refit
 
 
 class Model:
@@ -62,13 +63,19 @@ class Model:
         saved_fields, saved_spec = state.settings(saved)
         model = cls(fields or saved_fields, spec or saved_spec, load_extractors=fields is not None)
         check_settings(saved_fields, saved_spec, model.fields, model.spec)
+        if fields is not None:
+            model.load_encoders(saved)
         state.load(saved, model._schema, model._labels, model._tables, model._quality)
         return model
+
+    def load_encoders(self, saved: State) -> None:
+        """Raises Mismatch if one is not the embedding model that this state was learned with."""
+        check_encoders(saved.meta["encoders"], self._schema.encoder_digests())
 
     def state(self) -> State:
         with self._lock:
             saved = state.save(self.fields, self.spec, self._labels, self._tables, self._as_if_refitted())
-            return state.with_quality(saved, self._quality)
+            return state.with_quality(state.with_encoders(saved, self._schema.encoder_digests()), self._quality)
 
     @property
     def learned(self) -> int:
@@ -159,24 +166,28 @@ class Model:
             self._pool.give_back(scratch)
             self._lock.release()
 
-    def early_refit(self) -> Callable[[], None] | None:
-        """When a long refit is nearly due, a function for another thread that does it, on a copy of the counts."""
+    def refit_in_background(self, pause: Callable[[], None]) -> Callable[[], None] | None:
+        """If a long refit is due, return a function that does it, for another thread. A quick one is done at once.
+
+        From the first call on, no prediction waits for a refit, so keep calling. That call does any refit at once.
+        The function calls `pause` whenever it has let go of the model.
+        """
         with self._lock:
-            tables = self._tables
-            is_nearly_due = is_stale(tables.totals, EARLY) and not is_stale(tables.totals)
-            if self._schema.textbook or not is_nearly_due:
+            is_first_call, self._rules["refits_in_background"] = not self._rules["refits_in_background"][0], True
+            if self._schema.textbook or not is_stale(self._tables.totals):
                 return None
-            if tables.sample.usage["members"][0] < QUICK_FIT or cost(tables.vocabulary) > LARGEST_COPY:
+            if is_first_call or is_quick(self._tables, self._schema.layout):
+                self._release_arrays()
+                self._tables.fit = self._refitted(self._tables.fit_inputs()).fit
                 return None
-            inputs, staleness = tables.copy_of_fit_inputs(with_vocabulary=True), tables.totals.clock["staleness"][0]
+            background = BackgroundRefit(self._tables, self._lock, pause)
 
         def refit_and_adopt() -> None:
-            fit = self._refitted(inputs).fit
-            with self._lock:
-                if tables.fit is inputs.fit:  # else a prediction could not wait, and has had a later one made
+            with suppress(Overtaken):  # the next call starts again
+                fit = self._refitted(background.inputs).fit
+                with self._lock:
                     self._release_arrays()
-                    tables.fit = fit
-                    tables.totals.clock["staleness"] -= staleness
+                    background.adopt(fit)
 
         return refit_and_adopt
 
@@ -189,6 +200,8 @@ class Model:
             while event < count:
                 if event == end:
                     end, unconverted = work.events.fill(scratch.buffer, event)
+                    if self._schema.vector_fields:
+                        unconverted |= fill_vectors(self._schema, scratch.arrays.columns, work.events, work.used())
                     if unconverted:
                         work.problems = unconverted | work.problems  # a refused label is named first
                 address = (self._pointer or self._point_at_arrays()).address  # a Pointer would keep old arrays alive
@@ -210,13 +223,15 @@ class Model:
                 work.problems[event] = describe_fault(self._schema, arrays.columns, work.events, event)
             return event + 1
         if stop == compiled.EXPLAINED:
-            causes = explanation(self._schema, tables.fit, arrays, work.events, event)
+            causes = explanation(self._schema, arrays, work.events, event)
             work.because[event] = causes[: work.request.explain]
             return event
 
         self._release_arrays()
         if stop == compiled.NEW_CLASS:
             self._add_classes(work, event)
+        elif stop == compiled.OTHER_LENGTH:
+            return self._settle_vector_lengths(work, scratch, event)
         elif stop == compiled.NO_ROOM:
             tables.grow(arrays.learning.needed, for_an_id=bool(work.targets.table["id"][event]))
         elif stop == compiled.FAR_FUTURE:
@@ -246,9 +261,9 @@ class Model:
 
         So a summary or a snapshot changes no later answer, and a snapshot is the same before and after a prediction.
         """
-        if self._schema.textbook or not is_stale(self._tables.totals):
+        if self._schema.textbook or self._rules["refits_in_background"][0] or not is_stale(self._tables.totals):
             return self._tables.fit_inputs()
-        return self._refitted(self._tables.copy_of_fit_inputs(with_vocabulary=False))
+        return self._refitted(self._tables.copy_of_fit_inputs())
 
     def _refitted(self, inputs: FitInputs) -> FitInputs:
         scratch = self._pool.borrow()
@@ -271,6 +286,16 @@ class Model:
             else:
                 self._tables.add_class(fold(label), labels.threshold(label))
             labels.add(label, number)
+
+    def _settle_vector_lengths(self, work: BatchPass, scratch: Scratch, event: int) -> int:
+        """Refuse the event, or take the length of a field's vectors from it. Return the event to go on from."""
+        lengths, known = scratch.arrays.event.vector_lengths, np.diff(self._tables.sample.vector_bounds)
+        for slot in np.flatnonzero((lengths > 0) & (known > 0) & (lengths != known)).tolist():
+            work.problems[event] = other_length(self._schema.vector_fields[slot].name, lengths[slot], known[slot])
+            return event + 1
+        for slot in np.flatnonzero(lengths > known).tolist():
+            self._tables.set_vector_length(slot, int(lengths[slot]))
+        return event
 
     def _refuse_new_labels(self, work: BatchPass) -> None:
         """Refuse what learning would, at the limit of classes."""

@@ -9,8 +9,9 @@ from typing import ClassVar, NamedTuple
 from weakref import WeakValueDictionary
 
 import numpy as np
+from numpy.typing import NDArray
 
-from streamnb.arrays import Floats, Ints, Keys, Singles, Structs
+from streamnb.arrays import Bytes, Floats, Ints, Keys, Singles, Structs
 from streamnb.features.columns import Columns
 from streamnb.features.layout import Layout
 from streamnb.features.schema import Schema
@@ -19,11 +20,11 @@ from streamnb.features.tokenize import EventFeatures
 from streamnb.features.unicode import Alphabets
 from streamnb.jit.bind import Pointer
 from streamnb.jit.simd import aligned
-from streamnb.limits import MAX_CLASSES
+from streamnb.limits import MAX_CLASSES, MAX_TREES
 from streamnb.model.counts.ids import KNOWN_ID
 from streamnb.model.single import SinglePass
 from streamnb.model.trace import Trace
-from streamnb.settings.model import Custom, FieldSpec
+from streamnb.settings.model import Custom, FieldSpec, embedding_model
 
 # What a model lacked room for, when it could not learn an event.
 NEEDED = np.dtype([(name, np.int64) for name in ("rows", "name_bytes", "entries", "sample_members", "sample_keys")])
@@ -53,8 +54,9 @@ class ScoringScratch(NamedTuple):
     shares: Singles  # and what each counts for
     view_sizes: Ints  # [view]: how many known features the event has
     view_shares: Floats  # [view]: what one of them counts for
-    bins: Ints  # [field]: where the event lies among the edges of the interaction tables
-    cells: Ints  # [interaction table]
+    known_with_repeats: Ints  # one item: how many of its features are known, each time that it has them
+    bins: Bytes  # [field]: the trees' view of the event
+    leaves: NDArray[np.uint32]  # [tree]
     cache_rows_needed: Ints  # one item: the size that the cache should be made
     # These are by class. A model uses as many items as it has classes.
     sums: Singles  # the weighted method's running scores
@@ -67,21 +69,22 @@ class ScoringScratch(NamedTuple):
 
     @classmethod
     def empty(cls, layout: Layout, features: int) -> "ScoringScratch":
-        fields, views, trace = len(layout.fields), len(layout.views), Trace.empty(features, len(layout.fields))
+        fields, views = len(layout.fields), len(layout.views)
         return cls(
             known=np.empty(features, KNOWN_FEATURE),
             cache_rows=np.empty(features, np.int64),
             shares=np.empty(features, np.float32),
             view_sizes=np.empty(views, np.int64),
             view_shares=np.empty(views),
-            bins=np.empty(fields, np.int64),
-            cells=np.empty(len(trace.by_interaction), np.int64),
+            known_with_repeats=np.zeros(1, np.int64),
+            bins=np.empty(fields, np.uint8),
+            leaves=np.empty(MAX_TREES, np.uint32),
             cache_rows_needed=np.zeros(1, np.int64),
             sums=aligned(MAX_CLASSES, np.float32),
             **{
                 name: aligned(MAX_CLASSES, float) for name in ("beliefs", "counts", "scores", "probabilities", "marked")
             },
-            trace=trace,
+            trace=Trace.empty(features, fields, len(layout.vector_fields)),
         )
 
 
@@ -98,7 +101,7 @@ class ScratchArrays(NamedTuple):
 
 class Scratch:
     def __init__(self, schema: Schema) -> None:
-        self.buffer, event = ColumnBuffer(schema), EventFeatures.empty(len(schema.fields))
+        self.buffer, event = ColumnBuffer(schema), EventFeatures.empty(len(schema.fields), len(schema.vector_fields))
         features = len(event.features)
         learning, scoring = LearningScratch.empty(features), ScoringScratch.empty(schema.layout, features)
         self.arrays = ScratchArrays(schema.layout, schema.alphabets, self.buffer.columns, event, learning, scoring)
@@ -119,15 +122,19 @@ class ScratchPool:
     def shared(cls, fields: Mapping[str, FieldSpec], *, textbook: bool, load_extractors: bool) -> "ScratchPool":
         """The one pool of all the models that have these fields and extractors.
 
-        Without `load_extractors` no code that the fields name is run yet, which is how a snapshot is looked into.
+        Without `load_extractors` no code or encoder that the fields name is loaded yet, which
+        is how a snapshot is looked into.
         """
-        if not load_extractors and any(isinstance(field, Custom) for field in fields.values()):
+        if not load_extractors and any(isinstance(each, Custom) or embedding_model(each) for each in fields.values()):
             return cls(Schema(fields, textbook=textbook))
         key = frozenset(fields.items()), textbook
         if (pool := cls._shared.get(key)) is None or not all(each.is_current() for each in pool.schema.extractions):
-            pool = cls._shared[key] = cls(Schema(fields, textbook=textbook))
+            pool = cls(Schema(fields, textbook=textbook))
             for extraction in pool.schema.extractions:
                 extraction.load()  # a wrong name should fail now, and not at the first event
+            for field in pool.schema.embedded:
+                field.load()
+            cls._shared[key] = pool
         return pool
 
     def borrow(self) -> Scratch:

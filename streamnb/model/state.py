@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from pydantic import TypeAdapter
 
-from streamnb.arrays import Ints
+from streamnb.arrays import Arrays, Ints, Singles
 from streamnb.features.layout import in_order, lay_out
 from streamnb.features.schema import Schema
-from streamnb.limits import MAX_FEATURES_PER_EVENT
+from streamnb.limits import MAX_FEATURES_PER_EVENT, MAX_VECTOR_LENGTH
 from streamnb.model.array_checks import require, typed
 from streamnb.model.batch import NO_CLASS
 from streamnb.model.compatibility import written_half_life
@@ -25,9 +25,8 @@ from streamnb.model.labels import Labels
 from streamnb.model.quality.answers import ANSWER
 from streamnb.model.quality.monitor import QualityMonitor
 from streamnb.model.tables import FitInputs, Tables
-from streamnb.model.weighted.design import Arrays
 from streamnb.model.weighted.fit import Fit
-from streamnb.model.weighted.sample import MAX_MEMBERS, MEMBER, Sample
+from streamnb.model.weighted.sample import MAX_MEMBERS, MEMBER, SampleContents
 from streamnb.settings.model import Fields, FieldSpec, ModelSpec
 from streamnb.values import fold
 
@@ -54,7 +53,7 @@ class State:
 
 def save(fields: Mapping[str, FieldSpec], spec: ModelSpec, labels: Labels, tables: Tables, fitted: FitInputs) -> State:
     """The state shares no array with the model. Its totals, sample and fit are those of `fitted`."""
-    totals, (members, values, keys) = fitted.totals, fitted.sample.counted()
+    totals, (members, values, keys, vectors) = fitted.totals, fitted.sample.counted()
     unrecorded = tables.ids.status[["unrecorded_until", "unrecorded_usually"]].item()
     meta = {
         "fields": {name: field.model_dump(mode="json") for name, field in fields.items()},
@@ -71,6 +70,8 @@ def save(fields: Mapping[str, FieldSpec], spec: ModelSpec, labels: Labels, table
         "vocabulary.door": np.concatenate(admission) if len(admission.blocks) else admission.blocks.copy(),
         "sample.points": values,
         "sample.keys": keys,
+        "sample.vectors": vectors,
+        "sample.vector_lengths": np.diff(fitted.sample.vector_bounds),
         "ids.events": tables.ids.oldest_first(),
     }
     views: Arrays = {
@@ -83,6 +84,11 @@ def save(fields: Mapping[str, FieldSpec], spec: ModelSpec, labels: Labels, table
         **fitted.fit.save(),
     }
     return State(meta, copies | {key: array.copy() for key, array in views.items()})
+
+
+def with_encoders(saved: State, digests: dict[str, str]) -> State:
+    """`digests` has that of each embedded field's model."""
+    return State(saved.meta | {"encoders": digests}, saved.arrays)
 
 
 def with_quality(saved: State, quality: QualityMonitor) -> State:
@@ -109,8 +115,8 @@ def _load(saved: State, schema: Schema, labels: Labels, tables: Tables) -> None:
     old_fields, arrays = in_order(settings(saved)[0]), saved.arrays
     # The number that each saved field and view has now, or -1.
     field_now = np.array([schema.names.index(name) if name in schema.fields else -1 for name in old_fields])
-    seeds, old_views = schema.layout.views["seed"].tolist(), lay_out(old_fields, textbook=schema.textbook).views
-    view_now = np.array([seeds.index(seed) if seed in seeds else -1 for seed in old_views["seed"].tolist()])
+    seeds, old_layout = schema.layout.views["seed"].tolist(), lay_out(old_fields, textbook=schema.textbook)
+    view_now = np.array([seeds.index(seed) if seed in seeds else -1 for seed in old_layout.views["seed"].tolist()])
 
     for number, spellings in enumerate(saved.meta["spellings"]):
         first = next(iter(spellings))
@@ -120,7 +126,8 @@ def _load(saved: State, schema: Schema, labels: Labels, tables: Tables) -> None:
         tables.add_class(fold(first), labels.threshold(first))
     _load_totals(saved, field_now, view_now, tables.totals)
     _load_vocabulary(saved, view_now, tables)
-    _load_sample(arrays, field_now, tables)
+    vectors = _saved_vectors(arrays, field_now[old_layout.vector_fields], schema.layout.vector_fields)
+    _load_sample(arrays, field_now, vectors, tables)
     _load_ids(saved, field_now, tables)
     if schema.names == list(old_fields):
         tables.fit = Fit.load(arrays, schema.layout, len(tables.totals.classes))
@@ -166,7 +173,16 @@ def _with_views(words: CompactVocabulary, view_now: Ints) -> CompactVocabulary:
     return CompactVocabulary(*by_row, words.labels[entries], words.counts[entries], words.names[names])
 
 
-def _load_sample(arrays: Arrays, field_now: Ints, tables: Tables) -> None:
+def _saved_vectors(arrays: Arrays, fields_then: Ints, fields_now: Ints) -> list[Singles]:
+    """The sample's vectors for each field that has one now. Both lists of fields are in today's numbering."""
+    vectors, lengths = typed(arrays["sample.vectors"], np.float32, 2), arrays["sample.vector_lengths"]
+    has_lengths = len(lengths) == len(fields_then) and ((lengths >= 0) & (lengths <= MAX_VECTOR_LENGTH)).all()
+    require(has_lengths and vectors.shape == (len(arrays["sample.label"]), lengths.sum()), "vectors")
+    by_field = dict(zip(fields_then.tolist(), np.split(vectors, np.cumsum(lengths), axis=1), strict=False))
+    return [by_field.get(field, vectors[:, :0]) for field in fields_now.tolist()]
+
+
+def _load_sample(arrays: Arrays, field_now: Ints, vectors: list[Singles], tables: Tables) -> None:
     members, keys = np.empty(len(arrays["sample.label"]), MEMBER), arrays["sample.keys"]
     for key, name in MEMBER_KEYS.items():
         members[name] = arrays[key]
@@ -175,12 +191,11 @@ def _load_sample(arrays: Arrays, field_now: Ints, tables: Tables) -> None:
     has_class = (labels >= 0) & (labels < len(tables.totals.classes))
     require(len(members) <= MAX_MEMBERS and (has_keys & has_class).all(), "sample")
 
-    fields, max_keys = tables.sample.values.shape[1], int(tables.sample.usage["max_keys"][0])
-    values = np.full((len(members), fields), np.nan)
+    values = np.full((len(members), tables.sample.values.shape[1]), np.nan)
     values[:, field_now[field_now >= 0]] = arrays["sample.points"][:, field_now >= 0]
-    fits = ends <= max_keys  # all of them, unless `memory` is less than it was
-    tables.sample = Sample.empty(fields, max_keys, int(fits.sum()), min(len(keys), max_keys))
-    tables.sample.fill(members[fits], values[fits], keys[:max_keys])
+    joined = np.hstack([np.empty((len(members), 0), np.float32), *vectors])
+    bounds = np.cumsum([0, *(each.shape[1] for each in vectors)])
+    tables.set_sample(SampleContents(members, values, keys, joined), bounds)
 
 
 def _load_ids(saved: State, field_now: Ints, tables: Tables) -> None:

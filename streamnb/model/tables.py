@@ -1,12 +1,12 @@
 """All that a model has learned, as arrays. They start empty, and are replaced when they must grow or shed features."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from streamnb.arrays import Flags, Structs
+from streamnb.arrays import Flags, Ints, Structs
 from streamnb.features.hashing import seed
 from streamnb.features.layout import Layout
 from streamnb.limits import MAX_CLASSES
@@ -27,13 +27,22 @@ from streamnb.model.counts.totals import Totals
 from streamnb.model.counts.vocabulary import LAST_SERIAL, Vocabulary
 from streamnb.model.scratch import ScratchArrays
 from streamnb.model.weighted.fit import Fit
-from streamnb.model.weighted.fitting import refit
-from streamnb.model.weighted.sample import Sample, has_room, must_prune
-from streamnb.model.weighted.training_set import prune
+from streamnb.model.weighted.sample import (
+    LEAST_MEMBERS,
+    MAX_MEMBERS,
+    MEMBER,
+    Sample,
+    SampleContents,
+    has_room,
+    must_prune,
+)
+from streamnb.model.weighted.training.fitting import refit
+from streamnb.model.weighted.training.training_set import InSlices, prune
 
 # Of `memory`. The rest is for the copies that growing, evicting and saving need for a moment.
 VOCABULARY_SHARE, ADMISSION_SHARE, IDS_SHARE = 0.36, 1 / 8, 1 / 8
 SAMPLE_SHARE, LEAST_SAMPLE, LARGEST_SAMPLE = 1 / 16, 8 << 20, 32 << 20
+VECTORS_SHARE = 1 / 8  # but at least LEAST_SAMPLE
 SMALL_MODEL = 256  # events; until then tables grow in small steps, so that many such models fit in memory
 FADED = 1e-12  # a count that has decayed below this is forgotten
 
@@ -41,14 +50,14 @@ FADED = 1e-12  # a count that has decayed below this is forgotten
 class FitInputs(NamedTuple):
     """What a fit is made from, and the fit that was last made from it."""
 
-    vocabulary: Vocabulary
+    in_slices: InSlices  # lends the vocabulary
     totals: Totals
     sample: Sample
     fit: Fit
 
     def refitted(self, scratch: ScratchArrays) -> "FitInputs":
         """The same with a new fit. The totals and the sample are changed in place."""
-        fit = refit(self.vocabulary, self.totals, self.sample, self.fit, scratch)
+        fit = refit(self.in_slices, self.totals, self.sample, self.fit, scratch)
         self.totals.clock["staleness"], self.totals.clock["fitted_at"] = 0, self.totals.clock["updates"]
         return self._replace(fit=fit)
 
@@ -62,8 +71,8 @@ class Tables:
         self.totals = Totals.empty(layout)
         self.admission, self.evicted = NO_FILTER, 0
         self.ids = KnownIds.empty(len(layout.fields), int(memory * IDS_SHARE))
-        sample_bytes = int(min(max(memory * SAMPLE_SHARE, LEAST_SAMPLE), LARGEST_SAMPLE))
-        self.sample = Sample.empty(len(layout.fields), max_keys=sample_bytes // 8)
+        no_lengths = np.zeros(len(layout.vector_fields) + 1, np.int64)
+        self.sample = Sample.empty(len(layout.fields), no_lengths, self._sample_limits(len(layout.fields), 0))
         self.fit = Fit.starting(layout)
 
     @property
@@ -87,12 +96,12 @@ class Tables:
     def replace_class(self, number: int, name: str, threshold: float) -> None:
         """Give an empty class's number to a new one. Corrections that did not match may have left counts in it."""
         self.totals.reset_class(number, seed(name), threshold)
-        members, ids = self.sample.contents()[0], self.ids.contents()
+        members, ids = self.sample.contents().members, self.ids.contents()
         members["own"][members["label"] == number] = 0
         for column in (ids["label"], ids["assumed"]):
             column[column == number] = NO_CLASS
-        for booster in self.fit.boosters():
-            booster.reset_class(number)
+        self.fit.reset_class(number)
+        self.fit = self.fit._replace()  # which tells a refit on another thread that it is out of date
         self.set_vocabulary(without_class(compact(self.vocabulary), number), Room())
 
     def grow(self, needed: Structs, *, for_an_id: bool) -> None:
@@ -115,14 +124,14 @@ class Tables:
         factor = math.exp2(self.totals.clock["origin"][0] - origin)
         self.totals.rescale(origin, factor)
         for name in ("priority", "weight", "own"):
-            self.sample.contents()[0][name] *= factor
+            self.sample.contents().members[name] *= factor
         self._rebuild_vocabulary(rescale(self.vocabulary, factor, FADED), Room())
 
     def enforce_limits(self) -> None:
         """Prune the sample and evict the rarest features, if either is past its share of `memory`."""
         usage = self.vocabulary.usage[0].copy()
         if must_prune(self.sample):
-            prune(self.sample, self.vocabulary, self.totals)
+            prune(self.sample, self._in_one_slice, self.totals)
         if cost(self.vocabulary) > self.vocabulary_budget:
             keep = survivors(self.vocabulary, self.vocabulary_budget)
             self.evicted += int(usage["rows"] - keep.sum())
@@ -142,22 +151,43 @@ class Tables:
         self.vocabulary = expand(compacted, self.vocabulary_budget, needed)
         self.totals.seen[:] = np.bincount(compacted.views[compacted.totals > 0], minlength=len(self.totals.seen))
 
-    def fit_inputs(self) -> FitInputs:
-        return FitInputs(self.vocabulary, self.totals, self.sample, self.fit)
+    def set_sample(self, contents: SampleContents, vector_bounds: Ints) -> None:
+        """It may be past its limits, until they are enforced."""
+        members, values, keys, vectors = contents
+        limits = self._sample_limits(values.shape[1], vectors.shape[1])
+        self.sample = Sample.empty(values.shape[1], vector_bounds, limits, (len(members), len(keys)))
+        self.sample.fill(contents)
 
-    def copy_of_fit_inputs(self, *, with_vocabulary: bool) -> FitInputs:
-        """For a fit that must not change these tables. It needs its own vocabulary only if they learn meanwhile."""
-        words = self.vocabulary
-        if with_vocabulary:
-            rows, entries = _copy(words.rows), _copy(words.entries[: words.usage["entries_end"][0]])
-            words = words._replace(rows=rows, entries=entries, usage=words.usage.copy())
-        return FitInputs(words, self.totals.copy(), self.sample.grown(0, 0, 1), self.fit)
+    def set_vector_length(self, slot: int, length: int) -> None:
+        """For a field that has had no vector so far."""
+        bounds = self.sample.vector_bounds.copy()
+        bounds[slot + 1 :] += length
+        self.sample.usage["max_members"] = self._sample_limits(self.sample.values.shape[1], bounds[-1])[0]
+        self.enforce_limits()
+        contents = self.sample.contents()
+        vectors = np.insert(contents.vectors, [bounds[slot]] * length, math.nan, axis=1)
+        self.set_sample(contents._replace(vectors=vectors), bounds)
+        self.totals.clock["staleness"] += 1
+
+    def fit_inputs(self) -> FitInputs:
+        return FitInputs(self._in_one_slice, self.totals, self.sample, self.fit)
+
+    def copy_of_fit_inputs(self) -> FitInputs:
+        """For a fit that must not change these tables."""
+        return FitInputs(self._in_one_slice, self.totals.copy(), self.sample.grown(0, 0, 1), self.fit)
+
+    def _in_one_slice(self, members: Structs) -> Iterator[tuple[slice, Vocabulary]]:
+        yield slice(None), self.vocabulary
+
+    def _sample_limits(self, fields: int, vector_length: int) -> tuple[int, int]:
+        """The most members and keys."""
+        size = int(min(max(self.memory * SAMPLE_SHARE, LEAST_SAMPLE), LARGEST_SAMPLE))
+        members = min(max(size // 2 // (MEMBER.itemsize + 8 * fields), LEAST_MEMBERS), MAX_MEMBERS)
+        if vector_length:
+            members = min(members, max(int(max(self.memory * VECTORS_SHARE, LEAST_SAMPLE) / (4 * vector_length)), 64))
+        return members, size // 8
 
     def _rebuild_vocabulary(self, keep: Flags | None, needed: Room) -> None:
         compacted = compact(self.vocabulary, keep)
         del self.vocabulary  # so that the old arrays go before the new are made
         self.set_vocabulary(compacted, needed)
-
-
-def _copy(array: Structs) -> Structs:
-    return array.view(np.uint8).copy().view(array.dtype)  # numpy would copy field by field

@@ -6,7 +6,6 @@ import numpy as np
 
 from streamnb.arrays import Floats, Singles, Structs
 from streamnb.jit.decorators import step
-from streamnb.limits import MAX_INTERACTIONS
 
 NOT_TRACING = -1
 COMPARISON = np.dtype(
@@ -25,18 +24,19 @@ class Trace(NamedTuple):
     prior: Floats  # one item
     by_feature: Floats
     by_field: Floats
-    by_interaction: Floats
+    by_vector: Floats
+    doubt: Floats  # one item
 
     @classmethod
-    def empty(cls, features: int, fields: int) -> "Trace":
-        return cls(np.zeros(1, COMPARISON), *(np.empty(size) for size in (1, features, fields, MAX_INTERACTIONS)))
+    def empty(cls, features: int, fields: int, vectors: int) -> "Trace":
+        return cls(np.zeros(1, COMPARISON), *(np.empty(size) for size in (1, features, fields, vectors, 1)))
 
 
 @step
 def start_tracing(trace: Trace, leader: int, rival: int, features: int) -> None:
     comparison = trace.comparison[0]
     comparison.leader, comparison.rival, comparison.lead, comparison.features = leader, rival, 0.0, features
-    trace.prior[:] = trace.by_feature[:features] = trace.by_field[:] = trace.by_interaction[:] = 0.0
+    trace.prior[:] = trace.by_feature[:features] = trace.by_field[:] = trace.by_vector[:] = trace.doubt[:] = 0.0
 
 
 @step

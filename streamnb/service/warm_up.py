@@ -10,6 +10,7 @@ from streamnb.features.paths import column
 from streamnb.kafka.batches.decode import decode_fetch
 from streamnb.kafka.batches.encode import encode_batches, with_trace_headers_only
 from streamnb.model.model import Model
+from streamnb.model.weighted.training.boosting import LEAST_EVENTS
 from streamnb.records import Column, Records
 from streamnb.settings.events import RegistrySettings
 from streamnb.settings.load import Settings
@@ -38,7 +39,8 @@ def _learn_and_predict(settings: Settings) -> None:
     trial = Settings.model_validate(
         {"fields": {kind: kind for kind in kinds}, "model": model, "output": settings.output}
     )
-    events = [{"id": n, "label": n % 2} | {kind: SAMPLES[kind][n % 2] for kind in kinds} for n in range(64)]
+    numbers = range(2 * LEAST_EVENTS)  # enough for trees
+    events = [{"id": n, "label": n % 2} | {kind: SAMPLES[kind][n % 2] for kind in kinds} for n in numbers]
     records = _records([orjson.dumps(event) for event in events])
 
     engine = Engine(trial, Model(trial.fields, trial.model))

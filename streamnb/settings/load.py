@@ -17,7 +17,7 @@ from streamnb.errors import SettingsError
 from streamnb.settings.events import EventSettings, OutputSettings, Place, RegistrySettings
 from streamnb.settings.join import JoinSettings
 from streamnb.settings.kafka import KafkaSettings
-from streamnb.settings.model import Fields, FieldSpec, ModelSpec, Section
+from streamnb.settings.model import Fields, FieldSpec, ModelSpec, Section, Text
 from streamnb.settings.monitoring import MonitoringSettings
 from streamnb.settings.snapshots import SnapshotSettings
 
@@ -72,7 +72,9 @@ def load_settings(path: Path | None) -> Settings:
             f"Write one with `streamnb init FILE > {DEFAULT_PATH}`, or name another with -c.",
         )
     settings = validate(Settings, table, path)
-    return settings.model_copy(update={"snapshots": settings.snapshots.beside(path or DEFAULT_PATH)})
+    path = path or DEFAULT_PATH
+    fields = {name: field.beside(path) if isinstance(field, Text) else field for name, field in settings.fields.items()}
+    return settings.model_copy(update={"snapshots": settings.snapshots.beside(path), "fields": fields})
 
 
 def read_table(path: Path | None) -> Table:

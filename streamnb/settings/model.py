@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
 from itertools import pairwise
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -18,7 +19,7 @@ from pydantic import (
     model_validator,
 )
 
-from streamnb.limits import MAX_FIELDS, MAX_MEMORY
+from streamnb.limits import MAX_FIELDS, MAX_MEMORY, MAX_VECTOR_LENGTH
 from streamnb.values import fold, spell
 
 SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
@@ -64,6 +65,13 @@ class Text(Section):
     kind: Literal["text"] = "text"
     likelihood: Literal["multinomial", "presence", "bernoulli", "complement"] = "multinomial"  # textbook only
     case_sensitive: bool = False
+    embed: Annotated[str, Field(min_length=1)] | None = None  # a model's name on the Hugging Face hub, or its folder
+
+    def beside(self, settings_file: Path) -> Self:
+        """This field with its model's folder placed by the settings file, wherever the command was started."""
+        if self.embed and (folder := settings_file.parent / Path(self.embed).expanduser()).is_dir():
+            return self.model_copy(update={"embed": str(folder.absolute())})
+        return self
 
 
 class Category(Section):
@@ -83,6 +91,11 @@ class Number(Section):
         return self
 
 
+class Vector(Section):
+    kind: Literal["vector"] = "vector"
+    length: Annotated[int, Field(ge=1, le=MAX_VECTOR_LENGTH)] | None = None  # by default, that of the first one learned
+
+
 class Custom(Section):
     """A field whose features come from the user's function: a value in, strings out."""
 
@@ -96,11 +109,15 @@ def _spelled_out(value: Any) -> Any:
     return {"kind": value.strip().lower()} if isinstance(value, str) else value
 
 
-FieldSpec = Text | Category | Number | Custom
+FieldSpec = Text | Category | Number | Vector | Custom
 Fields = Annotated[
     dict[str, Annotated[FieldSpec, Field(discriminator="kind"), BeforeValidator(_spelled_out)]],
     Field(min_length=1, max_length=MAX_FIELDS),
 ]
+
+
+def embedding_model(field: FieldSpec) -> str | None:
+    return field.embed if isinstance(field, Text) else None
 
 
 class ModelSpec(Section):

@@ -30,8 +30,6 @@ class Answerer:
         for fetched in turn.fetched:
             self._answer_fetch(turn, fetched)
         self._send_pending_dead_letters(turn)
-        if turn.outputs:
-            self._engine.refit_ahead()
 
     def _answer_fetch(self, turn: Turn, fetched: Fetched) -> None:
         records = fetched.records

@@ -1,5 +1,6 @@
 """Reads every partition of the labelled topics, from where the model's counts end, and refuses any gap."""
 
+from collections import deque
 from collections.abc import Callable, Mapping
 from contextlib import closing
 from copy import deepcopy
@@ -49,11 +50,18 @@ class LabelConsumer:
     """It belongs to no group and commits nothing: its offsets are in `progress`, which is stored with the model.
 
     With `whole_history`, a topic that the progress does not name must still hold its first offset. Otherwise it is
-    read from `progress.since`, or from whatever is retained.
+    read from `progress.since`, or from whatever is retained. One call of `consume` hands over at most `max_records`.
     """
 
     def __init__(
-        self, kafka: KafkaSettings, lifecycle: Lifecycle, progress: Progress, *, whole_history: bool, accept_gap: bool
+        self,
+        kafka: KafkaSettings,
+        lifecycle: Lifecycle,
+        progress: Progress,
+        *,
+        whole_history: bool,
+        accept_gap: bool,
+        max_records: int | None = None,
     ) -> None:
         self.progress, self.pending_dead_letters = deepcopy(progress), PendingDeadLetters()
         self.caught_up = False  # once true, it stays so
@@ -63,6 +71,7 @@ class LabelConsumer:
         self._metadata: dict[str, TopicMetadata] | None = None
         self._partitions: list[TopicPartition] = []
         self._catch_up_to: Offsets = {}
+        self._max_records, self._waiting = max_records, deque[Fetched]()
 
     @property
     def validated(self) -> bool:
@@ -110,7 +119,7 @@ class LabelConsumer:
             return []
         metadata = self._metadata or {}
         try:
-            return self._reader.take()
+            return self._reader.take() if self._max_records is None else self._take_some(self._max_records)
         except errors.OffsetOutOfRangeError as error:
             self._validate_and_seek(metadata, truncated=dict.fromkeys(error.args[0]))
         except errors.LogTruncationError as error:
@@ -122,6 +131,21 @@ class LabelConsumer:
             self._validate_and_seek(metadata)
         return []
 
+    def _take_some(self, count: int) -> list[Fetched]:
+        if not self._waiting:
+            self._waiting.extend(self._reader.take())
+        taken = []
+        while self._waiting and count > 0:
+            fetched = self._waiting.popleft()
+            if len(fetched.records) > count:
+                fetched, rest = fetched.split(count)
+                self._waiting.appendleft(rest)
+            taken.append(fetched)
+            count -= len(fetched.records)
+        if self._waiting:
+            self._lifecycle.wake_up.set()
+        return taken
+
     def _validate_and_seek(
         self,
         metadata: dict[str, TopicMetadata],
@@ -132,6 +156,7 @@ class LabelConsumer:
         `truncated` has the partitions whose log may have lost its tail, each with the offset where it did, if known.
         """
         self._metadata = None
+        self._waiting.clear()
         partitions = all_partitions(metadata)
         starts = retry_brokers(self._lifecycle, lambda: self._starts(partitions))
         for topic, about in metadata.items():

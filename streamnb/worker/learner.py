@@ -4,6 +4,7 @@ from functools import partial
 
 from streamnb.engine import LEARN, LEARN_MIXED, Engine
 from streamnb.kafka.batches.decode import Fetched
+from streamnb.model.batch import Ask
 from streamnb.runtime.lifecycle import Lifecycle
 from streamnb.service.outputs import OutputTopics
 from streamnb.service.process import retry_registry
@@ -36,10 +37,17 @@ class Learner:
         records = self._generation.unskipped(fetched.records, self.labels.progress)
         mixed, pending = records.topic in self._unlabelled, self.labels.pending_dead_letters
         pending.set_size_limit(self._outputs.max_dead_letter_bytes)
-        done = retry_registry(self._lifecycle, partial(self.engine.process, records, LEARN_MIXED if mixed else LEARN))
+        task = LEARN_MIXED if mixed else LEARN
+        if self._is_early_in_a_backlog(len(records)):
+            task = task._replace(ask=Ask.NONE)
+        done = retry_registry(self._lifecycle, partial(self.engine.process, records, task))
         self._lifecycle.stats.learned += done.learned + done.repeated
         self._lifecycle.stats.skipped += done.skipped
         if not mixed:  # the owner of a mixed partition reads all of it anyway, and reports its bad events then
             pending.add(*self._outputs.dead_letters(records, done.problems))
             for unreadable, problem in fetched.unreadable:
                 pending.add(*self._outputs.dead_letters_for(unreadable, problem))
+
+    def _is_early_in_a_backlog(self, records: int) -> bool:
+        """Quality is estimated on a backlog's last third. Sooner, it would cost refits of a model soon outgrown."""
+        return 2 * (self.labels.lag - records) > self.engine.model.learned + records and not self.labels.caught_up

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 
+from streamnb.engine import most_records_at_once
 from streamnb.kafka.group import Group, Subscription
 from streamnb.kafka.transactions.transactions import Transactions
 from streamnb.runtime.lifecycle import Lifecycle, Stopped
@@ -18,6 +19,8 @@ from streamnb.worker.label_consumer import LabelConsumer, needs_whole_history
 from streamnb.worker.learner import Learner
 from streamnb.worker.offset_saver import OffsetSaver
 from streamnb.worker.resuming import Resumer
+
+SMALL_FETCHES = {"max_partition_fetch_bytes": 64 << 10, "fetch_max_bytes": 256 << 10}
 
 
 class WorkerLoop:
@@ -36,6 +39,7 @@ class WorkerLoop:
                 self.learner.learn()
                 self.learner.offer_snapshot(checkpointer)
                 if self.learner.labels.caught_up:  # the first poll joins the group
+                    self.learner.engine.refit_in_background()
                     with self._transactions.around(self._group.poll()) as turn:
                         self._answerer.answer(turn)
                     if turn.rewound:
@@ -71,11 +75,15 @@ def open_loop(
         lossless=() if accept_gap else kafka.unlabelled,
         resume=resumer.offsets,
     )
-    labels = LabelConsumer(kafka, lifecycle, progress, whole_history=whole_history, accept_gap=accept_gap)
+    if most := most_records_at_once(settings):  # what a turn leaves of a fetch is fetched again
+        kafka = kafka.model_copy(update={"client": SMALL_FETCHES | kafka.client})
+    labels = LabelConsumer(
+        kafka, lifecycle, progress, whole_history=whole_history, accept_gap=accept_gap, max_records=most
+    )
     with (
         closing(labels),
         closing(Group(kafka, lifecycle, replica, subscription)) as group,
-        closing(Transactions(kafka, lifecycle, replica, group, kafka.outputs)) as transactions,
+        closing(Transactions(kafka, lifecycle, replica, group, kafka.outputs, max_records=most)) as transactions,
     ):
         outputs = OutputTopics(kafka, lifecycle.stats, transactions.max_bytes, resumer.reported)
         learner = Learner(settings, lifecycle, restored, labels, outputs)

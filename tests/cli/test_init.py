@@ -223,9 +223,9 @@ def test_numbers_as_spreadsheets_write_them_are_proposed_only_for_a_table(stream
     assert list(initialised(streamnb, events)["fields"]) == names[:1]
 
 
-def test_a_list_of_sentences_is_text_and_an_embedding_is_left_out():
+def test_a_list_of_sentences_is_text_and_a_list_of_measurements_a_vector():
     events = [{"posts": [each["subject"]], "vector": [each["total"], 0.5], "zips": [each["zip"]]} for each in orders()]
-    assert infer_fields(events) == {"posts": "text", "zips": "category"}
+    assert infer_fields(events) == {"posts": "text", "vector": "vector", "zips": "category"}
 
 
 def test_init_says_when_it_could_not_read_every_row(streamnb):

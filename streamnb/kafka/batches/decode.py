@@ -5,7 +5,7 @@ The layout is Kafka's record batch, version 2: https://kafka.apache.org/document
 
 import mmap
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import crc32c
@@ -67,6 +67,14 @@ class Fetched:
     next_offset: int  # markers, aborted records and compaction may put it well past the last record
     leader_epoch: int
     compacted: int = 0  # how many offsets before `next_offset` have had their records removed by compaction
+
+    def split(self, count: int) -> "tuple[Fetched, Fetched]":
+        """The first so many records, and the rest. Any compaction is reported with the first."""
+        end = int(self.records.offsets[count])
+        before = [each for each in self.unreadable if (each[0].offsets < end).all()]
+        after = [each for each in self.unreadable if not (each[0].offsets < end).all()]
+        first = replace(self, records=self.records.take(slice(count)), unreadable=before, next_offset=end)
+        return first, replace(self, records=self.records.take(slice(count, None)), unreadable=after, compacted=0)
 
 
 class _RecordIndex(NamedTuple):

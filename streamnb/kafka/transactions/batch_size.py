@@ -5,11 +5,9 @@ would time out, be read again whole, and time out for ever.
 """
 
 import math
-from dataclasses import replace
 
 from kafka import TopicPartition
 
-from streamnb.kafka.batches.decode import Fetched
 from streamnb.kafka.group import Group, Turn
 
 SHRINK = 1 / 4
@@ -19,9 +17,9 @@ TARGET = 1 / 3  # the share of the timeout that a transaction should take
 class BatchSize:
     """Limits a turn's records by the time that earlier transactions `spent`, as a share of the timeout."""
 
-    def __init__(self, group: Group) -> None:
+    def __init__(self, group: Group, ceiling: int | None = None) -> None:
         self._group = group
-        self._max_records = math.inf
+        self._max_records = self._ceiling = ceiling or math.inf
 
     def trim(self, turn: Turn) -> None:
         """Keep the same share of each partition's records. The group reads the rest again."""
@@ -34,7 +32,7 @@ class BatchSize:
                 continue
             count = math.ceil(len(fetched.records) * self._max_records / size)
             if count < len(fetched.records):
-                kept.append(_first(count, fetched))
+                kept.append(fetched.split(count)[0])
                 cuts[partition] = kept[-1].next_offset
             else:
                 kept.append(fetched)
@@ -48,14 +46,8 @@ class BatchSize:
 
     def note_commit(self, turn: Turn, spent: float) -> None:
         """An outage also makes transactions time out, so turns must grow again as soon as they are quick."""
-        self._max_records = max(self._max_records, _size(turn) * TARGET / spent)
+        self._max_records = min(max(self._max_records, _size(turn) * TARGET / spent), self._ceiling)
 
 
 def _size(turn: Turn) -> int:
     return sum(len(fetched.records) for fetched in turn.fetched)
-
-
-def _first(count: int, fetched: Fetched) -> Fetched:
-    end = int(fetched.records.offsets[count])
-    unreadable = [(records, problem) for records, problem in fetched.unreadable if (records.offsets < end).all()]
-    return replace(fetched, records=fetched.records.take(slice(count)), unreadable=unreadable, next_offset=end)

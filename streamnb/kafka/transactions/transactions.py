@@ -33,14 +33,22 @@ log = structlog.get_logger()
 
 class Transactions:
     def __init__(
-        self, kafka: KafkaSettings, lifecycle: Lifecycle, replica: str, group: Group, outputs: Collection[str]
+        self,
+        kafka: KafkaSettings,
+        lifecycle: Lifecycle,
+        replica: str,
+        group: Group,
+        outputs: Collection[str],
+        *,
+        max_records: int | None = None,
     ) -> None:
         self._kafka, self._lifecycle, self._group, self._outputs = kafka, lifecycle, group, outputs
         self._id = transactional_id(kafka, replica)
         self._limits: dict[str, int] = {}
         self._ceiling = MAX_BATCH_LIMIT  # lowered when a topic refuses what it seemed to allow
         self._largest_batch, self._committed_at, self._opened_at = 0, 0.0, 0.0
-        self._batch_size, self._markers = BatchSize(group), Markers(self._id, kafka.group, outputs, lifecycle)
+        self._batch_size = BatchSize(group, max_records)
+        self._markers = Markers(self._id, kafka.group, outputs, lifecycle)
         self._writer = retry_brokers(lifecycle, self._open)
 
     def max_bytes(self, topic: str) -> int:

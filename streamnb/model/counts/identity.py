@@ -7,7 +7,7 @@ import numpy as np
 
 from streamnb.arrays import Structs
 from streamnb.features.hashing import blend
-from streamnb.features.layout import BUCKETS, Layout
+from streamnb.features.layout import BUCKETS, VECTOR, Layout
 from streamnb.features.tokenize import EventFeatures
 from streamnb.jit.decorators import step
 from streamnb.model.batch import NO_CLASS
@@ -53,10 +53,10 @@ def identify(
 def _hash(
     ids: KnownIds, layout: Layout, event: EventFeatures, id: np.uint64, key_sum: np.uint64, change: int
 ) -> np.uint64:
-    """By the fields that there were after so many changes of settings. Numbers have no features yet, and are added."""
+    """By the fields that there were after so many changes of settings. Numbers and vectors are added here."""
     for index in range(len(layout.fields)):
         field, number = layout.fields[index], event.values[index]
-        if field.kind == BUCKETS and not math.isnan(number) and ids.added_in[index] <= change:
+        if field.kind in (BUCKETS, VECTOR) and not math.isnan(number) and ids.added_in[index] <= change:
             key_sum += blend(layout.views[field.view_id].seed, np.float64(number).view(np.uint64))
     return blend(id, key_sum + np.uint64(change))
 
@@ -70,4 +70,7 @@ def _drop_later_fields(ids: KnownIds, layout: Layout, event: EventFeatures, coun
     for field in range(len(ids.added_in)):
         if ids.added_in[field] > change:
             event.values[field] = math.nan
+    for slot in range(len(layout.vector_fields)):
+        if ids.added_in[layout.vector_fields[slot]] > change:
+            event.vector_lengths[slot] = 0
     return kept

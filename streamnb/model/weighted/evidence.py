@@ -16,7 +16,7 @@ from streamnb.model.cache import Counts
 TERMS = 4
 # The weights have a row for each view, and this last one for the evidence about the whole event.
 WHOLE_EVENT = -1
-PRIOR, RESIDUALS, INTERACTIONS = range(3)
+PRIOR, LINEAR = range(2)
 
 
 class Output(NamedTuple):

@@ -14,7 +14,8 @@ from streamnb.model.counts.moments import describe_classes
 from streamnb.model.counts.vocabulary import find
 from streamnb.model.scratch import ScoringScratch
 from streamnb.model.trace import credit
-from streamnb.model.weighted.evidence import NOTHING, TERMS, LeftOut, Output, add_scaled
+from streamnb.model.weighted import linear
+from streamnb.model.weighted.evidence import LINEAR, NOTHING, TERMS, WHOLE_EVENT, LeftOut, Output, add_scaled
 from streamnb.model.weighted.fit import Fit
 
 NESTED, EXACT, BELL, SLOPE = range(TERMS)
@@ -45,8 +46,7 @@ def prepare(counts: Counts) -> None:
 def score(counts: Counts, fit: Fit, values: Floats, scratch: ScoringScratch, sums: Singles) -> None:
     for field in range(len(values)):
         if counts.layout.fields[field].kind == BUCKETS and not math.isnan(values[field]):
-            weights = fit.weights[counts.layout.fields[field].view_id]
-            _add_number(counts, field, values[field], weights, scratch, sums)
+            _add_number(counts, fit, field, values[field], scratch, sums)
             credit(scratch.trace, sums, scratch.trace.by_field, field)
 
 
@@ -128,12 +128,10 @@ def _leave_out(cache: Cache, field: int, number: float, label: int, weight: floa
 
 
 @step
-def _add_number(
-    counts: Counts, field: int, number: float, weights: Floats, scratch: ScoringScratch, sums: Singles
-) -> None:
+def _add_number(counts: Counts, fit: Fit, field: int, number: float, scratch: ScoringScratch, sums: Singles) -> None:
     """Two rows are cached with the finest bucket that has been seen: the buckets' terms, and all of a number's."""
     layout, vocabulary, _, cache = counts
-    seed = layout.views[layout.fields[field].view_id].seed
+    seed, weights = layout.views[layout.fields[field].view_id].seed, fit.weights[layout.fields[field].view_id]
     for level in range(LEVELS - 1, -1, -1):
         slot = find(vocabulary.rows, bucket_key(seed, bucket_of(number, level)))
         bucket = vocabulary.rows[slot]
@@ -150,7 +148,15 @@ def _add_number(
                 cache.numbers[first] = number
                 for c in range(len(of_number)):
                     of_number[c] = of_buckets[c]
-                _moment_terms(cache, field, number, Output(weights, (of_number, of_number, of_number, of_number)))
+                _add_smooth_terms(counts, fit, field, number, of_number)
             add_scaled(sums, of_number[: len(cache.prior)], 1.0)
             return
-    _moment_terms(cache, field, number, Output(weights, (sums, sums, sums, sums)))
+    _add_smooth_terms(counts, fit, field, number, sums)
+
+
+@step
+def _add_smooth_terms(counts: Counts, fit: Fit, field: int, number: float, sums: Singles) -> None:
+    """Those that differ between the numbers of one bucket."""
+    weights = fit.weights[counts.layout.fields[field].view_id]
+    _moment_terms(counts.cache, field, number, Output(weights, (sums, sums, sums, sums)))
+    linear.score_number(fit.linear, field, number, fit.weights[WHOLE_EVENT, LINEAR], sums)

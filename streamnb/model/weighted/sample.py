@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamnb.arrays import Flags, Floats, Keys, Structs
+from streamnb.arrays import Flags, Floats, Ints, Keys, Singles, Structs
 from streamnb.features.hashing import blend
 from streamnb.features.layout import BUCKETS, Layout
 from streamnb.features.tokenize import EventFeatures
@@ -23,8 +23,9 @@ from streamnb.model.counts.index import NOT_FOUND, build_index, enter, locate
 from streamnb.model.counts.totals import Totals
 from streamnb.model.counts.vocabulary import Change, add_or_cancel
 
-SIZE = 8192  # members, once it is pruned
-MAX_MEMBERS = 2 * SIZE  # so that pruning is rare
+# A sample fills its room, and is then pruned to half of that, so that pruning is rare.
+MAX_MEMBERS = 1 << 16
+LEAST_MEMBERS = 1 << 14  # that there is room for, unless they have vectors
 MAX_ADDED = 4  # the members that one correction can add
 LARGEST_SHARE = 32  # an event whose features would fill more than one part in so many is left out
 RICH, NUMBER_FEATURES = 8, 2  # the features that make an event rich, and how many of them a number is worth
@@ -41,7 +42,7 @@ MEMBER = np.dtype(
         ("end", np.int64),
     ]
 )
-SAMPLE_USAGE = np.dtype([("members", np.int64), ("keys", np.int64), ("max_keys", np.int64)])
+SAMPLE_USAGE = np.dtype([("members", np.int64), ("keys", np.int64), ("max_members", np.int64), ("max_keys", np.int64)])
 
 
 class Candidate(NamedTuple):
@@ -53,45 +54,64 @@ class Candidate(NamedTuple):
     features: int  # how many are counted
 
 
-class Sample(NamedTuple):
+class SampleContents(NamedTuple):
     members: Structs
     values: Floats  # [member, field]
     keys: Keys
+    vectors: Singles  # [member, :]: those of its fields, end to end. One that is missing starts with NaN
+
+    def take(self, rows: Ints | Flags, dropped: Flags | None = None) -> "SampleContents":
+        """A copy of these members, without the keys that are dropped."""
+        dropped = np.zeros(len(self.keys), np.bool_) if dropped is None else dropped
+        members, keys = _gather_keys(self.members[rows], self.keys, dropped)
+        return SampleContents(members, self.values[rows], keys, self.vectors[rows])
+
+
+class Sample(NamedTuple):
+    """The first four arrays have room to spare after the contents."""
+
+    members: Structs
+    values: Floats
+    keys: Keys
+    vectors: Singles
+    vector_bounds: Ints  # where each vector starts, and then where the last ends. Each is empty until one is learned
     by_identity: Keys
     usage: Structs  # one item
 
     @classmethod
-    def empty(cls, fields: int, max_keys: int, members: int = 0, keys: int = 0) -> "Sample":
-        """One with room for so many members and keys."""
-        table, usage = np.empty(members, MEMBER), np.array([(0, 0, max_keys)], SAMPLE_USAGE)
-        return cls(
-            table, np.empty((members, fields)), np.empty(keys, np.uint64), build_index(table[:0], members), usage
-        )
+    def empty(
+        cls, fields: int, vector_bounds: Ints, limits: tuple[int, int], room: tuple[int, int] = (0, 0)
+    ) -> "Sample":
+        """The limits and the room are each a number of members and a number of keys."""
+        members, keys = room
+        table, usage = np.empty(members, MEMBER), np.array([(0, 0, *limits)], SAMPLE_USAGE)
+        values, vectors = np.empty((members, fields)), np.empty((members, vector_bounds[-1]), np.float32)
+        index = build_index(table[:0], members)
+        return cls(table, values, np.empty(keys, np.uint64), vectors, vector_bounds, index, usage)
 
-    def contents(self) -> tuple[Structs, Floats, Keys]:
-        members, keys, _ = self.usage.item()
-        return self.members[:members], self.values[:members], self.keys[:keys]
+    def contents(self) -> SampleContents:
+        members, keys, _, _ = self.usage.item()
+        return SampleContents(self.members[:members], self.values[:members], self.keys[:keys], self.vectors[:members])
 
-    def fill(self, members: Structs, values: Floats, keys: Keys) -> None:
+    def fill(self, contents: SampleContents) -> None:
+        members, values, keys, vectors = contents
         self.usage["members"], self.usage["keys"] = len(members), len(keys)
         self.members[: len(members)].view(np.uint8)[:] = members.view(np.uint8)  # numpy would copy field by field
-        self.values[: len(members)], self.keys[: len(keys)] = values, keys
+        self.values[: len(members)], self.keys[: len(keys)], self.vectors[: len(members)] = values, keys, vectors
         self.by_identity[:] = build_index(self.members[: len(members)], len(self.members))
 
     def grown(self, more_members: int, more_keys: int, growth: float) -> "Sample":
         """A copy with room for at least so many more, within the limits."""
-        members, keys, max_keys = self.usage.item()
-        room = min(int(members * growth) + more_members, MAX_MEMBERS), min(int(keys * growth) + more_keys, max_keys)
-        copy = self.empty(self.values.shape[1], max_keys, *room)
-        copy.fill(*self.contents())
+        members, keys, max_members, max_keys = self.usage.item()
+        room = min(int(members * growth) + more_members, max_members), min(int(keys * growth) + more_keys, max_keys)
+        copy = self.empty(self.values.shape[1], self.vector_bounds, (max_members, max_keys), room)
+        copy.fill(self.contents())
         return copy
 
-    def counted(self) -> tuple[Structs, Floats, Keys]:
+    def counted(self) -> SampleContents:
         """A copy of the contents, with nothing of the events that were retracted."""
-        members, values, keys = self.contents()
-        counted = members["own"] > 0
-        members, keys = gather_keys(members[counted], keys, np.zeros(len(keys), np.bool_))
-        return members, values[counted], keys
+        contents = self.contents()
+        return contents.take(contents.members["own"] > 0)
 
 
 @formula
@@ -99,7 +119,7 @@ def must_prune(sample: Sample) -> bool:
     """Whether the next event might take it past its limits."""
     usage = sample.usage[0]
     most_keys = usage["max_keys"] * (1 - MAX_ADDED / LARGEST_SHARE)
-    return bool(usage["members"] + MAX_ADDED > MAX_MEMBERS or usage["keys"] > most_keys)
+    return bool(usage["members"] + MAX_ADDED > usage["max_members"] or usage["keys"] > most_keys)
 
 
 @formula
@@ -114,11 +134,13 @@ def is_small_enough(sample: Sample, features: int) -> bool:
 
 
 @step
-def is_rich(layout: Layout, features: int, values: Floats) -> bool:
-    for field in range(len(values)):
+def is_rich(layout: Layout, features: int, event: EventFeatures) -> bool:
+    for length in event.vector_lengths:
+        features += NUMBER_FEATURES * length
+    for field in range(len(event.values)):
         if features >= RICH:
             break
-        features += NUMBER_FEATURES * (layout.fields[field].kind == BUCKETS and not math.isnan(values[field]))
+        features += NUMBER_FEATURES * (layout.fields[field].kind == BUCKETS and not math.isnan(event.values[field]))
     return features >= RICH
 
 
@@ -154,8 +176,17 @@ def offer(sample: Sample, totals: Totals, event: EventFeatures, candidate: Candi
             sample.keys[start + k] = event.features[k].key
         for field in range(len(event.values)):
             sample.values[position, field] = event.values[field]
+        _keep_vectors(sample, position, event)
         enter(sample.by_identity, slot, identity, position)
         usage.members, usage.keys = position + 1, member.end
+
+
+@step
+def _keep_vectors(sample: Sample, position: int, event: EventFeatures) -> None:
+    for slot in range(len(event.vector_lengths)):
+        start = sample.vector_bounds[slot]
+        for k in range(sample.vector_bounds[slot + 1] - start):
+            sample.vectors[position, start + k] = event.vectors[slot, k] if event.vector_lengths[slot] else math.nan
 
 
 @step
@@ -169,7 +200,7 @@ def _withdraw(sample: Sample, content: np.uint64) -> None:
 
 
 @kernel
-def gather_keys(members: Structs, keys: Keys, dropped: Flags) -> tuple[Structs, Keys]:
+def _gather_keys(members: Structs, keys: Keys, dropped: Flags) -> tuple[Structs, Keys]:
     """The members' keys that are not dropped, end to end. The members are changed to point at them."""
     kept, end = np.empty(len(keys), np.uint64), 0
     for index in range(len(members)):

@@ -2,14 +2,15 @@
 
 import math
 
-from streamnb.arrays import Floats, Structs
+from streamnb.features.tokenize import EventFeatures
 from streamnb.jit.decorators import step
 from streamnb.jit.simd import log
 from streamnb.model.cache import Counts, clear_rows, free_rows
 from streamnb.model.scratch import ScoringScratch
 from streamnb.model.trace import credit
-from streamnb.model.weighted import interactions, numbers, words
-from streamnb.model.weighted.evidence import INTERACTIONS, PRIOR, WHOLE_EVENT, prepare_prior
+from streamnb.model.weighted import forest, numbers, vectors, words
+from streamnb.model.weighted.evidence import LINEAR, PRIOR, WHOLE_EVENT, add_scaled, prepare_prior
+from streamnb.model.weighted.familiarity import doubt, familiarity
 from streamnb.model.weighted.fit import Fit
 
 
@@ -29,6 +30,7 @@ def prepare(counts: Counts, fit: Fit, uniform: bool) -> None:
     weight = fit.weights[WHOLE_EVENT, PRIOR] - uniform
     for c in range(len(cache.prior)):
         cache.prior_scores[c] = weight * log(cache.prior[c]) if totals.classes[c].events > 0 else -math.inf
+    add_scaled(cache.prior_scores, fit.linear.intercepts, fit.weights[WHOLE_EVENT, LINEAR])
 
 
 @step
@@ -45,13 +47,18 @@ def should_grow_cache(counts: Counts, features: int) -> bool:
 
 
 @step
-def score(counts: Counts, fit: Fit, features: Structs, values: Floats, scratch: ScoringScratch) -> None:
+def score(counts: Counts, fit: Fit, event: EventFeatures, count: int, uniform: bool, scratch: ScoringScratch) -> None:
+    """For an event with so many features."""
     sums = scratch.sums[: len(counts.cache.prior_scores)]
     for c in range(len(sums)):
         sums[c] = counts.cache.prior_scores[c]
     credit(scratch.trace, sums, scratch.trace.prior, 0)
-    words.score(counts, fit, features, scratch, sums)  # with their residuals
-    numbers.score(counts, fit, values, scratch, sums)
-    interactions.score(fit.interactions, values, fit.weights[WHOLE_EVENT, INTERACTIONS], scratch, sums)
+    words.score(counts, fit, event.features[:count], scratch, sums)  # these two add the linear model's terms as well
+    numbers.score(counts, fit, event.values, scratch, sums)
+    forest.score(fit.forest, counts.layout.fields, event.values, scratch, sums)
+    vectors.score(fit.discriminants, counts.layout, event, scratch.trace, sums)
+    if fit.familiar:
+        doubt(familiarity(counts.layout, event.values, scratch), fit.familiar, counts.cache.prior, uniform, sums)
+        credit(scratch.trace, sums, scratch.trace.doubt, 0)
     for c in range(len(counts.cache.prior)):
         scratch.scores[c] = sums[c]

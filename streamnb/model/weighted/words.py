@@ -11,8 +11,8 @@ from streamnb.model.cache import Counts, clear_rows, free_rows, take_rows
 from streamnb.model.counts.vocabulary import find, next_visit, prefetch_rows
 from streamnb.model.scratch import ScoringScratch
 from streamnb.model.trace import credit, is_tracing
-from streamnb.model.weighted import residuals
-from streamnb.model.weighted.evidence import NOTHING, RESIDUALS, TERMS, WHOLE_EVENT, LeftOut, Output
+from streamnb.model.weighted import linear
+from streamnb.model.weighted.evidence import LINEAR, NOTHING, TERMS, WHOLE_EVENT, LeftOut, Output
 from streamnb.model.weighted.fit import Fit
 
 SOFT, SHARP, PURE, LENGTH = range(TERMS)
@@ -40,7 +40,7 @@ def prepare(counts: Counts, events: float) -> None:
 
 @step
 def score(counts: Counts, fit: Fit, features: Structs, scratch: ScoringScratch, sums: Singles) -> None:
-    _add_features(counts, fit, _look_up(counts, features, 0.0, scratch), scratch, sums)
+    _add_features(counts, fit, look_up(counts, features, 0.0, scratch), scratch, sums)
     for view in range(len(counts.layout.views)):
         if counts.layout.views[view].many and scratch.view_sizes[view]:
             _length_term(counts, scratch, view, Output(fit.weights[view], (sums, sums, sums, sums)))
@@ -50,10 +50,9 @@ def score(counts: Counts, fit: Fit, features: Structs, scratch: ScoringScratch, 
 @step
 def describe(
     counts: Counts, features: Structs, left_out: LeftOut, scratch: ScoringScratch, ones: Floats, terms: Singles
-) -> int:
-    """Add a sampled event's evidence to terms[view, term, class]. Return how many of its features are known."""
-    count = _look_up(counts, features, left_out.weight, scratch)
-    for k in range(count):
+) -> None:
+    """Add a sampled event's evidence to terms[view, term, class]."""
+    for k in range(look_up(counts, features, left_out.weight, scratch)):
         slot, view = scratch.known[k].slot, scratch.known[k].view_id
         apart = Output(ones, (terms[view, 0], terms[view, 1], terms[view, 2], terms[view, 3]))
         _feature_terms(counts, slot, left_out, scratch.view_shares[view], apart)
@@ -61,7 +60,6 @@ def describe(
         if counts.layout.views[view].many:
             apart = Output(ones, (terms[view, 0], terms[view, 1], terms[view, 2], terms[view, 3]))
             _length_term(counts, scratch, view, apart)
-    return count
 
 
 @step
@@ -97,30 +95,34 @@ def _length_term(counts: Counts, scratch: ScoringScratch, view: int, out: Output
 
 
 @step
-def _look_up(counts: Counts, features: Structs, left_out: float, scratch: ScoringScratch) -> int:
+def look_up(counts: Counts, features: Structs, left_out: float, scratch: ScoringScratch) -> int:
     """List an event's distinct, known features in the scratch, with each view's size and share. Return how many."""
     least, visit = left_out + FAINT / counts.totals.clock[0].scale, np.uint32(next_visit(counts.vocabulary))
-    count = _list_known(counts.vocabulary.rows, features, visit, least, scratch.known, scratch.view_sizes)
+    rows = counts.vocabulary.rows
+    count, scratch.known_with_repeats[0] = _list_known(rows, features, visit, least, scratch.known, scratch.view_sizes)
     for view in range(len(scratch.view_sizes)):
         scratch.view_shares[view] = 1 / math.sqrt(scratch.view_sizes[view]) if scratch.view_sizes[view] > 1 else 1.0
     return count
 
 
 @tight_step
-def _list_known(rows: Structs, features: Structs, visit: np.uint32, least: float, known: Structs, sizes: Ints) -> int:
+def _list_known(
+    rows: Structs, features: Structs, visit: np.uint32, least: float, known: Structs, sizes: Ints
+) -> tuple[int, int]:
     prefetch_rows(rows, features)
-    count = 0
+    count = with_repeats = 0
     for k in range(len(features)):
         slot = find(rows, features[k].key)
         row, listed = rows[slot], known[np.uint64(count)]
         listed.slot, listed.feature, listed.cache_id, listed.view_id = slot, k, row.cache_id, row.view_id
         count += (row.total > least) & (row.visit != visit)
+        with_repeats += row.total > least
         row.visit = visit
     for view in range(len(sizes)):
         sizes[view] = 0
     for k in range(count):
         sizes[known[k].view_id] += 1
-    return count
+    return count, with_repeats
 
 
 @step
@@ -159,7 +161,7 @@ def _list_cached(known: Structs, first_id: int, view_shares: Floats, rows: Ints,
 
 @step
 def _add_feature(counts: Counts, fit: Fit, slot: int, share: float, sums: Singles) -> None:
-    """A feature's residual goes into the same row, so that it costs a prediction nothing once it is cached."""
+    """A feature's coefficients go into the same row, so that they cost a prediction nothing once it is cached."""
     row = counts.vocabulary.rows[slot]
     _feature_terms(counts, slot, NOTHING, share, Output(fit.weights[row.view_id], (sums, sums, sums, sums)))
-    residuals.score(fit.residuals, row.key, share * fit.weights[WHOLE_EVENT, RESIDUALS], sums)
+    linear.score_feature(fit.linear, row.key, share * fit.weights[WHOLE_EVENT, LINEAR], sums)

@@ -24,7 +24,7 @@ def test_an_explanation_adds_up_to_the_log_odds_of_the_two_leaders(method, class
         assert sum(because.weight for because in prediction.because) == pytest.approx(
             math.log(first / second), abs=1e-3
         )
-        strengths = [abs(because.weight) for because in prediction.because[:-1]]
+        strengths = [abs(because.weight) for because in prediction.because if because.field]
         assert strengths == sorted(strengths, reverse=True)
 
 

@@ -8,6 +8,7 @@ import pytest
 
 from streamnb import Classifier
 from streamnb.model.model import Model
+from streamnb.model.weighted.fit import Fit
 from tests.model.made_up import MIXED, messages, trained
 
 # The rows of the weights. Fields are in order of name, with numbers last.
@@ -71,7 +72,7 @@ class Oracle:
 
 def with_weights(classifier, weights):
     state, copy = classifier._model.state(), Classifier.__new__(Classifier)
-    state.arrays["fit.weights"] = weights
+    state.arrays.update(Fit(weights, np.zeros(len(MIXED))).save())  # the trained parts have no formula
     copy._model = Model.restore(state)
     return copy
 
@@ -80,7 +81,6 @@ def with_weights(classifier, weights):
 def test_the_kernels_give_the_documented_evidence(classes):
     events = messages(400, classes)
     weights = np.random.default_rng(classes).uniform(0.05, 0.3, (WHOLE_EVENT + 1, 4))
-    weights[WHOLE_EVENT, 1:] = 0  # the boosters are fitted, and have no formula
     classifier, oracle = with_weights(trained(MIXED, events), weights), Oracle(events)
     far_out = [event | {"amount": amount} for event, amount in zip(events, [-500.0, 1e6], strict=False)]
     for event in [*messages(12, classes, seed=1), *random.Random(0).sample(events, 4), *far_out]:

@@ -7,8 +7,6 @@ import numpy as np
 import pytest
 
 from streamnb import Classifier
-from streamnb.engine import Engine
-from streamnb.settings.load import Settings
 from tests.model.made_up import AMOUNT, MIXED, TEXT, accuracy, chances, messages, trained
 
 
@@ -222,54 +220,3 @@ def test_one_time_from_the_future_does_not_wipe_the_past():
     classifier = trained(TEXT, messages(1000), half_life="1d")
     classifier.learn({"text": "x"}, "c0", time=4e9)
     assert accuracy(classifier, messages(300, seed=1)) > 0.85
-
-
-def nearly_due(events):
-    """A classifier that has learned just so many of the events that an early refit begins."""
-    classifier = trained(MIXED, events[:2000])
-    classifier.predict(events[0])
-    for event in events[2000:]:
-        classifier.learn(event)
-        if refit := classifier._model.early_refit():
-            return classifier, refit
-    raise AssertionError("No early refit came due.")
-
-
-def test_an_early_refit_gives_the_weights_of_its_moment_whatever_is_learned_meanwhile():
-    events = messages(2600, classes=3)
-    classifier, refit = nearly_due(events)
-    twin = trained(MIXED, events[: classifier.learned])
-    twin.predict(events[0])
-
-    classifier.learn_many(messages(30, classes=3, seed=1))
-    refit()
-    fit = classifier._model._tables.fit
-    np.testing.assert_allclose(fit.weights, twin._model._tables.fit.weights, atol=1e-6)
-    assert accuracy(classifier, messages(200, classes=3, seed=2)) > 0.8
-    assert classifier._model._tables.fit is fit
-
-
-def test_an_early_refit_that_is_overtaken_is_dropped():
-    classifier, refit = nearly_due(messages(2600))
-    classifier.learn_many(messages(2000, seed=1))
-    before = chances(classifier, messages(20, seed=2), "c0").tolist()
-    refit()
-    assert chances(classifier, messages(20, seed=2), "c0").tolist() == before
-
-
-def test_a_model_that_refits_ahead_keeps_no_prediction_waiting():
-    events = messages(4000)
-    classifier = trained(MIXED, events[:2000])
-    model, fits = classifier._model, set()
-    engine = Engine(Settings(fields=MIXED), model)
-    classifier.predict(events[0])
-    for first in range(2000, len(events), 10):
-        classifier.learn_many(events[first : first + 10])
-        fit = model._tables.fit
-        classifier.predict(events[0])
-        assert model._tables.fit is fit
-        engine.refit_ahead()
-        if engine._refit_thread:
-            engine._refit_thread.join()
-        fits.add(model._tables.fit.influence[-1])
-    assert len(fits) > 3

@@ -3,31 +3,34 @@
 import math
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from streamnb.arrays import Floats
 from streamnb.jit.decorators import kernel
-from streamnb.model.weighted.design import Design, softmax
+from streamnb.model.weighted.training.design import Design
 
 MOST_STEPS = 12
 CLOSE_ENOUGH = 0.05  # in log-likelihood, summed over the sample
 
-_BLAS = ThreadpoolController().select(user_api="blas")
+
+def solve(design: Design, start: Floats, *covariances: Floats) -> Floats:
+    """The likeliest weights under a Gaussian prior around `start`.
+
+    Of several priors, it takes the one with the highest marginal likelihood, by Laplace's approximation.
+    """
+    weights, solutions = start, []
+    for covariance in covariances:
+        weights, loss, hessian = _descend(design, weights, start, np.linalg.inv(covariance) / 2)
+        occam_factor = np.linalg.slogdet(np.eye(len(start)) + covariance @ hessian)[1] / 2
+        solutions.append((loss + occam_factor, weights))
+    return min(solutions, key=lambda solution: solution[0])[1]
 
 
-def solve(design: Design, weights: Floats, start: Floats, covariance: Floats) -> Floats:
-    """The likeliest weights under a Gaussian prior around `start`, searching from `weights`."""
-    with _BLAS.limit(limits=1):  # more threads would only spin
-        return _descend(design, weights, start, np.linalg.inv(covariance) / 2)
-
-
-def _descend(design: Design, weights: Floats, start: Floats, half_precision: Floats) -> Floats:
-    """Newton's method, halving a step that overshoots. `half_precision` is half the prior's precision matrix."""
+def _descend(design: Design, weights: Floats, start: Floats, half_precision: Floats) -> tuple[Floats, float, Floats]:
+    """Newton's method, halving a step that overshoots. Also return the loss, and the Hessian of its data term."""
 
     def assess(trial: Floats) -> tuple[float, Floats]:
-        probabilities = softmax(design.scores(trial))
-        loss = -(design.weights * np.log(probabilities[:, 0] + 1e-300)).sum()
-        return loss + (trial - start) @ half_precision @ (trial - start), probabilities
+        loss, probabilities = design.log_loss(trial)
+        return loss + float((trial - start) @ half_precision @ (trial - start)), probabilities
 
     loss, probabilities = assess(weights)
     for _ in range(MOST_STEPS):
@@ -44,7 +47,7 @@ def _descend(design: Design, weights: Floats, start: Floats, half_precision: Flo
         else:
             break
         weights, loss = weights - move, after
-    return weights
+    return weights, loss, hessian
 
 
 @kernel

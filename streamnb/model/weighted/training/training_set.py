@@ -1,6 +1,7 @@
 """Cuts the sample down to its quotas, and turns it into weighted events to fit on."""
 
 import math
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,27 +11,34 @@ from streamnb.features.hashing import GOLDEN
 from streamnb.jit.decorators import kernel
 from streamnb.model.counts.totals import Totals
 from streamnb.model.counts.vocabulary import Vocabulary, find
-from streamnb.model.weighted.sample import SIZE, Sample, gather_keys
+from streamnb.model.weighted.sample import Sample
 
 OLDEST = 0.1  # the least decayed weight worth keeping: a little over three half-lives
 FEW_COPIES = 4  # up to so many equal rich events are always taken for one that was sent again
+MOST_OBSERVATIONS = 8192  # that are listed, where members stand for several
 LEAST_STREAM = 50  # distinct events; fewer, each sent many times, are templates
 
+# Cuts some members into slices, and lends the vocabulary for each in turn.
+InSlices = Callable[[Structs], Iterable[tuple[slice, Vocabulary]]]
 
-def prune(sample: Sample, vocabulary: Vocabulary, totals: Totals) -> None:
+
+def prune(sample: Sample, in_slices: InSlices, totals: Totals) -> None:
     """Drop what is retracted or old, and cut each class to the quota that fits half the room."""
-    members, values, keys = sample.contents()
+    contents, classes = sample.contents(), len(totals.classes)
+    members, dropped = contents.members, np.zeros(len(contents.keys), np.bool_)
     chosen = np.flatnonzero((members["own"] != 0) & (members["weight"] * totals.clock["scale"][0] >= OLDEST))
+    size, room = (int(sample.usage[limit][0]) // 2 for limit in ("max_members", "max_keys"))
 
-    room, dropped = int(sample.usage["max_keys"][0]) // 2, np.zeros(len(keys), np.bool_)
-    kept, floors = _highest_priorities(members[chosen], len(totals.classes), SIZE, math.inf)
+    kept, floors = _highest_priorities(members[chosen], classes, size, math.inf)
     if (members["end"] - members["start"])[chosen[kept]].sum() > room:
-        _flag_unique_features(members, keys, vocabulary, dropped)
-    members, keys = gather_keys(members[chosen], keys, dropped)
-    kept, floors = _highest_priorities(members, len(totals.classes), SIZE, room)
+        for part, vocabulary in in_slices(members):
+            _flag_unique_features(members[part], contents.keys, vocabulary, dropped)
+        contents = contents.take(chosen, dropped)
+        chosen = np.arange(len(chosen))
+        kept, floors = _highest_priorities(contents.members, classes, size, room)
     totals.classes["floor"] = np.maximum(totals.classes["floor"], floors)
-    members, keys = gather_keys(members[kept], keys, np.zeros(len(keys), np.bool_))
-    sample.fill(members, values[chosen[kept]], keys)
+    if dropped.any() or len(kept) < len(members):
+        sample.fill(contents.take(chosen[kept]))
 
 
 def _highest_priorities(members: Structs, classes: int, size: int, keys: float) -> tuple[Ints, Floats]:
@@ -52,10 +60,16 @@ class TrainingSet(NamedTuple):
     weights: Floats  # how many events each stands for
     left_out: Floats  # how much of the counts is its own, and must not vouch for it
 
+    def rows_of(self, members: Ints) -> Ints:
+        """A row at which each of these members is listed."""
+        rows = np.empty(self.members.max(initial=-1) + 1, np.int64)
+        rows[self.members] = np.arange(len(self.members))
+        return rows[members]
+
 
 def training_set(sample: Sample, totals: Totals, size: int) -> TrainingSet:
     """What to fit on, from a pruned sample."""
-    members, class_weights = sample.contents()[0], totals.classes["weight"]
+    members, class_weights = sample.contents().members, totals.classes["weight"]
     left_out = _left_out(members)
     # An event that is all its class has cannot be predicted once it is left out.
     usable = np.flatnonzero((left_out > 0) & (class_weights[members["label"]] > left_out * 1.001))
@@ -70,7 +84,7 @@ def training_set(sample: Sample, totals: Totals, size: int) -> TrainingSet:
     # In all, the sample should weigh about what it has seen, not what it stands for.
     weights *= np.mean(seen / weights) * totals.clock["scale"][0]
 
-    times = np.maximum(observations * min(min(size, SIZE) / observations.sum(), 1), 1).astype(np.int64)
+    times = np.maximum(observations * min(min(size, MOST_OBSERVATIONS) / observations.sum(), 1), 1).astype(np.int64)
     listed, weights = np.repeat(chosen, times), np.repeat(weights / times, times)
     repeat = np.arange(len(listed)) - np.repeat(np.cumsum(times) - times, times)
     order = np.argsort((members["identity"][listed] + repeat.astype(np.uint64)) * GOLDEN)
