@@ -248,3 +248,38 @@ def test_the_answer_that_an_event_was_given_is_neither_its_label_nor_a_field(str
     settings = tomllib.loads(Path("streamnb.toml").read_text())
     assert (settings["event"]["label"], settings["event"]["prediction"]) == ("verdict", "prediction")
     assert (settings["fields"].keys(), streamnb("replay", "events.jsonl").status) == (FIELDS.keys(), 0)
+
+
+def payments(count=1500):
+    """A few shops are crooked. A till says nothing, and each payment has a receipt of its own."""
+    rng = random.Random(0)
+    for number in range(count):
+        shop = rng.randrange(200)
+        label = "fraud" if rng.random() < (0.8 if shop % 10 == 0 else 0.03) else "ok"
+        yield {
+            "shop_id": shop,
+            "till_id": rng.randrange(200),
+            "receipt_id": f"r{number}",
+            "total": rng.uniform(1, 99),
+            "label": label,
+        }
+
+
+@pytest.mark.parametrize("order", [list, lambda events: sorted(events, key=lambda event: event["label"])])
+def test_an_identifier_is_kept_if_it_helps_on_the_sample(order):
+    assert infer_fields(order(payments())) == {"shop_id": "category", "total": "number"}
+
+
+def test_a_vector_in_a_tables_cell_is_recognised_and_works(streamnb):
+    rows = [[json.dumps([each["total"] / 7, 0.5, -1.25]), each["verdict"]] for each in orders()]
+    assert initialised(streamnb, write_table([["embedding", "label"], *rows]))["fields"] == {"embedding": "vector"}
+
+
+def test_embed_is_suggested_only_where_labels_are_few(streamnb):
+    def proposal(count):
+        return streamnb(
+            "init", write_events({"subject": each["subject"], "label": each["verdict"]} for each in orders(count))
+        ).out
+
+    assert 'subject = { kind = "text", embed = "Xenova/all-MiniLM-L6-v2" }' in proposal(40)
+    assert "embed" not in proposal(400)

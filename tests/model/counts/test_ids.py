@@ -216,3 +216,14 @@ def test_a_prediction_names_its_class_though_the_same_batch_then_replaces_that()
     batch = [events[7], events[7], {"text": "new"}, {"text": "new"}]
     outcome = model.process(batch_of(batch, [None, None, "newcomer", None], [None, "class 7", None, None], [7] * 4))
     assert [outcome.labels[winner] for winner in outcome.predictions["winner"]] == ["class 7", "newcomer"]
+
+
+@pytest.mark.parametrize("half_life", [100, "100s"])
+def test_a_correction_of_an_unrecorded_event_to_the_same_label_changes_no_count(half_life):
+    events, classifier = messages(500), Classifier(MIXED, half_life=half_life)
+    classifier.learn_many(events, times=range(NOON, NOON + 500))
+    classifier = reopened(classifier, TEXT, half_life=half_life)
+    before = counts(classifier)
+    for event in events:
+        classifier.learn(event, event["label"], previous_label=event["label"], time=NOON + 499)
+    assert counts(classifier) == pytest.approx(before)

@@ -7,7 +7,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from streamnb.arrays import Floats, Ints, Singles
-from streamnb.features.layout import BUCKETS, VECTOR, Layout
+from streamnb.features.layout import BUCKETS, VALUES, VECTOR, Layout
 from streamnb.model.counts.totals import Totals
 from streamnb.model.scratch import ScratchArrays
 from streamnb.model.weighted.evidence import LINEAR, PRIOR, TERMS, WHOLE_EVENT
@@ -30,7 +30,7 @@ LINEAR_VARIANCE = 4.0
 # The same prior for the blend of the scores so far, the trees and the log prior.
 BLEND_START, BLEND_VARIANCES = np.array([0.5, 0.5, 0.0]), np.array([0.2, 0.2, 0.1])
 # Trees are kept if they save so much of the log loss, and so much more for each. Chance alone seldom gives LEAST_GAIN.
-FOREST_PRICE, TREE_PRICE, LEAST_GAIN = 0.005, 0.0003, 2.0
+FOREST_PRICE, TREE_PRICE, LEAST_GAIN = 0.005, 0.0003, 4.0
 
 # These bound the time and memory of a fit.
 DESIGN_SIZE = 1 << 21  # numbers in a design
@@ -127,7 +127,9 @@ class _Fitting:
         evidence[:, :, 1] += prior
         blended = design._replace(evidence=evidence)
         shares = solve(blended, BLEND_START, np.diag(BLEND_VARIANCES))
-        before, after = design.log_loss(weights)[0], blended.log_loss(shares)[0]
+        after = blended.log_loss(shares)[0]
+        treeless = blended._replace(evidence=evidence[:, :, ::2].copy())
+        before = treeless.log_loss(solve(treeless, np.array([1.0, 0.0]), np.diag(BLEND_VARIANCES[::2])))[0]
         if not trees or before - after < max(before * (FOREST_PRICE + TREE_PRICE * trees), LEAST_GAIN):
             return fit
 
@@ -177,13 +179,16 @@ def _columns(layout: Layout, totals: Totals, sample: Sample) -> DesignColumns:
 
 
 def _covariances(layout: Layout, columns: DesignColumns) -> Iterator[Floats]:
-    """With several fields, there is also a prior that keeps each one's weights near those of the others.
+    """The more fields there are, the less each one's weights may stray from the others', or they would fit the noise.
 
-    That is better where all fields say a little, since so many free weights would fit the noise.
+    Among categories a few often decide everything, so for those there is also a prior that leaves each its freedom.
     """
-    is_of_a_view = columns.views < len(layout.views)
-    fields = len(np.unique(layout.views["field"][columns.views[is_of_a_view]]))
-    families = np.append(layout.views["kind"], -1)[columns.views] * TERMS + columns.terms
+    kinds = np.append(layout.views["kind"], -1)[columns.views]
+    fields = len(np.unique(layout.views["field"][columns.views[kinds >= 0]]))
+    families = kinds * TERMS + columns.terms
     shared = ALIKE * (families[:, None] == families) + TOGETHER * np.outer(columns.start, columns.start)
-    for alone in (ALONE / fields**1.5, ALONE) if fields > 2 else (ALONE,):
-        yield shared + np.diag(np.where(is_of_a_view, alone, np.where(columns.terms == LINEAR, LINEAR_VARIANCE, ALONE)))
+    of_whole_event = np.where(columns.terms == LINEAR, LINEAR_VARIANCE, ALONE)
+    alone = np.where(kinds >= 0, ALONE / max(fields, 1) ** 1.5, of_whole_event)
+    yield shared + np.diag(alone)
+    if fields > 2 and VALUES in kinds:
+        yield shared + np.diag(np.where(kinds == VALUES, ALONE, alone))

@@ -15,13 +15,16 @@ from streamnb.model.weighted.linear import KNOTS, NO_LINEAR, Linear, between_kno
 from streamnb.model.weighted.training.examples import Examples
 
 LEAST_EVENTS = 32
-FOLDS, EPOCHS, AVERAGED_EPOCHS = 4, 6, 3
+FOLDS = 4
+LEAST_EPOCHS, MOST_EPOCHS, WORK = 6, 24, 1 << 20  # a small problem gets as many as take so much work
 COST = 1.5  # the machine's C, times an event's mean squared length
 LEAST_SIGHTINGS = 3  # of a feature that gets coefficients
 MAX_COEFFICIENTS = 1 << 20  # features times classes
 HATS = 4  # a number's features are so many hat functions of its quantile, and its standard score
 BASIS = HATS + 1
 SCORE_SCALE, SCORE_REACH = 0.5, 4.0
+# With few events, straight lines are tried as well as curves, since a curve's bends may be noise.
+FEW_EVENTS, STRAIGHT = 4096, np.array([*[0] * HATS, 2], np.float32)
 
 
 class SparseRows(NamedTuple):
@@ -43,15 +46,18 @@ def train(examples: Examples, layout: Layout, classes: int, *, is_wanted: bool) 
         knots[field], basis[slot] = _basis(examples.values[:, field])
 
     features = Linear.of(keys, NO_LINEAR.coefficients, knots, NO_LINEAR.curves, NO_LINEAR.intercepts)
-    rows = _rows(examples, features, numbers, basis)
-    by_fold = _descend(rows, examples, (len(keys) + len(numbers) * BASIS + 1, FOLDS, classes))
+    shape = len(keys) + len(numbers) * BASIS + 1, FOLDS, classes
+    bases = [basis, basis * STRAIGHT] if len(numbers) and events <= FEW_EVENTS else [basis]
+    machines = [_train_machines(_rows(examples, features, numbers, each), examples, shape) for each in bases]
+    best = int(np.argmin([_hinge_loss(scores, examples) for _, scores in machines])) if len(bases) > 1 else 0
+    basis, (by_fold, scores) = bases[best], machines[best]
     # With one added to every class, a class that comes after this fit has the score of one that does not match.
     by_fold[-1] += 1
     mean = by_fold.mean(1)
     curves = np.zeros((*knots.shape, classes), np.float32)
     curves[numbers] = basis @ mean[len(keys) : -1].reshape(len(numbers), BASIS, classes)
     fitted = features._replace(coefficients=mean[: len(keys)].copy(), curves=curves, intercepts=mean[-1].copy())
-    return fitted, _held_out_scores(rows, by_fold)
+    return fitted, scores
 
 
 def _basis(values: Floats) -> tuple[Floats, Floats]:
@@ -93,18 +99,27 @@ def _rows(examples: Examples, features: Linear, numbers: Ints, basis: Singles) -
     return SparseRows(rows.starts, rows.columns[:end], rows.values[:end])
 
 
-def _descend(rows: SparseRows, examples: Examples, shape: tuple[int, int, int]) -> Singles:
-    """The coefficients, by column, fold and class. The last epochs' are averaged, which steadies them."""
+def _train_machines(rows: SparseRows, examples: Examples, shape: tuple[int, int, int]) -> tuple[Singles, Singles]:
+    """The coefficients, by column, fold and class, and the held-out scores.
+
+    The coefficients of the later half of the epochs are averaged, which steadies them.
+    """
     events, random = len(examples.labels), np.random.default_rng(0)
     costs = examples.weights * (COST * events / np.square(rows.values).sum(dtype=np.float64))
     coefficients, mean = np.zeros(shape, np.float32), np.zeros(shape, np.float32)
     duals = np.zeros((events, *shape[1:]), np.float32)
-    for epoch in range(EPOCHS):
+    half = min(max(WORK // (len(rows.values) * shape[2]), LEAST_EPOCHS), MOST_EPOCHS) // 2
+    for epoch in range(2 * half):
         _epoch(rows, examples.labels, costs, random.permutation(events), coefficients, duals)
-        if epoch >= EPOCHS - AVERAGED_EPOCHS:
+        if epoch >= half:
             mean += coefficients
-    mean /= AVERAGED_EPOCHS
-    return mean
+    mean /= half
+    return mean, _held_out_scores(rows, mean)
+
+
+def _hinge_loss(scores: Singles, examples: Examples) -> float:
+    signs = np.where(np.arange(scores.shape[1]) == examples.labels[:, None], 1, -1)
+    return float(examples.weights @ np.square(np.maximum(1 - signs * scores, 0)).sum(1))
 
 
 @kernel
