@@ -16,6 +16,7 @@ from streamnb.model.counts.moments import MOMENTS, add_number
 from streamnb.model.counts.vocabulary import Change, Vocabulary, add_counts, add_or_cancel
 
 LONGEST_STRETCH = 60  # half-lives from the origin before all counts are rescaled
+FEW_EVENTS, LATE_CLASS_STALENESS = 20, 0.7
 
 CLASS = np.dtype(
     [
@@ -121,3 +122,6 @@ def count_event(
     clock.weight = add_or_cancel(clock.weight, sign * weight)
     if weight > 0:  # a small class that doubles matters as much as a large one
         clock.staleness += weight / max(min(len(totals.classes) * sums.weight, clock.weight), weight)
+        is_late = sums.events <= FEW_EVENTS and 4 * len(totals.classes) * sums.weight < clock.weight
+        if is_late and len(layout.vector_fields):  # a vector counts only from the next refit on
+            clock.staleness += LATE_CLASS_STALENESS / max(sums.events, 1)

@@ -158,3 +158,13 @@ def test_a_declared_length_keeps_a_bad_first_event_from_setting_it():
 def test_the_textbook_method_refuses_a_vector():
     with pytest.raises(SettingsError, match="textbook method has no likelihood"):
         Classifier(VECTOR, method="textbook")
+
+
+def test_a_class_that_comes_late_among_many_is_soon_known():
+    events = points(3000, classes=40)
+    late = [event for event in events if event["label"] == "c7"]
+    classifier = trained(VECTOR, [event for event in events if event["label"] != "c7"])
+    for event in late[:15]:
+        classifier.predict(event)
+        classifier.learn(event)
+    assert accuracy(classifier, late[15:]) > 0.4
