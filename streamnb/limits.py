@@ -10,3 +10,7 @@ MAX_VECTOR_MAGNITUDE = 1e15  # vectors are kept as 32-bit floats
 MAX_TREES = 256  # in one fit
 MAX_FIELDS = 256
 MAX_MEMORY = 1 << 40
+MAX_TAGS = 64  # of one event, or one answer
+MAX_TAG_SETS = 1 << 18  # distinct ones, in one model
+MAX_TENANTS = 100_000
+MAX_TENANT_LENGTH = 256

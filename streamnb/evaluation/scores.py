@@ -5,7 +5,7 @@ import numpy as np
 from streamnb.arrays import Ints, Structs
 from streamnb.evaluation.tally import LISTED, SCORE, Tally
 from streamnb.model.batch import FIRST_COPY, HELD, LATER_COPY, NO_CLASS, UNTRAINED, Outcome
-from streamnb.model.quality.answers import class_hash
+from streamnb.model.labels import class_hash
 
 CORRECTABLE = 500_000  # events
 RELABEL = np.dtype([("identity", np.uint64), ("label", np.int32)])

@@ -79,3 +79,13 @@ def _address_in(_: Any, memory: Any, arrays: Any) -> Any:
         return builder.bitcast(data, context.get_value_type(signature.return_type))
 
     return Address(arrays)(memory, arrays), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def moved_to(_: Any, pointer: Any, address: Any) -> Any:
+    """In compiled code: a pointer of the same type, to the tuple at another address."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.inttoptr(arguments[1], context.get_value_type(signature.return_type))
+
+    return pointer(pointer, types.int64), generate

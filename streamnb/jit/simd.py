@@ -163,6 +163,12 @@ def exp(x: float) -> float:
 
 
 @step
+def sigmoid(x: float) -> float:
+    odds = exp(-abs(x))
+    return (1.0 if x > 0 else odds) / (1 + odds)
+
+
+@step
 def log(x: float) -> float:
     """For a finite x > 0."""
     bits = np.float64(x).view(np.int64)

@@ -72,11 +72,21 @@ class Batch(NamedTuple):
     predictions: Sequence[Any] | None = None  # the answer that each event was given, as JSON gave it
     source: str = ""  # the partition, within which events come in the same order for every replica
     roles: Ints | None = None  # by default ORDINARY
+    tenants: Sequence[str] | None = None
 
 
 class Because(NamedTuple):
     """One feature's share of the log-odds between two classes. The prior has no field, nor has doubt of a text."""
 
+    field: str | None
+    feature: str
+    weight: float
+
+
+class TagBecause(NamedTuple):
+    """One feature's share of the log-odds that the event has a tag."""
+
+    label: str
     field: str | None
     feature: str
     weight: float
@@ -91,6 +101,14 @@ class Outcome(NamedTuple):
     labels: list[str]  # what each class number stands for
     predictions: Structs  # of type PREDICTION
     ranked: Structs  # [prediction, :]: of type RANKED_CLASS, likeliest first, padded with NO_CLASS
-    because: list[list[Because]] | None  # for each prediction
+    because: list[list[Any]] | None  # for each prediction: Because, or with tags TagBecause
     effects: Structs  # [event]: with the fields of EFFECT; empty in a batch with no labels
     predicted_events: Ints  # for each prediction, its event's place in the batch
+    spellings: list[str]  # which the effects' `label` and `previous` are indexes into
+    tags: Ints  # [prediction, :]: with `multilabel`, those that it gives, likeliest first, padded with NO_CLASS
+    tenants: list[str] | None  # for each prediction
+
+    def tag_names(self) -> list[list[str]]:
+        """Each prediction's."""
+        used = self.tags[:, : np.count_nonzero(self.tags.max(0, initial=NO_CLASS) != NO_CLASS)]
+        return [[self.labels[tag] for tag in tags if tag != NO_CLASS] for tags in used.tolist()]

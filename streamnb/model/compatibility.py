@@ -22,9 +22,14 @@ def check_settings(
 ) -> None:
     """Refuse settings under which the same events would have given other counts.
 
-    Fields may come and go, and `labels` and `values` may allow more than they did.
+    Fields may come and go, and `labels` and `values` may allow more than they did. `aliases` may merge more.
     """
-    pairs = [("the model", counting_settings(old_spec), counting_settings(spec))]
+    old_settings, new_name = counting_settings(old_spec), counting_settings(spec)["aliases"].get
+    if all(new_name(old, old) == new_name(new, new) for old, new in old_settings["aliases"].items()):
+        del old_settings["aliases"]  # what was merged is still merged
+    if old_settings["labels"]:
+        old_settings["labels"] = sorted({new_name(label, label) for label in old_settings["labels"]})
+    pairs = [("the model", old_settings, counting_settings(spec))]
     pairs += [
         (f'field "{name}"', _field_defining(old_fields[name], old_spec), _field_defining(field, old_spec))
         for name, field in fields.items()
@@ -47,6 +52,12 @@ def written_half_life(spec: ModelSpec) -> float | str | None:
     return spec.half_life
 
 
+def check_tenants(meta: Mapping[str, Any], *, has_tenants: bool) -> None:
+    if ("tenants" in meta) != has_tenants:
+        then, now = ("no", "one") if has_tenants else ("an", "none")
+        raise Mismatch([f"the model was counted with {then} [event] tenant, and now has {now}."])
+
+
 def check_encoders(old_digests: Mapping[str, str], digests: Mapping[str, str]) -> None:
     """The vectors of two embedding models cannot be compared."""
     differences = [
@@ -65,8 +76,10 @@ def _allows_more(key: str, old: Any, new: Any) -> bool:
 
 
 def counting_settings(spec: ModelSpec) -> dict[str, Any]:
-    labels = spec.labels and sorted(map(fold, spec.labels))
-    return {"method": spec.method, "half_life": written_half_life(spec), "labels": labels}
+    labels = spec.labels and sorted(set(map(fold, spec.labels)) - spec.new_names.keys())
+    aliases = {old: fold(new) for old, new in spec.new_names.items()}
+    how = {"method": spec.method, "multilabel": spec.multilabel, "half_life": written_half_life(spec)}
+    return how | {"labels": labels, "aliases": aliases}
 
 
 def _field_defining(field: FieldSpec, spec: ModelSpec) -> dict[str, Any]:

@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamnb.arrays import Structs
+from streamnb.arrays import Keys, Structs
 from streamnb.model.cache import Cache
 from streamnb.model.counts.admission import AdmissionFilter
 from streamnb.model.counts.ids import KnownIds
+from streamnb.model.counts.tag_sets import TagSets
 from streamnb.model.counts.totals import Totals
 from streamnb.model.counts.vocabulary import Vocabulary
 from streamnb.model.weighted.fit import Fit
@@ -19,12 +20,13 @@ FAULTY = 1  # the event cannot be used
 NEW_CLASS = 2  # it has a label that is no class yet
 NO_ROOM = 3  # a table must grow before it can be learned
 FAR_FUTURE = 4  # its weight would be too large, until the counts are rescaled
-OVER_LIMIT = 5  # the last event took a table past its limit
+OVER_LIMIT = 5  # it is done, and took a table past its limit
 STALE_FIT = 6  # a refit is due before the prediction
 SMALL_CACHE = 7  # the cache must grow before the prediction
 EXPLAINED = 8  # the event has been predicted, and the scratch holds its explanation
 OTHER_LENGTH = 9  # a vector is not as long as its field's are, or is the first to be learned
-REPEATED = 10  # only from learning: the event was known already, which is no reason to stop
+NO_MODEL = 10  # its tenant's model has no address
+REPEATED = 11  # only from learning: the event was known already, which is no reason to stop
 
 RULES = np.dtype(
     [
@@ -55,6 +57,8 @@ class ModelArrays(NamedTuple):
     totals: Totals
     admission: AdmissionFilter
     ids: KnownIds
+    tag_sets: TagSets
+    former_seeds: Keys  # [:, 2]: a class, and the seed of a name that an alias has turned into its own
     sample: Sample
     fit: Fit
     cache: Cache

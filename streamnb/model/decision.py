@@ -18,7 +18,7 @@ def decide(scratch: ScoringScratch, classes: Structs, rules: Any, known: int, pr
     """
     probabilities = scratch.probabilities[: len(classes)]
     is_possible = _softmax(scratch.scores[: len(classes)], probabilities)
-    _rank(scratch, classes, is_possible and known == len(classes), is_possible, ranked)
+    rank_classes(scratch, classes, 0, is_possible and known == len(classes), is_possible, ranked)
 
     leader, reached = ranked[0].label, False
     if rules.has_thresholds:
@@ -56,8 +56,10 @@ def _softmax(scores: Floats, probabilities: Floats) -> bool:
 
 
 @step
-def _rank(scratch: ScoringScratch, classes: Structs, lists_all: bool, lists_any: bool, ranked: Structs) -> None:
-    """List the likeliest of the classes that have events."""
+def rank_classes(
+    scratch: ScoringScratch, classes: Structs, first: int, lists_all: bool, lists_any: bool, ranked: Structs
+) -> None:
+    """List the likeliest of the classes that have events, from the number `first` on."""
     # Padding to whole vectors spares the search a scalar loop after the vector one.
     probabilities, count = scratch.probabilities, len(classes)
     marked = scratch.marked[: count if count <= NARROW else -(-count // WIDE) * WIDE]
@@ -66,6 +68,8 @@ def _rank(scratch: ScoringScratch, classes: Structs, lists_all: bool, lists_any:
     if not lists_all:
         for c in range(count):
             marked[c] = marked[c] if classes[c].events > 0 and lists_any else -1.0
+    for c in range(min(first, count)):
+        marked[c] = -1.0
     highest_places(marked, ranked["label"])
     for k in range(len(ranked)):
         ranked[k].probability = probabilities[ranked[k].label] if ranked[k].label != NO_CLASS else 0.0

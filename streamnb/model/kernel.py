@@ -10,8 +10,8 @@ from typing import Any
 
 from streamnb.arrays import Structs
 from streamnb.features.tokenize import tokenize
-from streamnb.jit.bind import entry_point
-from streamnb.jit.decorators import bare_kernel, step
+from streamnb.jit.bind import entry_point, moved_to
+from streamnb.jit.decorators import bare_kernel, step, tight_step
 from streamnb.model import textbook
 from streamnb.model.batch import ANSWERED, HELD, LOW_CONFIDENCE, NO_CLASS, OLD_HALF, ORDINARY, RELEASED, SAMPLED, Ask
 from streamnb.model.cache import Counts
@@ -20,6 +20,7 @@ from streamnb.model.compiled import (
     EXPLAINED,
     FAULTY,
     NEW_CLASS,
+    NO_MODEL,
     OTHER_LENGTH,
     OVER_LIMIT,
     REPEATED,
@@ -28,11 +29,13 @@ from streamnb.model.compiled import (
     ModelArrays,
 )
 from streamnb.model.counts.compaction import cost
+from streamnb.model.counts.tag_sets import EVERY_EVENT
 from streamnb.model.counts.vocabulary import LAST_SERIAL
 from streamnb.model.decision import decide, rival_of
 from streamnb.model.learning import learn_event, recognise_event
 from streamnb.model.request import Request
 from streamnb.model.scratch import ScratchArrays
+from streamnb.model.tag_decision import decide_tags, probability_of_set
 from streamnb.model.trace import NOT_TRACING, is_tracing, start_tracing
 from streamnb.model.weighted import scoring
 from streamnb.model.weighted.fit import is_stale
@@ -56,11 +59,35 @@ def _run(
     Return why the pass stopped, the event to go on from, and the predictions so far. Also return how many events this
     call has learned, and how many it knew already.
     """
+    tenants, addresses = request_pointer[0].tenants, request_pointer[0].addresses
+    event, last, learned, repeated = start, scratch_pointer[0].columns.span[0].end, 0, 0
+    while event < last:
+        end, pointer = last, model_pointer
+        if len(tenants):
+            if not addresses[tenants[event]]:
+                return NO_MODEL, event, predicted, learned, repeated
+            end, pointer = event + 1, moved_to(model_pointer, addresses[tenants[event]])
+            while end < last and tenants[end] == tenants[event]:
+                end += 1
+        stop, event, predicted, new, known = _run_model(
+            pointer, scratch_pointer, request_pointer, event, end, predicted
+        )
+        learned, repeated = learned + new, repeated + known
+        if stop != DONE:
+            return stop, event, predicted, learned, repeated
+    return DONE, last, predicted, learned, repeated
+
+
+@tight_step
+def _run_model(
+    model_pointer: Any, scratch_pointer: Any, request_pointer: Any, start: int, end: int, predicted: int
+) -> tuple[int, int, int, int, int]:
+    """The same for consecutive events of one model."""
     model: ModelArrays = model_pointer[0]
     scratch: ScratchArrays = scratch_pointer[0]
     request: Request = request_pointer[0]
     span, spellings, learned, repeated = scratch.columns.span[0], request.spellings, 0, 0
-    for event in range(start, span.end):
+    for event in range(start, end):
         label, previous, role = 0, 0, ORDINARY
         if len(request.targets):
             target = request.targets[event]
@@ -85,9 +112,12 @@ def _run(
             stop = _prepare(model, scratch, count, 2 * len(request.targets) if role == SAMPLED else 0)
             if stop:
                 return stop, event, predicted, learned, repeated
-            prediction, ranked, predicted = request.predictions[predicted], request.ranked[predicted], predicted + 1
+            prediction, predicted = request.predictions[predicted], predicted + 1
             prediction.row, prediction.actual = event, spellings[label].class_number
-            if _predict(model, scratch, count, request.explain > 0, prediction, ranked):
+            is_explained = _predict(model, scratch, count, request, predicted - 1)
+            if len(request.tenants):
+                _number_by_name(model.totals.classes, request, predicted - 1)
+            if is_explained:
                 return EXPLAINED, event, predicted, learned, repeated
         if role == HELD:
             recognise_event(model, scratch, request.targets[event], spellings, count)
@@ -97,8 +127,8 @@ def _run(
                 return stop, event, predicted, learned, repeated
             learned, repeated = learned + (stop == DONE), repeated + (stop == REPEATED)
         if _is_over_a_limit(model):
-            return OVER_LIMIT, event + 1, predicted, learned, repeated
-    return DONE, span.end, predicted, learned, repeated
+            return OVER_LIMIT, event, predicted, learned, repeated
+    return DONE, end, predicted, learned, repeated
 
 
 @step
@@ -150,11 +180,13 @@ def _prepare(model: ModelArrays, scratch: ScratchArrays, count: int, patience: i
 
 
 @step
-def _predict(
-    model: ModelArrays, scratch: ScratchArrays, count: int, explain: bool, prediction: Any, ranked: Structs
-) -> bool:
-    """Return whether the scratch now holds an explanation. That takes scoring again, with the leaders known."""
+def _predict(model: ModelArrays, scratch: ScratchArrays, count: int, request: Request, at: int) -> bool:
+    """Fill in the request's prediction at this place.
+
+    Return whether the scratch now holds an explanation. That takes scoring again, with the leaders known.
+    """
     rules, classes, trace = model.rules[0], model.totals.classes, scratch.scoring.trace
+    prediction, ranked, known = request.predictions[at], request.ranked[at], model.cache.status[0].known_classes
     counts = Counts(scratch.layout, model.vocabulary, model.totals, model.cache)
     features, values = scratch.event.features[:count], scratch.event.values
     prediction.learned, trace.comparison[0].leader = model.totals.clock[0].learned, NOT_TRACING
@@ -165,10 +197,37 @@ def _predict(
             scoring.score(counts, model.fit, scratch.event, count, rules.has_uniform_prior > 0, scratch.scoring)
         if is_tracing(trace):
             return True
-        leader = decide(scratch.scoring, classes, rules, model.cache.status[0].known_classes, prediction, ranked)
-        if not explain or prediction.reason not in (ANSWERED, LOW_CONFIDENCE):
-            return False
-        start_tracing(trace, leader, rival_of(leader, scratch.scoring.probabilities, classes), count)
+        if model.totals.clock[0].has_tags:
+            decide_tags(scratch.scoring, classes, known, prediction, ranked, request.tags[at])
+            tag_set, prediction.actual, prediction.actual_probability = prediction.actual, NO_CLASS, 0.0
+            if tag_set != NO_CLASS:
+                prediction.actual_probability = probability_of_set(
+                    scratch.scoring, len(classes), model.tag_sets, tag_set
+                )
+            if not request.explain or prediction.winner == NO_CLASS:
+                return False
+            start_tracing(trace, request.tags[at, trace.comparison[0].tag], EVERY_EVENT, count)
+        else:
+            leader = decide(scratch.scoring, classes, rules, known, prediction, ranked)
+            if not request.explain or prediction.reason not in (ANSWERED, LOW_CONFIDENCE):
+                return False
+            start_tracing(trace, leader, rival_of(leader, scratch.scoring.probabilities, classes), count)
+
+
+@step
+def _number_by_name(classes: Structs, request: Request, at: int) -> None:
+    """Each tenant numbers its classes itself, so a batch's predictions have the numbers of their names."""
+    prediction, ranked, tags = request.predictions[at], request.ranked[at], request.tags[at]
+    prediction.winner, prediction.actual = _name_of(classes, prediction.winner), _name_of(classes, prediction.actual)
+    for k in range(len(ranked)):
+        ranked[k].label = _name_of(classes, ranked[k].label)
+    for k in range(len(tags)):
+        tags[k] = _name_of(classes, tags[k])
+
+
+@step
+def _name_of(classes: Structs, number: int) -> int:
+    return NO_CLASS if number == NO_CLASS else int(classes[number].name)
 
 
 @step

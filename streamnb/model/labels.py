@@ -3,12 +3,14 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from streamnb.arrays import Ints
 from streamnb.errors import BadEvent, Cause, Problem
+from streamnb.features.hashing import seed
 from streamnb.limits import MAX_CLASSES, MAX_LABEL_LENGTH
 from streamnb.model.batch import NO_CLASS
 from streamnb.settings.model import ModelSpec
@@ -19,12 +21,13 @@ PLAIN = frozenset({str, type(None)})
 
 
 class Labels:
-    __slots__ = ("_declared", "_numbers", "_thresholds", "names", "spellings")
+    __slots__ = ("_declared", "_numbers", "_thresholds", "aliases", "names", "spellings")
 
     def __init__(self, spec: ModelSpec) -> None:
         self.names: list[str] = []  # as written out. The list is replaced, never changed, so outcomes can share it
         self.spellings: list[Counter[str]] = []
         self._numbers: dict[str, int] = {}  # by folded name
+        self.aliases = spec.new_names
         self._declared = {fold(label): label for label in spec.labels or ()}
         self._thresholds = {fold(label): threshold for label, threshold in spec.thresholds.items()}
 
@@ -36,10 +39,14 @@ class Labels:
             text = spell(label)
         except ValueError as error:
             problem = f"The label {quoted(label)} {error}."
-            raise BadEvent(Cause.WRONG_TYPE, problem, "Give each event one plain label.") from None
+            raise BadEvent(
+                Cause.WRONG_TYPE, problem, "Give each event one plain label, or set [model] multilabel."
+            ) from None
         if len(text) > MAX_LABEL_LENGTH:
             problem = f"The label {quoted(text)} is longer than {MAX_LABEL_LENGTH} characters."
             raise BadEvent(Cause.PAST_LIMIT, problem, "Check that [event] label names the right field.")
+        if self.aliases:
+            text = self.aliases.get(fold(text), text)
         if self._declared and fold(text) not in self._declared:
             problem = f"The label {quoted(text)} is not declared."
             raise BadEvent(Cause.UNDECLARED_LABEL, problem, "Add it to [model] labels.")
@@ -64,6 +71,9 @@ class Labels:
     def number(self, spelling: str) -> int:
         return self._numbers.get(fold(spelling), NO_CLASS)
 
+    def most_new_classes(self, spellings: Sequence[str]) -> int:
+        return len(spellings)
+
     def threshold(self, spelling: str) -> float:
         return self._thresholds.get(fold(spelling), math.inf)
 
@@ -75,7 +85,15 @@ class Labels:
         self.names = [*self.names[:number], self._declared.get(fold(spelling), spelling), *self.names[number + 1 :]]
         self.spellings[number : number + 1] = [Counter({spelling: 0})]
 
+    def restore_class(self, number: int, spellings: dict[str, int]) -> None:
+        self.add(first := next(iter(spellings)), number)
+        self.spellings[number] = Counter(spellings)
+        self.count_class_spelling(number, first, 0)
+
     def count_spelling(self, number: int, spelling: str, events: int) -> None:
+        self.count_class_spelling(number, spelling, events)
+
+    def count_class_spelling(self, number: int, spelling: str, events: int) -> None:
         """Unless the label is declared, the most frequent spelling is the one that is written out."""
         counts = self.spellings[number]
         if spelling in counts or len(counts) < MAX_SPELLINGS:
@@ -84,6 +102,12 @@ class Labels:
             name = max(counts, key=lambda known: (counts[known], known))
             if name != self.names[number]:
                 self.names = [*self.names[:number], name, *self.names[number + 1 :]]
+
+
+@lru_cache(1 << 14)
+def class_hash(name: str) -> int:
+    """Replicas number their classes differently, so what they must agree on names a class by this."""
+    return seed(fold(name))
 
 
 def one_class_too_many(spelling: str) -> Problem:

@@ -20,10 +20,20 @@ from streamnb.model.counts.compaction import KEPT_SHARE, cost
 from streamnb.model.counts.identity import identify
 from streamnb.model.counts.ids import add, is_older, must_grow
 from streamnb.model.counts.index import NOT_FOUND, locate, prefetch_slot
+from streamnb.model.counts.tag_sets import EVERY_EVENT
 from streamnb.model.counts.totals import LONGEST_STRETCH, count_event, weight_at
 from streamnb.model.counts.vocabulary import Change, insert_rows, name_bytes
 from streamnb.model.scratch import ScratchArrays
-from streamnb.model.weighted.sample import MAX_ADDED, Candidate, has_room, is_rich, is_small_enough, offer
+from streamnb.model.weighted.sample import (
+    MAX_ADDED,
+    Candidate,
+    LabelSeed,
+    has_room,
+    holds,
+    is_rich,
+    is_small_enough,
+    offer,
+)
 
 
 @step
@@ -33,7 +43,8 @@ def learn_event(model: ModelArrays, scratch: ScratchArrays, target: Any, spellin
     rules, clock, vocabulary, ids = model.rules[0], model.totals.clock[0], model.vocabulary, model.ids
     before, after = space.before[0], space.after[0]
     label, previous = spellings[target.label].class_number, spellings[target.previous].class_number
-    count, key_sum, identity = identify(ids, layout, event, count, target, (label, model.totals.classes))
+    seeds = model.tag_sets.rows["hash"] if clock.has_tags else model.totals.classes["seed"]
+    count, key_sum, identity = identify(ids, layout, event, count, target, (label, seeds))
     if target.id:
         prefetch_slot(ids.by_identity, identity)
 
@@ -50,13 +61,18 @@ def learn_event(model: ModelArrays, scratch: ScratchArrays, target: Any, spellin
         before.time, before.event_time, before.timestamp, before.offset = math.inf, 0.0, 0, 0
     else:
         space.before[0] = ids.events[position]
-    classes_changed = 1 if position == NOT_FOUND and previous == NO_CLASS else MAX_ADDED
-    fits = _has_room(model, scratch, (count, with_buckets), (slots, entries), classes_changed)
+    labels_changed = classes_changed = 1 if position == NOT_FOUND and previous == NO_CLASS else MAX_ADDED
+    if clock.has_tags:
+        for number in (np.int64(label), np.int64(previous), np.int64(before.label), np.int64(before.assumed)):
+            classes_changed += (
+                0 if number == NO_CLASS else model.tag_sets.rows[number].end - model.tag_sets.rows[number].start
+            )
+    fits = _has_room(model, scratch, (count, with_buckets), (slots, entries), (labels_changed, classes_changed))
     if not fits or (target.id and position == NOT_FOUND and must_grow(ids)):
         return NO_ROOM
 
     time = clock.events / rules.half_life if rules.half_life else target.time
-    older = is_older(target, label, before, model.totals.classes)
+    older = is_older(target, label, before, seeds)
     may_be_counted = position == NOT_FOUND and (ids.status[0].unrecorded_until > -math.inf or not target.id)
     _revise_labels(scratch, target, label, previous, may_be_counted, older)
     is_new = _revise_time(scratch, target, label, time, position != NOT_FOUND)
@@ -84,7 +100,7 @@ def learn_event(model: ModelArrays, scratch: ScratchArrays, target: Any, spellin
             after.time, after.assumed = math.inf, NO_CLASS
         ids.events[add(ids, identity) if position == NOT_FOUND else position] = space.after[0]
     _note_copy(target, identity, position != NOT_FOUND)
-    target.standing = model.totals.classes[after.label].seed if after.label != NO_CLASS else np.uint64(0)
+    target.standing = seeds[after.label] if after.label != NO_CLASS else np.uint64(0)
     return REPEATED if is_repeat else DONE
 
 
@@ -92,7 +108,8 @@ def learn_event(model: ModelArrays, scratch: ScratchArrays, target: Any, spellin
 def recognise_event(model: ModelArrays, scratch: ScratchArrays, target: Any, spellings: Structs, count: int) -> None:
     """Note which event this is a copy of, and learn nothing."""
     ids, label = model.ids, spellings[target.label].class_number
-    identity = identify(ids, scratch.layout, scratch.event, count, target, (label, model.totals.classes))[2]
+    seeds = model.tag_sets.rows["hash"] if model.totals.clock[0].has_tags else model.totals.classes["seed"]
+    identity = identify(ids, scratch.layout, scratch.event, count, target, (label, seeds))[2]
     _note_copy(target, identity, target.id != 0 and locate(ids.by_identity, ids.events, identity)[0] != NOT_FOUND)
 
 
@@ -105,18 +122,24 @@ def _note_copy(target: Any, identity: np.uint64, is_known: bool) -> None:
 
 @step
 def _has_room(
-    model: ModelArrays, scratch: ScratchArrays, features: tuple[int, int], rows: tuple[int, int], classes: int
+    model: ModelArrays,
+    scratch: ScratchArrays,
+    features: tuple[int, int],
+    rows: tuple[int, int],
+    changed: tuple[int, int],
 ) -> bool:
-    """Whether the event's counts can change in so many classes. What they need is noted in the scratch.
+    """Whether the event's counts can change under so many labels and in so many classes.
 
+    What they need is noted in the scratch.
     `features` is how many it has without its numbers' buckets and with them. `rows` is what `insert_rows` returned.
     Room is settled before any count changes, so that an event is learned whole or not at all.
     """
     (count, with_buckets), (slots, entries), needed = features, rows, scratch.learning.needed[0]
+    labels, classes = changed
     is_sampled = not model.rules[0].is_textbook and is_small_enough(model.sample, count)
-    needed.sample_members, needed.sample_keys = classes * is_sampled, classes * count * is_sampled
+    needed.sample_members, needed.sample_keys = labels * is_sampled, labels * count * is_sampled
     # Each new class of a feature may move its block of entries to one that is twice as large.
-    needed.entries = 2 * entries + with_buckets if classes == 1 else 4 * entries + 16 * with_buckets
+    needed.entries = 2 * entries + with_buckets if classes == 1 else 4 * entries + 4 * classes * with_buckets
     needed.rows = needed.name_bytes = 0
     if slots < 0 or model.vocabulary.usage[0].entries_end + needed.entries > len(model.vocabulary.entries):
         needed.rows = max(with_buckets, 1)
@@ -160,7 +183,7 @@ def _recount(model: ModelArrays, scratch: ScratchArrays, slots: Ints, candidate:
     A version counts the event once in its class, and minus once in the class that it assumed. So there are up to four
     changes: those two undone for the version before, and done for the version after.
     """
-    totals, event, status = model.totals, scratch.event, model.ids.status[0]
+    totals, status = model.totals, model.ids.status[0]
     before, after = scratch.learning.before[0], scratch.learning.after[0]
     for is_after in (False, True):
         for is_assumed in (True, False):
@@ -173,10 +196,29 @@ def _recount(model: ModelArrays, scratch: ScratchArrays, slots: Ints, candidate:
             weight = weight_at(totals, _time_counted(version, is_assumed, status))
             # Some of a recorded event's features may have been evicted since, and are not owed.
             stop_at_zero = len(model.admission.blocks) > 0 and not is_assumed
-            change = Change(int(label), weight, -1 if is_assumed == is_after else 1, stop_at_zero)
-            count_event(scratch.layout, model.vocabulary, totals, slots, event.values, change)
-            if not model.rules[0].is_textbook:
-                offer(model.sample, totals, event, candidate, change)
+            change = Change(int(np.int64(label)), weight, -1 if is_assumed == is_after else 1, stop_at_zero)
+            _count_under_label(model, scratch, slots, candidate, change)
+
+
+@step
+def _count_under_label(
+    model: ModelArrays, scratch: ScratchArrays, slots: Ints, candidate: Candidate, change: Change
+) -> None:
+    """The change's label is a class, or with tags a set of them."""
+    totals, event, (label, weight, sign, stop_at_zero) = model.totals, scratch.event, change
+    has_tags = totals.clock[0].has_tags > 0
+    start, end = (model.tag_sets.rows[label].start, model.tag_sets.rows[label].end) if has_tags else (0, 1)
+    for at in range(start, end):
+        in_class = Change(model.tag_sets.classes[at] if has_tags else label, weight, sign, stop_at_zero)
+        count_event(scratch.layout, model.vocabulary, totals, slots, event.values, in_class)
+    if model.rules[0].is_textbook:
+        return
+    seed = model.tag_sets.rows[label].seed if has_tags else totals.classes[label].seed
+    for former in model.former_seeds:
+        if former[0] == label and holds(model.sample, totals, event, candidate, former[1], sign):
+            seed = former[1]
+    sampled = Change(EVERY_EVENT if has_tags else label, weight, sign, stop_at_zero)
+    offer(model.sample, totals, event, candidate, sampled, LabelSeed(seed, label if has_tags else 0))
 
 
 @step

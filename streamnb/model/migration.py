@@ -31,14 +31,17 @@ def from_version_1(saved: State) -> State:
     }
     ids = {"ids.events": np.empty((0, KNOWN_ID.itemsize), np.uint8), "ids.added_in": np.zeros(len(meta["fields"]), int)}
     quality = dict.fromkeys(("quality.served", "quality.sampled"), np.empty((0, ANSWER.itemsize), np.uint8))
-    sample = _merged_sample(meta["fields"], arrays)
+    sample = _merged_sample(meta["fields"], arrays | {"sample.tag_set": np.zeros_like(arrays["sample.label"])})
     vectors: Arrays = {"sample.vectors": np.empty((len(sample["sample.own"]), 0), np.float32)}
     vectors |= {"sample.vector_lengths": np.empty(0, np.int64)}
     # Its interaction tables and residual regression give way to the trees and the linear model of that fit.
     kept = {key: array for key, array in arrays.items() if not key.startswith("fit.")}
     *influence, support = arrays["fit.influence"]
     fit = Fit(arrays["fit.weights"], np.array(influence), support).save()
-    return State(meta | changed, kept | fit | ids | quality | sample | vectors)
+    tags = {key: np.empty(0, np.int64) for key in ("tag_sets.sizes", "tag_sets.classes")}
+    others: Arrays = {"tag_sets.seeds": np.empty(0, np.uint64), "classes.former_seeds": np.empty((0, 2), np.uint64)}
+    others["quality.tag_sets"] = np.frombuffer(b"[]", np.uint8)
+    return State(meta | changed, kept | fit | ids | quality | sample | vectors | tags | others)
 
 
 def _time_of_the_mean_weight(clock: dict[str, float]) -> float:

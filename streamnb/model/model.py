@@ -1,6 +1,5 @@
-"""The model as its callers see it: batches in, outcomes out. It runs the kernel, and does what that stops for."""
+"""One model: its count tables, the method that reads them, and what must be done to them when the kernel stops."""
 
-import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any, Self
@@ -8,52 +7,40 @@ from typing import Any, Self
 import numpy as np
 
 from streamnb.errors import BadEvent
-from streamnb.features.sources import EventSource, describe_fault, fill_vectors
+from streamnb.features.sources import EventSource
 from streamnb.features.vectors import other_length
 from streamnb.jit.bind import Pointer
 from streamnb.model import compiled, state
-from streamnb.model.batch import Ask, Batch, Because, Outcome
+from streamnb.model.aliases import with_aliases
+from streamnb.model.batch import Batch, Because
 from streamnb.model.batch_pass import BatchPass
 from streamnb.model.cache import Cache
-from streamnb.model.compatibility import check_encoders, check_settings
+from streamnb.model.compatibility import check_settings, check_tenants
 from streamnb.model.compiled import ModelArrays, rules_of
-from streamnb.model.kernel import compiled_pass
-from streamnb.model.labels import Labels, one_class_too_many
-from streamnb.model.quality.estimate import choose_sample
-from streamnb.model.quality.monitor import Qualities, QualityMonitor
-from streamnb.model.quality.served import read_answers
+from streamnb.model.estimator import NEGATIVE, Estimator, Pause, Prepared
+from streamnb.model.new_labels import add_labels, refuse_new_labels
+from streamnb.model.quality.monitor import Qualities
 from streamnb.model.refitting import BackgroundRefit, Overtaken, is_quick
-from streamnb.model.reports.explain import explanation
 from streamnb.model.reports.summary import Summary, summarise
-from streamnb.model.request import Request, room_for
 from streamnb.model.scratch import Scratch, ScratchPool
 from streamnb.model.single import NO_EVENTS, RankedClasses, SinglePass, read_prediction, read_ranked
 from streamnb.model.state import State
 from streamnb.model.tables import FitInputs, Tables
+from streamnb.model.tags import labels_for
 from streamnb.model.targets import read_targets
 from streamnb.model.weighted.fit import is_stale
 from streamnb.settings.model import FieldSpec, ModelSpec
-from streamnb.values import fold
-
-NEGATIVE = "top and explain cannot be negative."
 
 
-class Model:
-    """Count tables, and the method that reads them. Any thread may call it.
+class Model(Estimator):
+    """It holds only what it has learned, how well it has done, and a cache."""
 
-    It holds only what it has learned, how well it has done, and a cache. Models with the same fields share
-    their schema and scratch space.
-    """
-
-    def __init__(self, fields: Mapping[str, FieldSpec], spec: ModelSpec, *, load_extractors: bool = True) -> None:
-        self.fields, self.spec = dict(fields), spec
-        self._pool = ScratchPool.shared(fields, textbook=spec.method == "textbook", load_extractors=load_extractors)
-        self._schema = self._pool.schema
-        self._labels, self._tables = Labels(spec), Tables(self._schema.layout, int(spec.memory))
+    def __init__(self, fields: Mapping[str, FieldSpec], spec: ModelSpec, pool: ScratchPool | None = None) -> None:
+        super().__init__(fields, spec, pool or ScratchPool.shared(fields, spec, load_extractors=True))
+        self._labels, self._tables = labels_for(spec), Tables(self._schema.layout, int(spec.memory), spec.multilabel)
         self._rules = rules_of(spec, self._tables.vocabulary_budget)
-        self._cache, self._quality = Cache.empty(self._schema.layout, classes=0, rows=0), QualityMonitor()
+        self._cache = Cache.empty(self._schema.layout, classes=0, rows=0)
         self._pointer: Pointer | None = None  # to the arrays as they now are; None once one has been replaced
-        self._lock, self._is_in_a_pass = threading.RLock(), False
 
     @classmethod
     def restore(
@@ -61,21 +48,21 @@ class Model:
     ) -> Self:
         """A model from its state. Settings that are not given are those it was saved with."""
         saved_fields, saved_spec = state.settings(saved)
-        model = cls(fields or saved_fields, spec or saved_spec, load_extractors=fields is not None)
-        check_settings(saved_fields, saved_spec, model.fields, model.spec)
+        settings = fields or saved_fields, spec or saved_spec
+        check_tenants(saved.meta, has_tenants=False)
+        check_settings(saved_fields, saved_spec, *settings)
+        model = cls(*settings, ScratchPool.shared(*settings, load_extractors=fields is not None))
         if fields is not None:
             model.load_encoders(saved)
-        state.load(saved, model._schema, model._labels, model._tables, model._quality)
+        model._load(saved, saved_fields)
+        with state.checking():
+            model._quality.load(saved)
         return model
 
-    def load_encoders(self, saved: State) -> None:
-        """Raises Mismatch if one is not the embedding model that this state was learned with."""
-        check_encoders(saved.meta["encoders"], self._schema.encoder_digests())
-
-    def state(self) -> State:
+    def state_later(self, pause: Pause) -> Callable[[], State]:
         with self._lock:
-            saved = state.save(self.fields, self.spec, self._labels, self._tables, self._as_if_refitted())
-            return state.with_quality(state.with_encoders(saved, self._schema.encoder_digests()), self._quality)
+            saved = self._shared_state() | state.save(self._labels, self._tables, self._as_if_refitted())
+        return lambda: saved
 
     @property
     def learned(self) -> int:
@@ -94,6 +81,11 @@ class Model:
         with self._lock:
             return self._tables.memory_spoken_for()
 
+    @property
+    def is_stale(self) -> bool:
+        """Whether a refit is due."""
+        return not self._schema.textbook and is_stale(self._tables.totals)
+
     def summary(self, top: int = 10) -> Summary:
         with self._lock:
             return summarise(self._schema, self._labels.names, self._tables, self._as_if_refitted().fit, top)
@@ -103,45 +95,10 @@ class Model:
             report = self._quality.reporter(self._labels.names)
         return report()
 
-    def process(
-        self, batch: Batch, *, learn: bool = True, ask: Ask = Ask.UNLABELLED, top: int = 5, explain: int = 0
-    ) -> Outcome:
-        """Go through a batch in order, so that each prediction sees every labelled event above it.
-
-        With `learn=False` nothing is learned, but every problem that learning would meet is still found. `top=0` lists
-        every class.
-        """
-        if top < 0 or explain < 0:
-            raise ValueError(NEGATIVE)
-        with self._lock:
-            targets, problems = read_targets(batch, self._labels, self.spec.half_life, learn=learn)
-            is_learning, weight = learn and len(targets.table) > 0, 1.0
-            given = read_answers(batch.predictions, targets) if is_learning and batch.predictions else None
-            if is_learning and ask == Ask.SAMPLE and not (given and given.holds_one.all()):
-                weight = choose_sample(targets.table, int(self._tables.totals.clock["updates"][0]))
-            classes = len(self._labels.names) + len(targets.texts) - 1  # the most that there can be at its end
-            predictions, ranked = room_for(len(batch.events) if ask else 0, min(top or classes, classes) or 1)
-            request = Request(targets.table, targets.spellings, predictions, ranked, int(learn), int(ask), int(explain))
-            work, scratch = BatchPass(batch.events, targets, request), self._pool.borrow()
-            try:
-                if not learn and self._tables.vacant_class() is None:
-                    self._refuse_new_labels(work)
-                work.problems |= problems
-                self._run(work, scratch)
-            finally:
-                self._pool.give_back(scratch)
-                targets.count_spellings(self._labels)
-            outcome = work.outcome(batch, self._labels.names)
-            if is_learning:
-                self._quality.served.add(batch, targets, given)
-                if ask in (Ask.SAMPLE, Ask.ALL):
-                    self._quality.sampled.add(outcome, weight, given)
-            return outcome
-
     def predict(
         self, event: EventSource, top: int, explain: int
     ) -> tuple[list[str], Any, RankedClasses, list[Because]]:
-        """What `process` would give for one event, in a third of the time. Raises BadEvent.
+        """What `process` would give for one event, in a third of the time. Not for tags. Raises BadEvent.
 
         Return the labels, the prediction and its ranked classes as tuples, and the explanation.
         """
@@ -166,24 +123,29 @@ class Model:
             self._pool.give_back(scratch)
             self._lock.release()
 
-    def refit_in_background(self, pause: Callable[[], None]) -> Callable[[], None] | None:
-        """If a long refit is due, return a function that does it, for another thread. A quick one is done at once.
-
-        From the first call on, no prediction waits for a refit, so keep calling. That call does any refit at once.
-        The function calls `pause` whenever it has let go of the model.
-        """
+    def refit_in_background(self, pause: Pause) -> Callable[[], None] | None:
         with self._lock:
-            is_first_call, self._rules["refits_in_background"] = not self._rules["refits_in_background"][0], True
-            if self._schema.textbook or not is_stale(self._tables.totals):
+            is_first_call = not self._rules["refits_in_background"][0]
+            self._stop_waiting_for_refits()
+            if not self.is_stale:
                 return None
             if is_first_call or is_quick(self._tables, self._schema.layout):
-                self._release_arrays()
-                self._tables.fit = self._refitted(self._tables.fit_inputs()).fit
+                self._refit()
                 return None
-            background = BackgroundRefit(self._tables, self._lock, pause)
+            return self._begin_refit(pause)
+
+    def _stop_waiting_for_refits(self) -> None:
+        self._rules["refits_in_background"] = True
+
+    def _refit(self) -> None:
+        self._release_arrays()
+        self._tables.fit = self._refitted(self._tables.fit_inputs()).fit
+
+    def _begin_refit(self, pause: Pause) -> Callable[[], None]:
+        background = BackgroundRefit(self._tables, self._lock, pause)
 
         def refit_and_adopt() -> None:
-            with suppress(Overtaken):  # the next call starts again
+            with suppress(Overtaken):  # it is still due, and will be begun again
                 fit = self._refitted(background.inputs).fit
                 with self._lock:
                     self._release_arrays()
@@ -191,45 +153,29 @@ class Model:
 
         return refit_and_adopt
 
-    def _run(self, work: BatchPass, scratch: Scratch) -> None:
-        if self._is_in_a_pass:  # the lock lets its own thread in again
-            raise RuntimeError("An extractor cannot call the model that it serves.")
-        event, end, count = 0, 0, len(work.events)
-        try:
-            self._is_in_a_pass = True
-            while event < count:
-                if event == end:
-                    end, unconverted = work.events.fill(scratch.buffer, event)
-                    if self._schema.vector_fields:
-                        unconverted |= fill_vectors(self._schema, scratch.arrays.columns, work.events, work.used())
-                    if unconverted:
-                        work.problems = unconverted | work.problems  # a refused label is named first
-                address = (self._pointer or self._point_at_arrays()).address  # a Pointer would keep old arrays alive
-                stop, event, work.predicted, learned, repeated = compiled_pass()(
-                    address, scratch.pointer.address, work.request_pointer.address, event, work.predicted
-                )
-                work.learned += learned
-                work.repeated += repeated
-                if stop != compiled.DONE:
-                    event = self._handle(stop, event, work, scratch)
-        finally:
-            self._is_in_a_pass = False
+    def _load(self, saved: State, saved_fields: Mapping[str, FieldSpec]) -> None:
+        with state.checking():
+            saved = with_aliases(saved, self._labels.aliases) if self._labels.aliases else saved
+            state.load(saved, saved_fields, self._schema, self._labels, self._tables)
 
-    def _handle(self, stop: int, event: int, work: BatchPass, scratch: Scratch) -> int:
-        """Do what the kernel stopped for. Return the event to go on from."""
+    def _prepare(self, batch: Batch, *, learn: bool) -> Prepared:
+        targets, problems = read_targets(batch, self._labels, self.spec.half_life, learn=learn)
+        return Prepared(targets, problems, len(self._labels.names) + self._labels.most_new_classes(targets.texts[1:]))
+
+    def _updates(self) -> int:
+        return int(self._tables.totals.clock["updates"][0])
+
+    def _refuse_what_learning_would(self, work: BatchPass) -> None:
+        refuse_new_labels(self._labels, self._tables, work, range(len(work.events)))
+
+    def _address(self, work: BatchPass, event: int) -> int:
+        return (self._pointer or self._point_at_arrays()).address  # a Pointer would keep old arrays alive
+
+    def _serve_kernel(self, stop: int, event: int, work: BatchPass, scratch: Scratch) -> int:
         tables, arrays = self._tables, scratch.arrays
-        if stop == compiled.FAULTY:
-            if event not in work.problems:
-                work.problems[event] = describe_fault(self._schema, arrays.columns, work.events, event)
-            return event + 1
-        if stop == compiled.EXPLAINED:
-            causes = explanation(self._schema, arrays, work.events, event)
-            work.because[event] = causes[: work.request.explain]
-            return event
-
         self._release_arrays()
         if stop == compiled.NEW_CLASS:
-            self._add_classes(work, event)
+            add_labels(self._labels, tables, work, event)
         elif stop == compiled.OTHER_LENGTH:
             return self._settle_vector_lengths(work, scratch, event)
         elif stop == compiled.NO_ROOM:
@@ -238,6 +184,7 @@ class Model:
             tables.move_origin(work.targets.table["time"][event])
         elif stop == compiled.OVER_LIMIT:
             tables.enforce_limits()
+            return event + 1
         elif stop == compiled.STALE_FIT:
             tables.fit = tables.fit_inputs().refitted(arrays).fit
         elif stop == compiled.SMALL_CACHE:
@@ -245,9 +192,14 @@ class Model:
             self._cache = Cache.empty(self._schema.layout, len(tables.totals.classes), rows)
         return event
 
+    def _conclude(self, work: BatchPass) -> list[str]:
+        for text, number, gained in work.targets.gains():
+            self._labels.count_spelling(number, text, gained)
+        return self._labels.names
+
     def _point_at_arrays(self) -> Pointer:
         tables = self._tables
-        counts = tables.vocabulary, tables.totals, tables.admission, tables.ids
+        counts = tables.vocabulary, tables.totals, tables.admission, tables.ids, tables.tag_sets, tables.former_seeds
         self._pointer = Pointer(ModelArrays(self._rules, *counts, tables.sample, tables.fit, self._cache))
         return self._pointer
 
@@ -261,7 +213,7 @@ class Model:
 
         So a summary or a snapshot changes no later answer, and a snapshot is the same before and after a prediction.
         """
-        if self._schema.textbook or self._rules["refits_in_background"][0] or not is_stale(self._tables.totals):
+        if self._rules["refits_in_background"][0] or not self.is_stale:
             return self._tables.fit_inputs()
         return self._refitted(self._tables.copy_of_fit_inputs())
 
@@ -272,21 +224,6 @@ class Model:
         finally:
             self._pool.give_back(scratch)
 
-    def _add_classes(self, work: BatchPass, event: int) -> None:
-        """A class is made only for an event that is otherwise sound, so bad events cannot use up the limit."""
-        targets, labels = work.targets, self._labels
-        while missing := targets.labels_without_a_class(event, labels):
-            label, number = missing[0], self._tables.vacant_class(targets.classes_of(event))
-            if number is None:
-                work.refuse(event, one_class_too_many(label))
-                return
-            if number < len(labels.names):
-                work.forget_class(number, labels.names)
-                self._tables.replace_class(number, fold(label), labels.threshold(label))
-            else:
-                self._tables.add_class(fold(label), labels.threshold(label))
-            labels.add(label, number)
-
     def _settle_vector_lengths(self, work: BatchPass, scratch: Scratch, event: int) -> int:
         """Refuse the event, or take the length of a field's vectors from it. Return the event to go on from."""
         lengths, known = scratch.arrays.event.vector_lengths, np.diff(self._tables.sample.vector_bounds)
@@ -296,9 +233,3 @@ class Model:
         for slot in np.flatnonzero(lengths > known).tolist():
             self._tables.set_vector_length(slot, int(lengths[slot]))
         return event
-
-    def _refuse_new_labels(self, work: BatchPass) -> None:
-        """Refuse what learning would, at the limit of classes."""
-        for event in range(len(work.targets.table)):
-            if missing := work.targets.labels_without_a_class(event, self._labels):
-                work.refuse(event, one_class_too_many(missing[0]))

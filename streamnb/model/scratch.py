@@ -24,7 +24,7 @@ from streamnb.limits import MAX_CLASSES, MAX_TREES
 from streamnb.model.counts.ids import KNOWN_ID
 from streamnb.model.single import SinglePass
 from streamnb.model.trace import Trace
-from streamnb.settings.model import Custom, FieldSpec, embedding_model
+from streamnb.settings.model import Custom, FieldSpec, ModelSpec, embedding_model
 
 # What a model lacked room for, when it could not learn an event.
 NEEDED = np.dtype([(name, np.int64) for name in ("rows", "name_bytes", "entries", "sample_members", "sample_keys")])
@@ -119,12 +119,13 @@ class ScratchPool:
         self._free: list[Scratch] = []
 
     @classmethod
-    def shared(cls, fields: Mapping[str, FieldSpec], *, textbook: bool, load_extractors: bool) -> "ScratchPool":
+    def shared(cls, fields: Mapping[str, FieldSpec], spec: ModelSpec, *, load_extractors: bool) -> "ScratchPool":
         """The one pool of all the models that have these fields and extractors.
 
         Without `load_extractors` no code or encoder that the fields name is loaded yet, which
         is how a snapshot is looked into.
         """
+        textbook = spec.method == "textbook"
         if not load_extractors and any(isinstance(each, Custom) or embedding_model(each) for each in fields.values()):
             return cls(Schema(fields, textbook=textbook))
         key = frozenset(fields.items()), textbook

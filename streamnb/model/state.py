@@ -1,9 +1,10 @@
 """A model as plain data, and back. docs/snapshots.md lists the arrays; changing them changes the snapshot format."""
 
 import math
-from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
+from operator import lt
 from typing import Any
 
 import numpy as np
@@ -20,11 +21,11 @@ from streamnb.model.counts.admission import AdmissionFilter
 from streamnb.model.counts.compaction import CompactVocabulary, Room, compact
 from streamnb.model.counts.ids import KNOWN_ID
 from streamnb.model.counts.moments import MOMENTS
+from streamnb.model.counts.tag_sets import EVERY_EVENT
 from streamnb.model.counts.totals import Totals
 from streamnb.model.labels import Labels
-from streamnb.model.quality.answers import ANSWER
-from streamnb.model.quality.monitor import QualityMonitor
 from streamnb.model.tables import FitInputs, Tables
+from streamnb.model.tags import TagLabels, set_hash
 from streamnb.model.weighted.fit import Fit
 from streamnb.model.weighted.sample import MAX_MEMBERS, MEMBER, SampleContents
 from streamnb.settings.model import Fields, FieldSpec, ModelSpec
@@ -38,7 +39,8 @@ CLOCK_KEYS = {"lessons": "updates"} | {
 }
 CLASS_KEYS = {"classes.events": "events", "classes.weight": "weight", "classes.floor": "floor"}
 MEMBER_KEYS = {
-    f"sample.{key}": key for key in ("identity", "content", "label", "priority", "weight", "own", "start", "end")
+    f"sample.{key}": key
+    for key in ("identity", "content", "label", "priority", "weight", "own", "start", "end", "tag_set")
 }
 VOCABULARY_KEYS = {
     f"vocabulary.{key}": key for key in ("keys", "views", "totals", "sizes", "labels", "counts", "names")
@@ -50,20 +52,22 @@ class State:
     meta: dict[str, Any]  # fit for JSON
     arrays: Arrays
 
+    def __or__(self, other: "State") -> "State":
+        return State(self.meta | other.meta, self.arrays | other.arrays)
 
-def save(fields: Mapping[str, FieldSpec], spec: ModelSpec, labels: Labels, tables: Tables, fitted: FitInputs) -> State:
+
+def save(labels: Labels, tables: Tables, fitted: FitInputs) -> State:
     """The state shares no array with the model. Its totals, sample and fit are those of `fitted`."""
     totals, (members, values, keys, vectors) = fitted.totals, fitted.sample.counted()
     unrecorded = tables.ids.status[["unrecorded_until", "unrecorded_usually"]].item()
     meta = {
-        "fields": {name: field.model_dump(mode="json") for name, field in fields.items()},
-        "model": spec.model_dump(mode="json") | {"half_life": written_half_life(spec)},
         "learned": totals.learned,
         "clock": {key: totals.clock[name].item() for key, name in CLOCK_KEYS.items()},
         "spellings": [dict(spellings) for spellings in labels.spellings],
         "evicted": tables.evicted,
         "unrecorded": list(unrecorded) if unrecorded[0] > -math.inf else None,
     }
+    sets = tables.tag_sets.rows[: labels.sets if isinstance(labels, TagLabels) else 0]
     words, admission = compact(tables.vocabulary), tables.admission
     copies: Arrays = {
         **{key: getattr(words, name) for key, name in VOCABULARY_KEYS.items()},
@@ -81,54 +85,60 @@ def save(fields: Mapping[str, FieldSpec], spec: ModelSpec, labels: Labels, table
         "totals.moments": totals.moments.view(np.float64).reshape(*totals.moments.shape, len(MOMENTS.names or ())),
         **{key: members[name] for key, name in MEMBER_KEYS.items()},
         "ids.added_in": tables.ids.added_in,
+        "classes.former_seeds": tables.former_seeds,
+        "tag_sets.seeds": sets["seed"],
+        "tag_sets.sizes": sets["end"] - sets["start"],
+        "tag_sets.classes": tables.tag_sets.classes[: sets["end"].max(initial=0)],
         **fitted.fit.save(),
     }
     return State(meta, copies | {key: array.copy() for key, array in views.items()})
 
 
-def with_encoders(saved: State, digests: dict[str, str]) -> State:
-    """`digests` has that of each embedded field's model."""
-    return State(saved.meta | {"encoders": digests}, saved.arrays)
-
-
-def with_quality(saved: State, quality: QualityMonitor) -> State:
-    """These arrays are shared with the monitor, which never changes a row that it has written."""
-    logs = {"quality.served": quality.served.log, "quality.sampled": quality.sampled.log}
-    arrays = {key: log.rows().view(np.uint8).reshape(-1, ANSWER.itemsize) for key, log in logs.items()}
-    return State(saved.meta | {"arrivals": dict(quality.served.arrivals)}, saved.arrays | arrays)
+def of_settings(fields: Mapping[str, FieldSpec], spec: ModelSpec, encoders: dict[str, str]) -> State:
+    """`encoders` has the digest of each embedded field's model."""
+    dumped = {name: field.model_dump(mode="json") for name, field in fields.items()}
+    model = spec.model_dump(mode="json") | {"half_life": written_half_life(spec)}
+    return State({"fields": dumped, "model": model, "encoders": encoders}, {})
 
 
 def settings(saved: State) -> tuple[dict[str, FieldSpec], ModelSpec]:
     return FIELDS.validate_python(saved.meta.get("fields")), ModelSpec.model_validate(saved.meta.get("model"))
 
 
-def load(saved: State, schema: Schema, labels: Labels, tables: Tables, quality: QualityMonitor) -> None:
-    """Fill an empty model. A field that is new starts empty, and one that is gone takes its counts with it."""
+@contextmanager
+def checking() -> Iterator[None]:
+    """Whatever a malformed state raises within this becomes a ValueError."""
     try:
-        _load(saved, schema, labels, tables)
-        _load_quality(saved, quality)
+        yield
     except (KeyError, IndexError, TypeError) as error:
         raise ValueError(f"its arrays do not fit together ({error!r})") from error
 
 
-def _load(saved: State, schema: Schema, labels: Labels, tables: Tables) -> None:
-    old_fields, arrays = in_order(settings(saved)[0]), saved.arrays
+def load(saved: State, saved_fields: Mapping[str, FieldSpec], schema: Schema, labels: Labels, tables: Tables) -> None:
+    """Fill an empty model. A field that is new starts empty, and one that is gone takes its counts with it."""
+    old_fields, arrays = in_order(saved_fields), saved.arrays
     # The number that each saved field and view has now, or -1.
     field_now = np.array([schema.names.index(name) if name in schema.fields else -1 for name in old_fields])
     seeds, old_layout = schema.layout.views["seed"].tolist(), lay_out(old_fields, textbook=schema.textbook)
     view_now = np.array([seeds.index(seed) if seed in seeds else -1 for seed in old_layout.views["seed"].tolist()])
 
     for number, spellings in enumerate(saved.meta["spellings"]):
+        labels.restore_class(number, spellings)
         first = next(iter(spellings))
-        labels.add(first, number)
-        labels.spellings[number] = Counter(spellings)
-        labels.count_spelling(number, first, 0)
         tables.add_class(fold(first), labels.threshold(first))
+    if isinstance(labels, TagLabels):
+        _load_tag_sets(arrays, labels, tables)
+    if len(former_seeds := typed(arrays["classes.former_seeds"], np.uint64, 2)):
+        require(former_seeds.shape[1] == 2, "former seeds")
+        tables.former_seeds = former_seeds
+    known_labels = labels.sets if isinstance(labels, TagLabels) else len(labels.names)
     _load_totals(saved, field_now, view_now, tables.totals)
     _load_vocabulary(saved, view_now, tables)
     vectors = _saved_vectors(arrays, field_now[old_layout.vector_fields], schema.layout.vector_fields)
     _load_sample(arrays, field_now, vectors, tables)
-    _load_ids(saved, field_now, tables)
+    _load_ids(saved, field_now, known_labels, tables)
+    if isinstance(labels, TagLabels):
+        require(((arrays["sample.tag_set"] >= 0) & (arrays["sample.tag_set"] < known_labels)).all(), "sample")
     if schema.names == list(old_fields):
         tables.fit = Fit.load(arrays, schema.layout, len(tables.totals.classes))
     else:
@@ -198,10 +208,10 @@ def _load_sample(arrays: Arrays, field_now: Ints, vectors: list[Singles], tables
     tables.set_sample(SampleContents(members, values, keys, joined), bounds)
 
 
-def _load_ids(saved: State, field_now: Ints, tables: Tables) -> None:
+def _load_ids(saved: State, field_now: Ints, labels: int, tables: Tables) -> None:
     events, added_in = saved.arrays["ids.events"].reshape(-1).view(KNOWN_ID), saved.arrays["ids.added_in"]
     classes = np.append(events["label"], events["assumed"])
-    require(((classes >= NO_CLASS) & (classes < len(tables.totals.classes))).all(), "ids")
+    require(((classes >= NO_CLASS) & (classes < labels)).all(), "ids")
 
     ids = tables.ids = tables.ids.holding(events)
     ids.added_in[:] = added_in.max() + 1
@@ -212,7 +222,10 @@ def _load_ids(saved: State, field_now: Ints, tables: Tables) -> None:
         ids.note_unrecorded(events["time"][events["label"] != NO_CLASS])
 
 
-def _load_quality(saved: State, quality: QualityMonitor) -> None:
-    quality.served.arrivals = dict(saved.meta["arrivals"])
-    for key, log in (("quality.served", quality.served.log), ("quality.sampled", quality.sampled.log)):
-        log.append(saved.arrays[key].reshape(-1).view(ANSWER))
+def _load_tag_sets(arrays: Arrays, labels: TagLabels, tables: Tables) -> None:
+    classes, end = arrays["tag_sets.classes"].tolist(), 0
+    for size, seed in zip(arrays["tag_sets.sizes"].tolist(), arrays["tag_sets.seeds"].tolist(), strict=True):
+        own, end = tuple(classes[end : end + size]), end + size
+        require(own[0] == EVERY_EVENT and own[-1] < len(labels.names) and all(map(lt, own, own[1:])), "tag sets")
+        hash = set_hash(labels.names[c] for c in own[1:])
+        tables.tag_sets = tables.tag_sets.with_set(labels.add_set(own), own, seed, hash)

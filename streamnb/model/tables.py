@@ -22,7 +22,8 @@ from streamnb.model.counts.compaction import (
     survivors,
     without_class,
 )
-from streamnb.model.counts.ids import KnownIds, must_grow
+from streamnb.model.counts.ids import BYTES_EACH, KnownIds, must_grow
+from streamnb.model.counts.tag_sets import NO_TAG_SETS, TagSets
 from streamnb.model.counts.totals import Totals
 from streamnb.model.counts.vocabulary import LAST_SERIAL, Vocabulary
 from streamnb.model.scratch import ScratchArrays
@@ -43,8 +44,10 @@ from streamnb.model.weighted.training.training_set import InSlices, prune
 VOCABULARY_SHARE, ADMISSION_SHARE, IDS_SHARE = 0.36, 1 / 8, 1 / 8
 SAMPLE_SHARE, LEAST_SAMPLE, LARGEST_SAMPLE = 1 / 16, 8 << 20, 32 << 20
 VECTORS_SHARE = 1 / 8  # but at least LEAST_SAMPLE
+TAG_SET_COST = 128  # bytes
 SMALL_MODEL = 256  # events; until then tables grow in small steps, so that many such models fit in memory
 FADED = 1e-12  # a count that has decayed below this is forgotten
+NO_FORMER_SEEDS = np.empty((0, 2), np.uint64)
 
 
 class FitInputs(NamedTuple):
@@ -53,22 +56,34 @@ class FitInputs(NamedTuple):
     in_slices: InSlices  # lends the vocabulary
     totals: Totals
     sample: Sample
+    tag_sets: TagSets
     fit: Fit
 
     def refitted(self, scratch: ScratchArrays) -> "FitInputs":
         """The same with a new fit. The totals and the sample are changed in place."""
-        fit = refit(self.in_slices, self.totals, self.sample, self.fit, scratch)
+        fit = refit(self.in_slices, self.totals, self.sample, self.tag_sets, self.fit, scratch)
         self.totals.clock["staleness"], self.totals.clock["fitted_at"] = 0, self.totals.clock["updates"]
         return self._replace(fit=fit)
 
 
 class Tables:
-    __slots__ = ("admission", "evicted", "fit", "ids", "memory", "sample", "totals", "vocabulary")
+    __slots__ = (
+        "admission",
+        "evicted",
+        "fit",
+        "former_seeds",
+        "ids",
+        "memory",
+        "sample",
+        "tag_sets",
+        "totals",
+        "vocabulary",
+    )
 
-    def __init__(self, layout: Layout, memory: int) -> None:
-        self.memory = memory
+    def __init__(self, layout: Layout, memory: int, has_tags: bool) -> None:
+        self.memory, self.tag_sets, self.former_seeds = memory, NO_TAG_SETS, NO_FORMER_SEEDS
         self.vocabulary = expand(CompactVocabulary.empty(), self.vocabulary_budget, Room())
-        self.totals = Totals.empty(layout)
+        self.totals = Totals.empty(layout, has_tags)
         self.admission, self.evicted = NO_FILTER, 0
         self.ids = KnownIds.empty(len(layout.fields), int(memory * IDS_SHARE))
         no_lengths = np.zeros(len(layout.vector_fields) + 1, np.int64)
@@ -82,6 +97,27 @@ class Tables:
     def memory_spoken_for(self) -> int:
         """How much of `memory` is: the vocabulary's bytes, and in proportion all that is kept beside it."""
         return int(cost(self.vocabulary) / VOCABULARY_SHARE)
+
+    def size(self) -> int:
+        """The bytes that it is charged among tenants."""
+        (members, keys, _, _), sample = self.sample.usage.item(), self.sample
+        of_sample = 8 * keys + members * (MEMBER.itemsize + 8 * sample.values.shape[1] + 4 * sample.vectors.shape[1])
+        of_ids = BYTES_EACH * self.ids.status.item()[0]
+        of_others = self.admission.blocks.nbytes + self.fit.nbytes() + TAG_SET_COST * len(self.tag_sets.rows)
+        return int(cost(self.vocabulary) + of_sample + of_ids + of_others)
+
+    def set_memory(self, memory: int) -> None:
+        """Cut everything down to its share of this."""
+        self.memory, self.ids.status["max_count"] = memory, int(memory * IDS_SHARE) // BYTES_EACH
+        if len(self.ids.events) > self.ids.status["max_count"][0]:
+            self.ids = self.ids.holding(self.ids.oldest_first().reshape(-1).view(self.ids.events.dtype))
+        if len(self.admission.blocks):
+            self.set_admission(self.admission)
+        self.set_sample(self.sample.contents(), self.sample.vector_bounds)
+        if must_prune(self.sample):
+            self.totals.clock["staleness"] += 1  # the fit of a smaller sample is smaller too
+        self.enforce_limits()
+        self.sample = self.sample.grown(0, 0, 1)
 
     def vacant_class(self, in_use: Sequence[int] = ()) -> int | None:
         """The number for a new class: the next one, or at the limit that of a class which has no events left."""
@@ -98,6 +134,7 @@ class Tables:
         self.totals.reset_class(number, seed(name), threshold)
         members, ids = self.sample.contents().members, self.ids.contents()
         members["own"][members["label"] == number] = 0
+        self.former_seeds = self.former_seeds[self.former_seeds[:, 0] != number]
         for column in (ids["label"], ids["assumed"]):
             column[column == number] = NO_CLASS
         self.fit.reset_class(number)
@@ -170,21 +207,23 @@ class Tables:
         self.totals.clock["staleness"] += 1
 
     def fit_inputs(self) -> FitInputs:
-        return FitInputs(self._in_one_slice, self.totals, self.sample, self.fit)
+        return FitInputs(self._in_one_slice, self.totals, self.sample, self.tag_sets, self.fit)
 
     def copy_of_fit_inputs(self) -> FitInputs:
         """For a fit that must not change these tables."""
-        return FitInputs(self._in_one_slice, self.totals.copy(), self.sample.grown(0, 0, 1), self.fit)
+        return FitInputs(self._in_one_slice, self.totals.copy(), self.sample.grown(0, 0, 1), self.tag_sets, self.fit)
 
     def _in_one_slice(self, members: Structs) -> Iterator[tuple[slice, Vocabulary]]:
         yield slice(None), self.vocabulary
 
     def _sample_limits(self, fields: int, vector_length: int) -> tuple[int, int]:
         """The most members and keys."""
-        size = int(min(max(self.memory * SAMPLE_SHARE, LEAST_SAMPLE), LARGEST_SAMPLE))
-        members = min(max(size // 2 // (MEMBER.itemsize + 8 * fields), LEAST_MEMBERS), MAX_MEMBERS)
+        is_cut_down = self.memory < LEAST_SAMPLE  # only a tenant is
+        least_size, least_members = (self.memory // 4, 64) if is_cut_down else (LEAST_SAMPLE, LEAST_MEMBERS)
+        size = int(min(max(self.memory * SAMPLE_SHARE, least_size), LARGEST_SAMPLE))
+        members = min(max(size // 2 // (MEMBER.itemsize + 8 * fields), least_members), MAX_MEMBERS)
         if vector_length:
-            members = min(members, max(int(max(self.memory * VECTORS_SHARE, LEAST_SAMPLE) / (4 * vector_length)), 64))
+            members = min(members, max(int(max(self.memory * VECTORS_SHARE, least_size) / (4 * vector_length)), 64))
         return members, size // 8
 
     def _rebuild_vocabulary(self, keep: Flags | None, needed: Room) -> None:

@@ -16,6 +16,7 @@ TARGET = np.dtype(
         ("label", np.int64),  # an index into the batch's spellings, where 0 is no label
         ("previous", np.int64),
         ("id", np.uint64),  # a hash, or 0 for none
+        ("tenant", np.uint64),  # likewise
         ("time", np.float64),  # in half-lives
         *AGE.descr,
         ("half", np.int32),
@@ -28,6 +29,7 @@ SPELLING = np.dtype(
     [
         ("class_number", np.int64),  # NO_CLASS if the model has no such class yet
         ("gained", np.int64),  # the events that were learned under it, less those that were taken back
+        ("tenant", np.int64),  # the slot of the tenant whose spelling it is
     ]
 )
 UNDATED_CORRECTION = Problem(
@@ -54,16 +56,17 @@ class Targets(NamedTuple):
     def classes_of(self, event: int) -> list[int]:
         return [self.spellings["class_number"][index] for index in self.table[["label", "previous"]][event].item()]
 
-    def forget_class(self, number: int) -> None:
-        self.spellings[self.spellings["class_number"] == number] = NO_CLASS, 0
+    def forget_class(self, number: int, tenant: int = 0) -> None:
+        is_its = (self.spellings["class_number"] == number) & (self.spellings["tenant"] == tenant)
+        self.spellings[is_its] = NO_CLASS, 0, tenant
 
-    def count_spellings(self, labels: Labels) -> None:
-        for text, (number, gained) in zip(self.texts, self.spellings.tolist(), strict=True):
-            if gained and number != NO_CLASS:
-                labels.count_spelling(number, text, gained)
+    def gains(self) -> list[tuple[str, int, int]]:
+        """Each spelling that has gained or lost events, with its class and how many."""
+        pairs = zip(self.texts, self.spellings.tolist(), strict=True)
+        return [(text, number, gained) for text, (number, gained, _) in pairs if gained and number != NO_CLASS]
 
 
-NO_TARGETS = Targets(np.zeros(0, TARGET), np.array([(NO_CLASS, 0)], SPELLING), [""])
+NO_TARGETS = Targets(np.zeros(0, TARGET), np.array([(NO_CLASS, 0, 0)], SPELLING), [""])
 
 
 def read_targets(
@@ -90,7 +93,7 @@ def read_targets(
         table["refused"][list(problems)] = True
     if learn and len(indexes) > 1:
         _add_times(table, batch, half_life)
-    spellings = np.array([(labels.number(text), 0) for text in indexes], SPELLING)
+    spellings = np.array([(labels.number(text), 0, 0) for text in indexes], SPELLING)
     return Targets(table, spellings, list(indexes)), problems
 
 

@@ -13,6 +13,7 @@ COMPARISON = np.dtype(
         ("leader", np.int64),  # or NOT_TRACING
         ("rival", np.int64),
         ("lead", np.float64),  # the log-odds between the two, so far
+        ("tag", np.int64),  # which of an answer's tags is to be explained
         ("features", np.int64),  # how many the event has
     ]
 )

@@ -125,6 +125,8 @@ class ModelSpec(Section):
     prior: Literal["learned", "uniform"] = "learned"
     smoothing: Annotated[FiniteFloat, Field(ge=0)] = 1.0
     labels: Annotated[tuple[Value, ...], Field(min_length=2)] | None = None
+    multilabel: bool = False
+    aliases: dict[Value, Value] = {}
     half_life: HalfLife | None = None
     min_confidence: Probability = 0.0
     thresholds: dict[Value, Annotated[float, Field(gt=0, le=1)]] = {}
@@ -139,3 +141,36 @@ class ModelSpec(Section):
             if declared and fold(label) not in declared:
                 raise ValueError(f'thresholds names "{label}", which is not among the labels')
         return self
+
+    @model_validator(mode="after")
+    def _aliases_agree(self) -> Self:
+        if len(self.new_names) < len(self.aliases):
+            raise ValueError("aliases names one label twice, in different letter case")
+        for old, new in self.aliases.items():
+            if fold(old) == fold(new):
+                raise ValueError(f'aliases has "{old}" on both sides; to choose how it is written, list it in labels')
+            if fold(new) in self.new_names:
+                raise ValueError(f'aliases turns "{old}" into "{new}", and that into another; name the last one')
+            if self.labels and fold(new) not in map(fold, self.labels):
+                raise ValueError(f'aliases names "{new}", which is not among the labels')
+        for label in self.thresholds:
+            if fold(label) in self.new_names:
+                raise ValueError(
+                    f'thresholds names "{label}", which aliases turns into "{self.new_names[fold(label)]}"'
+                )
+        return self
+
+    @model_validator(mode="after")
+    def _tags_can_be_combined(self) -> Self:
+        if self.multilabel and self.method == "textbook":
+            raise ValueError(
+                "multilabel needs the weighted method, since the textbook one shares a probability of 1 out"
+            )
+        if self.multilabel and self.min_confidence:
+            raise ValueError("min_confidence has no meaning with multilabel; give the tags thresholds instead")
+        return self
+
+    @property
+    def new_names(self) -> dict[str, str]:
+        """The aliases, by the folded old name."""
+        return {fold(old): new for old, new in self.aliases.items()}

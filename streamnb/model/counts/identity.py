@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from streamnb.arrays import Structs
+from streamnb.arrays import Keys
 from streamnb.features.hashing import blend
 from streamnb.features.layout import BUCKETS, VECTOR, Layout
 from streamnb.features.tokenize import EventFeatures
@@ -17,13 +17,13 @@ from streamnb.model.counts.index import NOT_FOUND, locate
 
 @step
 def identify(
-    ids: KnownIds, layout: Layout, event: EventFeatures, count: int, target: Any, label: tuple[int, Structs]
+    ids: KnownIds, layout: Layout, event: EventFeatures, count: int, target: Any, label: tuple[int, Keys]
 ) -> tuple[int, np.uint64, np.uint64]:
     """The count and the sum of the event's features' keys, and if it has an id, the hash that it is known by.
 
     An event that was learned before a field was added to the settings is known without that field, and is cut down to
     the fields that it was counted by. Once it is retracted, a newer label counts it by them all. `label` is the
-    event's class, with all the model's.
+    event's, with the seeds of all the model's labels.
     """
     features, key_sum, latest = event.features, np.uint64(0), 0
     for k in range(count):

@@ -20,8 +20,8 @@ KNOWN_ID = np.dtype(
         ("identity", np.uint64),
         ("time", np.float64),  # in half-lives; it gives the weight that the event was counted with
         *AGE.descr,
-        ("label", np.int16),  # NO_CLASS once it is retracted
-        ("assumed", np.int16),  # the class that a correction took it out of, with no record that it was there
+        ("label", np.int32),  # NO_CLASS once it is retracted
+        ("assumed", np.int32),  # the class that a correction took it out of, with no record that it was there
     ]
 )
 BYTES_EACH = KNOWN_ID.itemsize + 8 * SLOTS_PER_ITEM
@@ -102,7 +102,7 @@ def add(ids: KnownIds, identity: np.uint64) -> int:
 
 
 @step
-def is_older(copy: Any, label: int, standing: Any, classes: Structs) -> bool:
+def is_older(copy: Any, label: int, standing: Any, seeds: Keys) -> bool:
     """Whether a copy's label is older than the one that stands. Where their ages do not say, the later to come wins."""
     if copy.event_time and standing.event_time and copy.event_time != standing.event_time:
         return bool(copy.event_time < standing.event_time)
@@ -115,4 +115,4 @@ def is_older(copy: Any, label: int, standing: Any, classes: Structs) -> bool:
     # These are the two halves of an update, or records of two partitions. Any order that all replicas share will do.
     if label == NO_CLASS or standing.label == NO_CLASS:
         return bool(standing.label != NO_CLASS)
-    return bool(classes[label].seed < classes[standing.label].seed)
+    return bool(seeds[label] < seeds[standing.label])

@@ -13,6 +13,7 @@ from streamnb.arrays import Floats, Ints, Structs
 from streamnb.features.layout import BUCKETS, Layout
 from streamnb.jit.decorators import step
 from streamnb.model.counts.moments import MOMENTS, add_number
+from streamnb.model.counts.tag_sets import EVERY_EVENT
 from streamnb.model.counts.vocabulary import Change, Vocabulary, add_counts, add_or_cancel
 
 LONGEST_STRETCH = 60  # half-lives from the origin before all counts are rescaled
@@ -25,6 +26,7 @@ CLASS = np.dtype(
         ("floor", np.float64),  # the priority that an event must beat to enter the sample
         ("seed", np.uint64),  # a hash of its name
         ("threshold", np.float64),  # infinite where there is none
+        ("name", np.int64),  # with tenants: the number of its name among those of all their classes
     ]
 )
 CLOCK = np.dtype(
@@ -38,6 +40,7 @@ CLOCK = np.dtype(
         ("weight", np.float64),  # of all classes
         ("staleness", np.float64),  # roughly, the log of how much the classes have grown since the last fit
         ("fitted_at", np.int64),  # the updates at the last fit that a prediction waited for; it is not saved
+        ("has_tags", np.int64),  # then `learned` and `weight` are those of the class EVERY_EVENT
     ]
 )
 
@@ -51,9 +54,9 @@ class Totals(NamedTuple):
     clock: Structs  # one item
 
     @classmethod
-    def empty(cls, layout: Layout, classes: int = 0) -> "Totals":
+    def empty(cls, layout: Layout, has_tags: bool) -> "Totals":
         fields, views, clock = len(layout.fields), len(layout.views), np.zeros(1, CLOCK)
-        clock["scale"] = 1
+        clock["scale"], clock["has_tags"], classes = 1, has_tags, 0
         sums = np.zeros((fields, classes)), np.zeros((views, classes)), np.zeros((fields, classes), MOMENTS)
         return cls(np.zeros(classes, CLASS), *sums, np.zeros(views, np.int64), clock)
 
@@ -68,7 +71,7 @@ class Totals(NamedTuple):
     def with_class(self, seed: int, threshold: float) -> "Totals":
         present, mass, moments = (_with_column(sums) for sums in (self.present, self.mass, self.moments))
         classes = np.zeros(len(self.classes) + 1, CLASS)
-        classes[:-1], classes[-1] = self.classes, (0, 0, 0, seed, threshold)
+        classes[:-1], classes[-1] = self.classes, (0, 0, 0, seed, threshold, 0)
         return self._replace(classes=classes, present=present, mass=mass, moments=moments)
 
     def copy(self) -> "Totals":
@@ -76,7 +79,7 @@ class Totals(NamedTuple):
 
     def reset_class(self, number: int, seed: int, threshold: float) -> None:
         self.clock["weight"] -= self.classes["weight"][number]
-        self.classes[number] = 0, 0, 0, seed, threshold
+        self.classes[number] = 0, 0, 0, seed, threshold, 0
         self.present[:, number] = self.mass[:, number] = self.moments[:, number] = 0
 
     def rescale(self, origin: float, factor: float) -> None:
@@ -117,10 +120,13 @@ def count_event(
                 add_number(totals.moments[field, label], values[field], sign * weight)
 
     sums, clock = totals.classes[label], totals.clock[0]
-    clock.learned += max(sums.events + sign, 0) - max(sums.events, 0)
+    if not clock.has_tags or label == EVERY_EVENT:
+        clock.learned += max(sums.events + sign, 0) - max(sums.events, 0)
+        clock.weight = add_or_cancel(clock.weight, sign * weight)
     sums.events, sums.weight = sums.events + sign, add_or_cancel(sums.weight, sign * weight)
-    clock.weight = add_or_cancel(clock.weight, sign * weight)
-    if weight > 0:  # a small class that doubles matters as much as a large one
+    if weight > 0 and clock.has_tags:
+        clock.staleness += weight / max(len(totals.classes) * sums.weight, weight)
+    elif weight > 0:  # a small class that doubles matters as much as a large one
         clock.staleness += weight / max(min(len(totals.classes) * sums.weight, clock.weight), weight)
         is_late = sums.events <= FEW_EVENTS and 4 * len(totals.classes) * sums.weight < clock.weight
         if is_late and len(layout.vector_fields):  # a vector counts only from the next refit on

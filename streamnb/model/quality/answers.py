@@ -3,13 +3,13 @@
 import numpy as np
 
 from streamnb.arrays import Flags, Integers, Ints, Keys, Structs
-from streamnb.features.hashing import GOLDEN, seed
-from streamnb.values import fold
+from streamnb.features.hashing import GOLDEN
 
 # A class is named by the hash of its name, since replicas number their classes differently. Zero is no class.
 ANSWER = np.dtype(
     [
         ("identity", np.uint64),  # as the model knows the event; zero if it has no id
+        ("tenant", np.uint64),  # a hash, or zero with no tenants
         ("arrival", np.int64),  # higher is later
         ("label", np.uint64),  # the one that stands
         ("previous", np.uint64),  # the label that a correction with no id takes back
@@ -23,10 +23,6 @@ ANSWER = np.dtype(
 NO_ANSWER = -1  # the arrival of a row that only gives an event a new label
 NO_ROWS = np.empty(0, ANSWER)
 SPARE = 0.5  # room for new rows, as a share of those that are kept
-
-
-def class_hash(name: str) -> int:
-    return seed(fold(name))
 
 
 class RecentAnswers:
@@ -67,11 +63,20 @@ def latest_answers(rows: Structs, limit: int) -> Structs:
     holders = np.where(arrivals == np.repeat(last_arrivals, sizes), order, 0)
     answered, labelled = np.maximum.reduceat(holders, starts), order[starts + sizes - 1]
 
-    kept = np.argsort(last_arrivals, kind="stable")[-limit:]
+    kept = np.argsort(last_arrivals, kind="stable")
     kept = kept[last_arrivals[kept] != NO_ANSWER]
+    if len(kept) > limit:
+        kept = kept[_within_quota(rows["tenant"][answered[kept]], limit)]
     answers: Structs = np.take(rows, answered[kept])
     answers["label"] = rows["label"][labelled[kept]]
     return answers
+
+
+def _within_quota(tenants: Keys, limit: int) -> Flags:
+    """Which answers, oldest first, are among their tenant's latest, under the largest quota that fits the limit."""
+    newer = rank_in_group(tenants[::-1])[::-1]
+    is_kept: Flags = newer < max(int((np.cumsum(np.bincount(newer)) <= limit).sum()), 1)
+    return is_kept
 
 
 def without_corrected(answers: Structs) -> Structs:
@@ -101,5 +106,6 @@ def is_first_of_its_kind(in_order: Integers) -> Flags:
 
 
 def _answer_keys(answers: Structs, label: str) -> Keys:
-    keys: Keys = (answers[label] * GOLDEN + answers["winner"]) * GOLDEN + answers["confidence"].view(np.uint32)
+    classes = (answers["tenant"] * GOLDEN + answers[label]) * GOLDEN + answers["winner"]
+    keys: Keys = classes * GOLDEN + answers["confidence"].view(np.uint32)
     return keys

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from streamnb.arrays import Structs
+from streamnb.arrays import Keys, Structs
 from streamnb.features.hashing import GOLDEN
 from streamnb.model.batch import FIRST_COPY, HELD, SAMPLED, UNTRAINED, Outcome
-from streamnb.model.quality.answers import ANSWER, RecentAnswers, class_hash
+from streamnb.model.quality.answers import ANSWER, RecentAnswers
 from streamnb.model.quality.served import GivenAnswers
 
 MOST_SAMPLES = 20_000
@@ -28,25 +28,26 @@ def choose_sample(targets: Structs, updates: int) -> float:
 
 
 class SampledAnswers:
-    __slots__ = ("_hashes", "_labels", "log")
+    __slots__ = ("log",)
 
     def __init__(self) -> None:
         self.log = RecentAnswers(MOST_SAMPLES)
-        self._labels: list[str] | None = None  # those that `_hashes` is for
 
-    def add(self, outcome: Outcome, weight: float, given: GivenAnswers | None) -> None:
-        """Left out are repeats and corrections, which the model has seen, and events that hold their own answer."""
-        events, predictions = outcome.predicted_events, outcome.predictions
-        is_fair = (outcome.effects["copy"][events] == FIRST_COPY) & (outcome.effects["role"][events] != HELD)
-        is_fair &= predictions["reason"] != UNTRAINED
-        predictions = np.compress(is_fair & ~given.holds_one[events] if given else is_fair, predictions)
-        if not len(predictions):
+    def add(self, outcome: Outcome, spellings: Keys, winners: Keys, weight: float, given: GivenAnswers | None) -> None:
+        """`spellings` and `winners` are the hashes of the batch's spellings and of each prediction's winner.
+
+        Left out are repeats and corrections, which the model has seen, and events that hold their own answer.
+        """
+        predictions, effects = outcome.predictions, np.take(outcome.effects, outcome.predicted_events)
+        is_fair = (effects["copy"] == FIRST_COPY) & (effects["role"] != HELD) & (predictions["reason"] != UNTRAINED)
+        if given:
+            is_fair &= ~given.holds_one[outcome.predicted_events]
+        if not is_fair.any():
             return
-        if outcome.labels is not self._labels:  # the last hash is that of NO_CLASS
-            self._labels, self._hashes = outcome.labels, np.array([*map(class_hash, outcome.labels), 0], np.uint64)
-        rows, first = np.zeros(len(predictions), ANSWER), self.log.rows()["arrival"][-1] + 1 if len(self.log) else 0
+        rows, first = np.zeros(is_fair.sum(), ANSWER), self.log.rows()["arrival"][-1] + 1 if len(self.log) else 0
         rows["arrival"], rows["weight"] = np.arange(first, first + len(rows)), weight
-        rows["label"] = rows["scored"] = self._hashes[predictions["actual"]]
-        rows["winner"] = self._hashes[predictions["winner"]]
-        rows["confidence"], rows["probability"] = predictions["confidence"], predictions["actual_probability"]
+        rows["label"] = rows["scored"] = spellings[effects["label"][is_fair]]
+        rows["tenant"], rows["winner"] = effects["tenant"][is_fair], winners[is_fair]
+        rows["confidence"] = predictions["confidence"][is_fair]
+        rows["probability"] = predictions["actual_probability"][is_fair]
         self.log.append(rows)

@@ -1,12 +1,13 @@
 """Works out quality from answers and their labels. docs/quality.md defines each figure and its window."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from streamnb.arrays import Flags, Floats, Integers, Structs
-from streamnb.model.quality.answers import class_hash, is_first_of_its_kind, rank_in_group
+from streamnb.model.labels import class_hash
+from streamnb.model.quality.answers import is_first_of_its_kind, rank_in_group
 
 WINDOW = 10_000  # labels behind each figure, at most
 LEAST_SAMPLES = 1000  # a window holds so many sampled answers, even if they stand for more labels than that
@@ -54,28 +55,41 @@ def quality_of(answers: Structs, labels: list[str]) -> Quality:
     labels = sorted(labels, key=class_hash)
     hashes = np.array([0, *map(class_hash, labels)], np.uint64)  # so classes are numbered from 1, and 0 is none
     is_known = np.isin(answers["label"], hashes[1:]) & np.isin(answers["winner"], hashes)
-    answers = np.take(answers, np.flatnonzero(is_known)[::-1])
+    answers = np.compress(is_known, answers)
+    overall, answers = overall_quality(answers), answers[::-1]
     actual, winners = (hashes.searchsorted(answers[name]).astype(np.int16) for name in ("label", "winner"))
     hits, weights = actual == winners, answers["weight"]
 
-    recent = answers[: _in_window(np.zeros(len(answers), np.int16), weights).sum()]
-    count, for_recall, for_precision = len(recent), _in_window(actual, weights), _in_window(winners, weights)
-    recalls, events = _hit_rates(actual[for_recall], hits[for_recall], weights[for_recall], len(hashes))
-    precisions, named = _hit_rates(winners[for_precision], hits[for_precision], weights[for_precision], len(hashes))
+    for_recall, for_precision = in_window(actual, weights), in_window(winners, weights)
+    recalls, events = hit_rates(actual[for_recall], hits[for_recall], weights[for_recall], len(hashes))
+    precisions, named = hit_rates(winners[for_precision], hits[for_precision], weights[for_precision], len(hashes))
     classes = dict(zip(labels, map(ClassQuality, precisions[1:], recalls[1:], events[1:], named[1:]), strict=True))
+    return replace(
+        overall,
+        classes={name: each for name, each in sorted(classes.items()) if each.events or each.answers},
+        confusion=_confusion(actual[for_recall], winners[for_recall], weights[for_recall], labels),
+    )
+
+
+def overall_quality(answers: Structs) -> Quality:
+    """With no figures by class. `answers` are oldest first."""
+    answers = np.take(answers, np.flatnonzero(answers["label"])[::-1])
+    hits, weights = answers["label"] == answers["winner"], answers["weight"]
+    count = int(in_window(np.zeros(len(answers), np.int16), weights).sum())
+    recent = answers[:count]
     return Quality(
         events=count,
         accuracy=_mean(hits[:count], weights[:count]),
         log_loss=_mean(-np.log(np.maximum(_probability_of_the_label(recent), FLOOR)), weights[:count]),
-        abstentions=_mean(winners[:count] == 0, weights[:count]),
-        classes={name: each for name, each in sorted(classes.items()) if each.events or each.answers},
-        confusion=_confusion(actual[for_recall], winners[for_recall], weights[for_recall], labels),
+        abstentions=_mean(recent["winner"] == 0, weights[:count]),
+        classes={},
+        confusion={},
         calibration=_calibration(recent, hits[:count]),
         curve=_curve(hits, weights),
     )
 
 
-def _in_window(groups: Integers, weights: Floats) -> Flags:
+def in_window(groups: Integers, weights: Floats) -> Flags:
     """Which answers, newest first, are among the latest of their group."""
     order, newer = np.argsort(groups, kind="stable"), np.empty(len(groups))
     before = np.cumsum(weights[order]) - weights[order]
@@ -83,7 +97,7 @@ def _in_window(groups: Integers, weights: Floats) -> Flags:
     return (newer < WINDOW) | (rank_in_group(groups) < LEAST_SAMPLES)
 
 
-def _hit_rates(classes: Integers, hits: Flags, weights: Floats, count: int) -> tuple[list[float | None], list[int]]:
+def hit_rates(classes: Integers, hits: Flags, weights: Floats, count: int) -> tuple[list[float | None], list[int]]:
     right, whole = (np.bincount(classes, each, count).tolist() for each in (weights * hits, weights))
     rates = [part / total if total else None for part, total in zip(right, whole, strict=True)]
     return rates, np.bincount(classes, minlength=count).tolist()

@@ -36,7 +36,9 @@ class Summary:
 
 def summarise(schema: Schema, labels: list[str], tables: Tables, fit: Fit, top: int) -> Summary:
     totals, events = tables.totals, tables.totals.classes["events"]
-    known = sorted(np.flatnonzero(events > 0).tolist(), key=lambda c: (-events[c], labels[c]))
+    known = sorted(
+        (c for c, label in enumerate(labels) if label and events[c] > 0), key=lambda c: (-events[c], labels[c])
+    )
     best = np.zeros((len(events), max(SPARES * top, 1)), TELLING)
     if top:
         weights = np.maximum(totals.classes["weight"], 0)

@@ -10,13 +10,14 @@ import numpy as np
 
 from streamnb.arrays import Floats, Singles
 from streamnb.jit.decorators import step
-from streamnb.model.batch import NO_CLASS
+from streamnb.jit.simd import log
 from streamnb.model.cache import Counts
+from streamnb.model.counts.tag_sets import EVERY_EVENT
 
 TERMS = 4
 # The weights have a row for each view, and this last one for the evidence about the whole event.
 WHOLE_EVENT = -1
-PRIOR, LINEAR = range(2)
+PRIOR, LINEAR, TAG_BIAS = range(3)
 
 
 class Output(NamedTuple):
@@ -27,13 +28,29 @@ class Output(NamedTuple):
 
 
 class LeftOut(NamedTuple):
-    """What an event itself added to a class's counts. Without it, the event is judged as if it were new."""
+    """What an event itself added to the counts. Without it, the event is judged as if it were new."""
 
-    label: int
-    weight: float
+    by_class: Floats
+    total: float
 
 
-NOTHING = LeftOut(NO_CLASS, 0.0)
+NOTHING = LeftOut(np.zeros(1), 0.0)
+
+
+@step
+def own_count(left_out: LeftOut, label: int) -> float:
+    return float(left_out.by_class[label]) if left_out.total else 0.0
+
+
+@step
+def log_prior(counts: Counts, label: int) -> float:
+    """For a tag, its log-odds. Tags are scored against EVERY_EVENT, which has zero."""
+    classes, clock = counts.totals.classes, counts.totals.clock[0]
+    if not clock.has_tags:
+        return log(counts.cache.prior[label])
+    having = max(classes[label].weight, 0.0)
+    lacking = max(classes[EVERY_EVENT].weight - having, 0.0)
+    return 0.0 if label == EVERY_EVENT else log((having * clock.scale + 0.5) / (lacking * clock.scale + 0.5))
 
 
 @step

@@ -40,6 +40,11 @@ class Fit(NamedTuple):
         for part in (self.linear, self.forest, self.discriminants):
             part.reset_class(number)
 
+    def nbytes(self) -> int:
+        """Roughly."""
+        of_linear = self.linear.coefficients.nbytes + self.linear.curves.nbytes + 2 * self.linear.keys.nbytes
+        return of_linear + self.forest.nodes.nbytes + self.forest.scores.nbytes + self.discriminants.coefficients.nbytes
+
     def save(self) -> Arrays:
         own = {"fit.weights": self.weights, "fit.influence": np.append(self.influence, self.support)}
         parts = self.linear.save() | self.forest.save() | self.discriminants.save()

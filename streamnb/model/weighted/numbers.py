@@ -15,7 +15,7 @@ from streamnb.model.counts.vocabulary import find
 from streamnb.model.scratch import ScoringScratch
 from streamnb.model.trace import credit
 from streamnb.model.weighted import linear
-from streamnb.model.weighted.evidence import LINEAR, NOTHING, TERMS, WHOLE_EVENT, LeftOut, Output, add_scaled
+from streamnb.model.weighted.evidence import LINEAR, NOTHING, TERMS, WHOLE_EVENT, LeftOut, Output, add_scaled, own_count
 from streamnb.model.weighted.fit import Fit
 
 NESTED, EXACT, BELL, SLOPE = range(TERMS)
@@ -60,9 +60,16 @@ def describe(
         if counts.layout.fields[field].kind == BUCKETS and not math.isnan(number):
             apart = Output(ones, (terms[view, 0], terms[view, 1], terms[view, 2], terms[view, 3]))
             _bucket_terms(counts, field, number, left_out, scratch.beliefs, apart)
-            _leave_out(counts.cache, field, number, left_out.label, left_out.weight * counts.totals.clock[0].scale)
+            _leave_out_of_bells(counts.cache, field, number, left_out, counts.totals.clock[0].scale)
             _moment_terms(counts.cache, field, number, apart)
-            _leave_out(counts.cache, field, number, left_out.label, 0.0)
+            _leave_out_of_bells(counts.cache, field, number, left_out, 0.0)
+
+
+@step
+def _leave_out_of_bells(cache: Cache, field: int, number: float, left_out: LeftOut, scale: float) -> None:
+    for c in range(len(cache.prior)):
+        if own_count(left_out, c):
+            _leave_out(cache, field, number, c, own_count(left_out, c) * scale)
 
 
 @step
@@ -76,12 +83,12 @@ def _bucket_terms(counts: Counts, field: int, number: float, left_out: LeftOut, 
         row = vocabulary.rows[find(vocabulary.rows, bucket_key(seed, bucket_of(number, level)))]
         if row.key == 0:
             break
-        whole = max(row.total - left_out.weight, 0.0) * scale + BUCKET_SMOOTHING
+        whole = max(row.total - left_out.total, 0.0) * scale + BUCKET_SMOOTHING
         for c in range(len(prior)):
             beliefs[c] *= BUCKET_SMOOTHING / whole
         for at in range(row.start, row.start + row.size):
             c = vocabulary.entries[at].label
-            count = max(vocabulary.entries[at].count - (left_out.weight if c == left_out.label else 0.0), 0.0) * scale
+            count = max(vocabulary.entries[at].count - own_count(left_out, c), 0.0) * scale
             beliefs[c] += count / whole
             if level == LEVELS - 1:
                 out.rows[EXACT][c] += out.weights[EXACT] * log(1 + count / prior[c] / 2)

@@ -35,6 +35,7 @@ MEMBER = np.dtype(
         ("identity", np.uint64),  # the hash that its priority comes from
         ("content", np.uint64),  # a hash of its features and label
         ("label", np.int64),
+        ("tag_set", np.int64),  # with `multilabel`, where the label is EVERY_EVENT
         ("priority", np.float64),
         ("weight", np.float64),  # of one copy
         ("own", np.float64),  # what all its copies added to the counts; negative for a retraction that came first
@@ -52,6 +53,11 @@ class Candidate(NamedTuple):
     key_sum: np.uint64  # of all its features, even those that the admission filter held back
     is_rich: bool
     features: int  # how many are counted
+
+
+class LabelSeed(NamedTuple):
+    seed: np.uint64  # a hash of the name of the event's class, or of its set of tags
+    tag_set: int
 
 
 class SampleContents(NamedTuple):
@@ -145,17 +151,18 @@ def is_rich(layout: Layout, features: int, event: EventFeatures) -> bool:
 
 
 @step
-def offer(sample: Sample, totals: Totals, event: EventFeatures, candidate: Candidate, change: Change) -> None:
+def offer(
+    sample: Sample, totals: Totals, event: EventFeatures, candidate: Candidate, change: Change, named: LabelSeed
+) -> None:
     """Let an event into the sample if its priority is high enough, or take it back."""
     label, weight, sign, _ = change
-    content = totals.classes[label].seed + candidate.key_sum
-    for value in event.values:
-        content = content if math.isnan(value) else blend(content, np.float64(value).view(np.uint64))
+    content, identity = _hashes(totals, event, candidate, named.seed)
     if sign < 0 and not (candidate.is_rich or candidate.id):
-        _withdraw(sample, content)
+        # With no id to go by, any one equal event stands for the retracted one.
+        position = _position_of_an_equal(sample, content)
+        if position != NOT_FOUND:
+            sample.members[position].own = 0.0
         return
-    serial = candidate.id if candidate.id else np.uint64(totals.clock[0].updates)
-    identity = content if candidate.is_rich else blend(content, serial)
     priority = weight * 2.0**64 / identity
     is_wanted = priority > totals.classes[label].floor and is_small_enough(sample, candidate.features)
     if sign > 0 and not is_wanted:
@@ -171,6 +178,7 @@ def offer(sample: Sample, totals: Totals, event: EventFeatures, candidate: Candi
         position, start = usage.members, usage.keys
         member = sample.members[position]
         member.identity, member.content, member.label, member.priority = identity, content, label, priority
+        member.tag_set = named.tag_set
         member.weight, member.own, member.start, member.end = weight, sign * weight, start, start + candidate.features
         for k in range(candidate.features):
             sample.keys[start + k] = event.features[k].key
@@ -190,13 +198,33 @@ def _keep_vectors(sample: Sample, position: int, event: EventFeatures) -> None:
 
 
 @step
-def _withdraw(sample: Sample, content: np.uint64) -> None:
-    """With no id to go by, any one equal event stands for the retracted one."""
+def holds(
+    sample: Sample, totals: Totals, event: EventFeatures, candidate: Candidate, seed: np.uint64, sign: int
+) -> bool:
+    """Whether it has the member that an offer under this seed would change."""
+    content, identity = _hashes(totals, event, candidate, seed)
+    if candidate.is_rich or candidate.id:
+        position = locate(sample.by_identity, sample.members, identity)[0]
+        return bool(position != NOT_FOUND and sample.members[position].own > 0)
+    return sign < 0 and _position_of_an_equal(sample, content) != NOT_FOUND
+
+
+@step
+def _hashes(totals: Totals, event: EventFeatures, candidate: Candidate, seed: np.uint64) -> tuple[np.uint64, np.uint64]:
+    """A member's content and identity."""
+    content = seed + candidate.key_sum
+    for value in event.values:
+        content = content if math.isnan(value) else blend(content, np.float64(value).view(np.uint64))
+    serial = candidate.id if candidate.id else np.uint64(totals.clock[0].updates)
+    return content, content if candidate.is_rich else blend(content, serial)
+
+
+@step
+def _position_of_an_equal(sample: Sample, content: np.uint64) -> int:
     for position in range(sample.usage[0].members):
-        member = sample.members[position]
-        if member.content == content and member.own > 0:
-            member.own = 0.0
-            return
+        if sample.members[position].content == content and sample.members[position].own > 0:
+            return position
+    return NOT_FOUND
 
 
 @kernel

@@ -4,12 +4,12 @@ import math
 
 from streamnb.features.tokenize import EventFeatures
 from streamnb.jit.decorators import step
-from streamnb.jit.simd import log
 from streamnb.model.cache import Counts, clear_rows, free_rows
+from streamnb.model.counts.tag_sets import EVERY_EVENT
 from streamnb.model.scratch import ScoringScratch
 from streamnb.model.trace import credit
 from streamnb.model.weighted import forest, numbers, vectors, words
-from streamnb.model.weighted.evidence import LINEAR, PRIOR, WHOLE_EVENT, add_scaled, prepare_prior
+from streamnb.model.weighted.evidence import LINEAR, PRIOR, TAG_BIAS, WHOLE_EVENT, add_scaled, log_prior, prepare_prior
 from streamnb.model.weighted.familiarity import doubt, familiarity
 from streamnb.model.weighted.fit import Fit
 
@@ -29,7 +29,8 @@ def prepare(counts: Counts, fit: Fit, uniform: bool) -> None:
     # The weights were fitted to the real mix of classes, so Bayes' rule takes out one whole prior to make it uniform.
     weight = fit.weights[WHOLE_EVENT, PRIOR] - uniform
     for c in range(len(cache.prior)):
-        cache.prior_scores[c] = weight * log(cache.prior[c]) if totals.classes[c].events > 0 else -math.inf
+        bias = fit.weights[WHOLE_EVENT, TAG_BIAS] if totals.clock[0].has_tags and c != EVERY_EVENT else 0.0
+        cache.prior_scores[c] = weight * log_prior(counts, c) + bias if totals.classes[c].events > 0 else -math.inf
     add_scaled(cache.prior_scores, fit.linear.intercepts, fit.weights[WHOLE_EVENT, LINEAR])
 
 
@@ -58,7 +59,7 @@ def score(counts: Counts, fit: Fit, event: EventFeatures, count: int, uniform: b
     forest.score(fit.forest, counts.layout.fields, event.values, scratch, sums)
     vectors.score(fit.discriminants, counts.layout, event, scratch.trace, sums)
     if fit.familiar:
-        doubt(familiarity(counts.layout, event.values, scratch), fit.familiar, counts.cache.prior, uniform, sums)
+        doubt(familiarity(counts.layout, event.values, scratch), fit.familiar, counts, uniform, sums)
         credit(scratch.trace, sums, scratch.trace.doubt, 0)
     for c in range(len(counts.cache.prior)):
         scratch.scores[c] = sums[c]

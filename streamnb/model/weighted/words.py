@@ -12,7 +12,7 @@ from streamnb.model.counts.vocabulary import find, next_visit, prefetch_rows
 from streamnb.model.scratch import ScoringScratch
 from streamnb.model.trace import credit, is_tracing
 from streamnb.model.weighted import linear
-from streamnb.model.weighted.evidence import LINEAR, NOTHING, TERMS, WHOLE_EVENT, LeftOut, Output
+from streamnb.model.weighted.evidence import LINEAR, NOTHING, TERMS, WHOLE_EVENT, LeftOut, Output, own_count
 from streamnb.model.weighted.fit import Fit
 
 SOFT, SHARP, PURE, LENGTH = range(TERMS)
@@ -52,7 +52,7 @@ def describe(
     counts: Counts, features: Structs, left_out: LeftOut, scratch: ScoringScratch, ones: Floats, terms: Singles
 ) -> None:
     """Add a sampled event's evidence to terms[view, term, class]."""
-    for k in range(look_up(counts, features, left_out.weight, scratch)):
+    for k in range(look_up(counts, features, left_out.total, scratch)):
         slot, view = scratch.known[k].slot, scratch.known[k].view_id
         apart = Output(ones, (terms[view, 0], terms[view, 1], terms[view, 2], terms[view, 3]))
         _feature_terms(counts, slot, left_out, scratch.view_shares[view], apart)
@@ -65,20 +65,20 @@ def describe(
 @step
 def _feature_terms(counts: Counts, slot: int, left_out: LeftOut, share: float, out: Output) -> None:
     row, scale, prior = counts.vocabulary.rows[slot], counts.totals.clock[0].scale, counts.cache.prior
-    entries, (label, own) = counts.vocabulary.entries[row.start : row.start + row.size], left_out
-    total = max(row.total - own, 0.0) * scale
+    entries = counts.vocabulary.entries[row.start : row.start + row.size]
+    total = max(row.total - left_out.total, 0.0) * scale
 
     # Purity is how far the feature's mix of classes is from the prior's. The sum starts as if no class had seen it.
     distance = total * total * counts.cache.status[0].prior_squares
     for k in range(len(entries)):
         c = np.uint64(entries[k].label)
-        count = max(entries[k].count - (own if entries[k].label == label else 0.0), 0.0) * scale
+        count = max(entries[k].count - own_count(left_out, entries[k].label), 0.0) * scale
         distance += count * (count - 2 * total * prior[c])
     purity = math.sqrt(max(distance, 0.0)) / (total + 1)
 
     for k in range(len(entries)):
         c = np.uint64(entries[k].label)
-        ratio = max(entries[k].count - (own if entries[k].label == label else 0.0), 0.0) * scale / prior[c]
+        ratio = max(entries[k].count - own_count(left_out, entries[k].label), 0.0) * scale / prior[c]
         soft = share * log(1 + ratio / 2)
         out.rows[SOFT][c] += out.weights[SOFT] * soft
         out.rows[SHARP][c] += out.weights[SHARP] * share * log(1 + 4 * ratio)

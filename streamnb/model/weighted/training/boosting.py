@@ -7,9 +7,10 @@ import numpy as np
 
 from streamnb.arrays import Bytes, Flags, Floats, Ints, Singles, Structs
 from streamnb.features.layout import VECTOR, WORDS, Layout
-from streamnb.jit.decorators import kernel
-from streamnb.jit.simd import exp
+from streamnb.jit.decorators import kernel, step
+from streamnb.jit.simd import exp, sigmoid
 from streamnb.limits import MAX_TREES
+from streamnb.model.counts.tag_sets import EVERY_EVENT
 from streamnb.model.weighted.forest import BINS, DEPTH, NODE, Forest, bin_of, is_unordered, next_node
 from streamnb.model.weighted.training.examples import Examples
 from streamnb.model.weighted.training.tree import HESSIAN, MAX_NODES, SKETCH, SMOOTHING, WIDTH, BinnedEvents, grow
@@ -22,6 +23,7 @@ LEARNING_RATE, LARGEST_STEP = 0.2, 4.0
 SAMPLED_SHARE = 0.8  # of the events, at most, that one tree's splits are chosen on
 PRICE = 0.0005  # the share of the log loss that a tree must save
 NEGLIGIBLE_LOSS = 0.01
+CERTAIN = 30.0  # log-odds
 PATIENCE = 10  # trees
 
 
@@ -46,8 +48,13 @@ class Boosting:
         self._edges = np.array([_edges(*column) for column in zip(examples.values.T, is_category, strict=True)])
         bins = _bins(self._edges, examples.values, is_category)
         self._events = BinnedEvents(bins, np.flatnonzero(kinds != VECTOR), is_category)
-        self._labels, self._weights = self._class_places[examples.labels], examples.weights
-        self._log_prior = np.log(np.bincount(self._labels, self._weights, len(seeds)) + 0.5).astype(np.float32)
+        self._targets = np.ascontiguousarray(examples.targets[:, np.argsort(seeds)])
+        self._weights, self._has_tags = examples.weights, examples.has_tags
+        sizes = self._weights @ self._targets
+        lacking = np.maximum(self._weights.sum() - sizes, 0) + 0.5 if self._has_tags else 1
+        self._log_prior = np.log((sizes + 0.5) / lacking).astype(np.float32)
+        if self._has_tags:
+            self._log_prior[self._class_places[EVERY_EVENT]] = CERTAIN
         self._moves = np.zeros(len(kinds))
 
     @property
@@ -58,7 +65,7 @@ class Boosting:
 
     def cross_validate(self) -> tuple[int, Singles]:
         """How many trees pay, and what so many say of each held-out event: [event, class]."""
-        folds = held_out_folds(len(self._labels))
+        folds = held_out_folds(len(self._targets))
         trials = [self._start(is_training=folds != fold) for fold in range(folds.max() + 1)]
         held_out, evidence = np.flatnonzero(folds >= 0), np.zeros_like(trials[0].scores)
         held_weight, best_cost, best_trees, nodes = self._weights[held_out].sum(), math.inf, 0, 0
@@ -75,7 +82,7 @@ class Boosting:
 
     def train(self, trees: int, weight: float) -> Forest:
         """On all the events, with every score multiplied by the weight."""
-        state, nodes, scores = self._start(is_training=np.ones(len(self._labels), np.bool_)), [], []
+        state, nodes, scores = self._start(is_training=np.ones(len(self._targets), np.bool_)), [], []
         for tree in range(trees):
             _update_probabilities(state)
             new_nodes, new_scores = self._add_tree(state, tree)
@@ -89,13 +96,15 @@ class Boosting:
         return Forest(self._edges, roots, joined, by_class)
 
     def _start(self, is_training: Flags) -> "BoostingState":
-        scores, moves = np.tile(self._log_prior, (len(self._labels), 1)), np.zeros(len(self._edges))
-        return BoostingState(self._labels, self._weights, is_training, scores, np.empty_like(scores), moves)
+        scores, moves = np.tile(self._log_prior, (len(self._targets), 1)), np.zeros(len(self._edges))
+        return BoostingState(
+            self._targets, self._has_tags, self._weights, is_training, scores, np.empty_like(scores), moves
+        )
 
     def _add_tree(self, state: "BoostingState", seed: int) -> tuple[Structs, Singles]:
         random, classes = np.random.default_rng(seed), len(self._log_prior)
         projection = np.eye(classes, SKETCH) if classes <= SKETCH else random.normal(0, SKETCH**-0.5, (classes, SKETCH))
-        draws = random.random(len(self._labels))
+        draws = random.random(len(self._targets))
         rows, sketches = _sketch(state, np.ascontiguousarray(projection.T, np.float32), draws)
         nodes = np.empty(MAX_NODES, NODE)
         nodes = nodes[: grow(self._events, rows, sketches, nodes, seed)].copy()
@@ -103,7 +112,8 @@ class Boosting:
 
 
 class BoostingState(NamedTuple):
-    labels: Ints
+    targets: Flags  # [event, class]
+    has_tags: bool
     weights: Floats
     is_training: Flags
     scores: Singles  # [event, class], by the trees so far
@@ -139,19 +149,32 @@ def _bins(edges: Floats, values: Floats, is_category: Flags) -> Bytes:
 def _update_probabilities(state: BoostingState) -> float:
     """Return the summed log loss of the events that are held out."""
     loss = 0.0
-    for i in range(len(state.labels)):
-        scores, probabilities, highest, whole = state.scores[i], state.probabilities[i], -math.inf, 0.0
-        for c in range(len(scores)):
-            highest = max(highest, scores[c])
-        for c in range(len(scores)):
-            probabilities[c] = exp(max(scores[c] - highest, -30.0))
-        for c in range(len(scores)):
-            whole += probabilities[c]
-        for c in range(len(scores)):
-            probabilities[c] *= np.float32(1 / whole)
-        if not state.is_training[i]:
-            loss -= state.weights[i] * math.log(probabilities[state.labels[i]])
+    for i in range(len(state.targets)):
+        scores, probabilities = state.scores[i], state.probabilities[i]
+        if state.has_tags:
+            for c in range(len(scores)):
+                probabilities[c] = sigmoid(max(scores[c], -CERTAIN))
+        else:
+            _softmax(scores, probabilities)
+        for c in range(0 if state.is_training[i] else len(scores)):
+            if state.targets[i, c]:
+                loss -= state.weights[i] * math.log(probabilities[c])
+            elif state.has_tags:
+                loss -= state.weights[i] * math.log(max(1 - probabilities[c], 1e-9))
     return loss
+
+
+@step
+def _softmax(scores: Singles, probabilities: Singles) -> None:
+    highest, whole = -math.inf, 0.0
+    for c in range(len(scores)):
+        highest = max(highest, scores[c])
+    for c in range(len(scores)):
+        probabilities[c] = exp(max(scores[c] - highest, -CERTAIN))
+    for c in range(len(scores)):
+        whole += probabilities[c]
+    for c in range(len(scores)):
+        probabilities[c] *= np.float32(1 / whole)
 
 
 @kernel
@@ -161,11 +184,12 @@ def _sketch(state: BoostingState, projection: Singles, draws: Floats) -> tuple[I
     traces, sizes, whole, training = np.zeros(events), np.zeros(events), 0.0, 0
     for i in range(events):
         if state.is_training[i]:
-            squares = 0.0
+            trace = squared_gradient = np.float32(0)
             for c in range(classes):
-                squares += state.probabilities[i, c] ** 2
-            traces[i], squared_gradient = 1 - squares, 1 - 2 * state.probabilities[i, state.labels[i]] + squares
-            sizes[i] = state.weights[i] * math.sqrt(max(squared_gradient, 0.0) + 0.1 * traces[i] ** 2)
+                probability = state.probabilities[i, c]
+                trace += probability * (np.float32(1) - probability)
+                squared_gradient += (np.float32(state.targets[i, c]) - probability) ** 2
+            traces[i], sizes[i] = trace, state.weights[i] * math.sqrt(squared_gradient + 0.1 * trace**2)
             whole, training = whole + sizes[i], training + 1
     rows, sketches, count = np.empty(events, np.int64), np.empty((events, WIDTH), np.float32), 0
     for i in range(events):
@@ -173,10 +197,10 @@ def _sketch(state: BoostingState, projection: Singles, draws: Floats) -> tuple[I
         if draws[i] < chance:
             weight = state.weights[i] * SAMPLED_SHARE / chance
             for d in range(SKETCH):
-                expected = np.float32(0)
+                projected = np.float32(0)
                 for c in range(classes if d < classes else 0):
-                    expected += projection[d, c] * state.probabilities[i, c]
-                sketches[i, d] = weight * (projection[d, state.labels[i]] - expected)
+                    projected += projection[d, c] * (np.float32(state.targets[i, c]) - state.probabilities[i, c])
+                sketches[i, d] = weight * projected
             rows[count], sketches[i, HESSIAN], count = i, weight * traces[i], count + 1
     return rows[:count], sketches
 
@@ -193,13 +217,12 @@ def _score_nodes(state: BoostingState, nodes: Structs, bins: Bytes) -> Singles:
     for i in range(events):
         if state.is_training[i]:
             gradient, hessian, weight = gradients[leaves[i]], hessians[leaves[i]], np.float32(state.weights[i])
-            gradient[state.labels[i]] += weight
             for c in range(classes):
                 probability = state.probabilities[i, c]
-                gradient[c] -= weight * probability
+                gradient[c] += weight * (np.float32(state.targets[i, c]) - probability)
                 hessian[c] += weight * probability * (np.float32(1) - probability)
 
-    rate = LEARNING_RATE / 2 if classes == 2 else LEARNING_RATE  # of two classes, each takes half of the step
+    rate = LEARNING_RATE / 2 if classes == 2 and not state.has_tags else LEARNING_RATE  # two share the step
     steps = np.empty((len(nodes), classes), np.float32)
     for at in range(len(nodes) - 1, -1, -1):
         child = np.int64(nodes[at].child)

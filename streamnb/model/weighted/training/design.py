@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamnb.arrays import Floats, Ints, Singles
+from streamnb.arrays import Flags, Floats, Ints, Singles
 
 
 class DesignColumns(NamedTuple):
@@ -16,12 +16,26 @@ class DesignColumns(NamedTuple):
 
 
 class Design(NamedTuple):
-    """Each event is compared across its true class, which comes first, and a few rivals."""
+    """Each event is compared across its true class, which comes first, and a few rivals.
+
+    With tags, EVERY_EVENT comes first. The rivals are the event's own tags and a few others, each a choice of its own.
+    """
 
     classes: Ints  # [event, k]: the rivals are roughly strongest first
     offsets: Floats  # [event, k]: the log of how many classes each stands for
     evidence: Singles  # [event, k, column], less that for the true class
     weights: Floats  # [event]
+    is_own: Flags  # [event, k]: whether the event has the tag. It has no columns without tags
+
+    def as_choices(self) -> "Design":
+        """With tags, a design in which each event is one choice between having a tag and lacking it."""
+        if not self.is_own.shape[1]:
+            return self
+        weights = (self.weights[:, None] * np.exp(self.offsets[:, 1:])).ravel()
+        evidence = np.zeros((len(weights), 2, self.evidence.shape[2]), np.float32)
+        signs = np.where(self.is_own[:, 1:, None], np.float32(-1), np.float32(1))
+        evidence[:, 1] = (signs * self.evidence[:, 1:]).reshape(len(weights), -1)
+        return Design(self.classes[:0], np.zeros((len(weights), 2)), evidence, weights, np.empty((0, 0), np.bool_))
 
     def scores(self, weights: Floats) -> Floats:
         # einsum stays on this thread, where a matrix product would wake one for each core.

@@ -2,12 +2,13 @@
 
 from typing import NamedTuple
 
-from streamnb.arrays import Floats, Ints, Keys, Singles, Structs
+from streamnb.arrays import Flags, Floats, Keys, Singles, Structs
 
 
 class Examples(NamedTuple):
     members: Structs  # [event]: the sample's
-    labels: Ints
+    targets: Flags  # [event, class]: whether the event is of the class
+    has_tags: bool
     weights: Floats
     values: Floats  # [event, field]
     familiarity: Floats

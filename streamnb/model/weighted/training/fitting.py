@@ -8,9 +8,10 @@ from threadpoolctl import ThreadpoolController
 
 from streamnb.arrays import Floats, Ints, Singles
 from streamnb.features.layout import BUCKETS, VALUES, VECTOR, Layout
+from streamnb.model.counts.tag_sets import TagSets
 from streamnb.model.counts.totals import Totals
 from streamnb.model.scratch import ScratchArrays
-from streamnb.model.weighted.evidence import LINEAR, PRIOR, TERMS, WHOLE_EVENT
+from streamnb.model.weighted.evidence import LINEAR, PRIOR, TAG_BIAS, TERMS, WHOLE_EVENT
 from streamnb.model.weighted.familiarity import UNUSUAL
 from streamnb.model.weighted.fit import Fit
 from streamnb.model.weighted.linear import NO_LINEAR
@@ -48,17 +49,21 @@ class Compared(NamedTuple):
     design: Design
 
 
-def refit(in_slices: InSlices, totals: Totals, sample: Sample, old: Fit, scratch: ScratchArrays) -> Fit:
+def refit(
+    in_slices: InSlices, totals: Totals, sample: Sample, tag_sets: TagSets, old: Fit, scratch: ScratchArrays
+) -> Fit:
     """It prunes the sample first, which changes that and the classes' floors."""
     prune(sample, in_slices, totals)
     if (totals.classes["events"] > 0).sum() < 2:
         return Fit.starting(scratch.layout)
     with _BLAS.limit(limits=1):  # more threads would only spin
-        return _Fitting(in_slices, totals, sample, scratch).fit(old)
+        return _Fitting(in_slices, totals, sample, tag_sets, scratch).fit(old)
 
 
 class _Fitting:
-    def __init__(self, in_slices: InSlices, totals: Totals, sample: Sample, scratch: ScratchArrays) -> None:
+    def __init__(
+        self, in_slices: InSlices, totals: Totals, sample: Sample, tag_sets: TagSets, scratch: ScratchArrays
+    ) -> None:
         """All reading of the counts is done here, so that it is over soon."""
         layout, clock, classes = scratch.layout, totals.clock[0], len(totals.classes)
         self._layout, self._totals, self._sample = layout, totals, sample
@@ -68,7 +73,7 @@ class _Fitting:
         self._events = events = training_set(sample, totals, most)
         self._is_brief = events.weights.sum() < STEADY and clock["learned"] > 2 * clock["weight"] * clock["scale"]
 
-        counts = LeaveOneOut(in_slices, totals, sample.contents(), scratch)
+        self._counts = counts = LeaveOneOut(in_slices, totals, sample.contents(), tag_sets, scratch)
         self._examples = counts.examples(events)
         # Where not all events fit in a design, each class has an equal quota in it.
         some = events if len(events.members) <= most_compared else training_set(sample, totals, most_compared)
@@ -81,7 +86,7 @@ class _Fitting:
     def fit(self, old: Fit) -> Fit:
         layout, columns, design = self._layout, self._columns, self._compared.design
         fit, fitted, classes = Fit.starting(layout), (columns.views, columns.terms), len(self._totals.classes)
-        vectors = VectorAnalyses(layout, self._sample, self._totals)
+        vectors = VectorAnalyses(layout, self._sample, self._totals, self._counts.targets)
         if not len(self._events.members):
             return fit._replace(discriminants=vectors.discriminants(fit.weights))
 
@@ -108,7 +113,7 @@ class _Fitting:
 
         A negative weight for the linear model would profit from that here and mislead in use, so it is not allowed.
         """
-        design, columns, linear = self._compared.design, self._columns, self._column_of(LINEAR)
+        design, columns, linear = self._compared.design.as_choices(), self._columns, self._column_of(LINEAR)
         weights = solve(design, columns.start, *_covariances(self._layout, columns))
         if weights[linear] < 0:
             design.evidence[:, :, linear] = 0
@@ -125,10 +130,10 @@ class _Fitting:
         evidence = np.stack([so_far, design.column_of(tree_scores[rows]), prior], axis=2, dtype=np.float32)
         # The trees started from the prior, so their part of the blend has one too.
         evidence[:, :, 1] += prior
-        blended = design._replace(evidence=evidence)
+        blended = design._replace(evidence=evidence).as_choices()
         shares = solve(blended, BLEND_START, np.diag(BLEND_VARIANCES))
         after = blended.log_loss(shares)[0]
-        treeless = blended._replace(evidence=evidence[:, :, ::2].copy())
+        treeless = blended._replace(evidence=blended.evidence[:, :, ::2].copy())
         before = treeless.log_loss(solve(treeless, np.array([1.0, 0.0]), np.diag(BLEND_VARIANCES[::2])))[0]
         if not trees or before - after < max(before * (FOREST_PRICE + TREE_PRICE * trees), LEAST_GAIN):
             return fit
@@ -173,7 +178,7 @@ def _columns(layout: Layout, totals: Totals, sample: Sample) -> DesignColumns:
     used[:WHOLE_EVENT] = totals.seen[:, None] > 0
     used[:WHOLE_EVENT, LENGTH] &= layout.views["many"] | (layout.views["kind"] == BUCKETS)
     used[np.flatnonzero(layout.views["kind"] == VECTOR), : len(SHRINKAGES)] = np.diff(sample.vector_bounds)[:, None] > 0
-    used[WHOLE_EVENT, [PRIOR, LINEAR]] = True
+    used[WHOLE_EVENT, [PRIOR, LINEAR, TAG_BIAS]] = True, True, totals.clock["has_tags"][0]
     views, terms = map(np.ascontiguousarray, used.nonzero())
     return DesignColumns(views, terms, start[used])
 
@@ -187,7 +192,7 @@ def _covariances(layout: Layout, columns: DesignColumns) -> Iterator[Floats]:
     fields = len(np.unique(layout.views["field"][columns.views[kinds >= 0]]))
     families = kinds * TERMS + columns.terms
     shared = ALIKE * (families[:, None] == families) + TOGETHER * np.outer(columns.start, columns.start)
-    of_whole_event = np.where(columns.terms == LINEAR, LINEAR_VARIANCE, ALONE)
+    of_whole_event = np.where(columns.terms == PRIOR, ALONE, LINEAR_VARIANCE)
     alone = np.where(kinds >= 0, ALONE / max(fields, 1) ** 1.5, of_whole_event)
     yield shared + np.diag(alone)
     if fields > 2 and VALUES in kinds:

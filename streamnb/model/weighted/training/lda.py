@@ -5,11 +5,12 @@ correlations. How far is best depends on the vectors, so each degree of shrinkag
 """
 
 import math
+from collections.abc import Callable
 from itertools import pairwise
 
 import numpy as np
 
-from streamnb.arrays import Floats, Ints, Singles
+from streamnb.arrays import Flags, Floats, Ints, Singles, Structs
 from streamnb.features.layout import VECTOR, Layout
 from streamnb.model.counts.totals import Totals
 from streamnb.model.weighted.sample import Sample
@@ -22,16 +23,17 @@ SHRINKAGES = (1 / 32, 1 / 2, 8.0)  # in events, for each coordinate
 class VectorAnalyses:
     """One for each field that has a vector."""
 
-    def __init__(self, layout: Layout, sample: Sample, totals: Totals) -> None:
+    def __init__(self, layout: Layout, sample: Sample, totals: Totals, targets_of: Callable[[Structs], Flags]) -> None:
         members, _, _, vectors = sample.contents()
         weights = members["weight"] * (members["own"] > 0) * totals.clock["scale"][0]
         self._bounds, self._classes = sample.vector_bounds, len(totals.classes)
         self._views = np.flatnonzero(layout.views["kind"] == VECTOR)
-        self._by_slot = {
-            slot: Lda(vectors[:, start:end], members["label"], weights, self._classes)
-            for slot, (start, end) in enumerate(pairwise(self._bounds))
-            if end > start and len(members)
-        }
+        self._by_slot: dict[int, Lda | TagRegression] = {}
+        for slot, (start, end) in enumerate(pairwise(self._bounds) if len(members) else ()):
+            if end > start and totals.clock["has_tags"][0]:
+                self._by_slot[slot] = TagRegression(vectors[:, start:end], targets_of(members), weights)
+            elif end > start:
+                self._by_slot[slot] = Lda(vectors[:, start:end], members["label"], weights, self._classes)
 
     def fill(self, design: Design, columns: DesignColumns, members: Ints) -> None:
         """Fill in their columns of the design, whose events are these members."""
@@ -56,17 +58,8 @@ class Lda:
     """`vectors` has a row for each member of the sample, which starts with NaN if the member has none."""
 
     def __init__(self, vectors: Singles, labels: Ints, weights: Floats, classes: int) -> None:
-        is_present = ~np.isnan(vectors[:, 0]) & (weights > 0)
-        self._labels, self._weights, length = labels, weights * is_present, vectors.shape[1]
-        shares = (self._weights / max(self._weights.sum(), 1e-300)).astype(np.float32)
-        residuals = np.where(is_present[:, None], vectors, np.float32(0))
-        self.centre: Singles = shares @ residuals
-        residuals -= self.centre
-        deviations = np.sqrt(np.einsum("i,id,id->d", shares, residuals, residuals, dtype=np.float64))
-        varies = deviations > np.maximum(1e-5 * np.abs(self.centre), 1e-30)  # by more than rounding
-        self._scales = np.divide(1, deviations, out=np.zeros(length), where=varies)
-        residuals *= self._scales.astype(np.float32)
-
+        self._labels, length = labels, vectors.shape[1]
+        self._weights, self.centre, self._scales, residuals = _standardise(vectors, weights)
         self._sizes, self._means = np.bincount(labels, self._weights, classes), np.zeros((classes, length))
         for c in np.flatnonzero(self._sizes):
             own = np.flatnonzero(labels == c)
@@ -147,6 +140,47 @@ class Lda:
         """From a scatter to a covariance. As with words, the evidence is divided by the root of how many there are."""
         events = max(self._sizes.sum() - np.count_nonzero(self._sizes), 0.0)
         return float((events + ridge) / math.sqrt(len(self.centre)))
+
+
+class TagRegression:
+    """Tags overlap, so each is told from the rest by ridge regression, which for two classes is the same analysis."""
+
+    def __init__(self, vectors: Singles, targets: Flags, weights: Floats) -> None:
+        self._weights, self.centre, self._scales, rows = _standardise(vectors, weights)
+        self._variances, self._axes = _principal_axes(rows * np.sqrt(self._weights, dtype=np.float32)[:, None])
+        shares = (self._weights @ targets / max(self._weights.sum(), 1e-300)).astype(np.float32)
+        self._targets = (targets - shares) * 2 / np.sqrt(np.maximum(shares * (1 - shares), 1e-3))
+        self._rows, self._ridges = rows @ self._axes, [shrinkage * vectors.shape[1] for shrinkage in SHRINKAGES]
+        self._products = (self._rows.T * self._weights.astype(np.float32)) @ self._targets  # [axis, class]
+
+    def discriminants(self, weights: Floats) -> tuple[Floats, Floats]:
+        shrunk = sum(weight / (self._variances + ridge) for weight, ridge in zip(weights, self._ridges, strict=False))
+        return (self._products.T * shrunk) @ self._axes.T * self._scales, np.zeros(self._targets.shape[1])
+
+    def left_out(self, members: Ints, classes: Ints) -> Floats:
+        """As for Lda. A member's own part in its prediction is its leverage."""
+        rows, targets, terms = self._rows[members], np.take_along_axis(self._targets[members], classes, axis=1), []
+        for ridge in self._ridges:
+            scaled = rows / (self._variances + ridge)
+            leverage = np.minimum(self._weights[members] * (scaled * rows).sum(1), 1 - 1e-6)[:, None]
+            predicted = np.take_along_axis(scaled @ self._products, classes, axis=1)
+            terms.append((predicted - leverage * targets) / (1 - leverage) * (self._weights[members] > 0)[:, None])
+        return np.stack(terms, axis=2)
+
+
+def _standardise(vectors: Singles, weights: Floats) -> tuple[Floats, Singles, Floats, Singles]:
+    """The weights, which are zero where there is no vector, each coordinate's centre and scale, and the new rows."""
+    is_present = ~np.isnan(vectors[:, 0]) & (weights > 0)
+    weights = weights * is_present
+    shares = (weights / max(weights.sum(), 1e-300)).astype(np.float32)
+    rows = np.where(is_present[:, None], vectors, np.float32(0))
+    centre = shares @ rows
+    rows -= centre
+    deviations = np.sqrt(np.einsum("i,id,id->d", shares, rows, rows, dtype=np.float64))
+    varies = deviations > np.maximum(1e-5 * np.abs(centre), 1e-30)  # by more than rounding
+    scales = np.divide(1, deviations, out=np.zeros(len(centre)), where=varies)
+    rows *= scales.astype(np.float32)
+    return weights, centre, scales, rows
 
 
 def _principal_axes(rows: Singles) -> tuple[Floats, Singles]:

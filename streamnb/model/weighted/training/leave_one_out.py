@@ -6,18 +6,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamnb.arrays import Floats, Ints, Keys, Singles, Structs
+from streamnb.arrays import Flags, Floats, Ints, Keys, Singles, Structs
 from streamnb.features.hashing import START, blend
 from streamnb.features.layout import VALUES
 from streamnb.features.tokenize import key_as_number
 from streamnb.jit.decorators import kernel, step
 from streamnb.jit.simd import log
 from streamnb.model.cache import Cache, Counts
+from streamnb.model.counts.tag_sets import EVERY_EVENT, TagSets
 from streamnb.model.counts.totals import Totals
 from streamnb.model.counts.vocabulary import find
 from streamnb.model.scratch import ScoringScratch, ScratchArrays
 from streamnb.model.weighted import numbers, words
-from streamnb.model.weighted.evidence import PRIOR, TERMS, WHOLE_EVENT, LeftOut
+from streamnb.model.weighted.evidence import PRIOR, TAG_BIAS, TERMS, WHOLE_EVENT, LeftOut, log_prior
 from streamnb.model.weighted.familiarity import familiarity
 from streamnb.model.weighted.sample import SampleContents
 from streamnb.model.weighted.scoring import prepare_evidence
@@ -28,6 +29,7 @@ from streamnb.model.weighted.training.training_set import InSlices, TrainingSet
 MAX_COMPARED = 32  # classes that an event is compared across
 TEMPERING = 0.5  # rivals are drawn before the weights are known, so the starting ones are only half believed
 MANY_VALUES = 50  # a category with more is taken for an identifier
+SURE = 1e6  # the score of an event's own tag, which is always among the rivals
 HIDDEN = -1.0  # in place of a category's value: one that no event has
 
 
@@ -36,20 +38,25 @@ class SampledEvents(NamedTuple):
     left_out: Floats  # each one's own weight in the counts
     values: Floats  # [event, field]
     keys: Keys  # the sample's, which the members point into
+    targets: Flags  # [event, class]
 
 
 class LeaveOneOut:
     """`in_slices` lends the vocabulary for one slice of some members at a time."""
 
-    def __init__(self, in_slices: InSlices, totals: Totals, sample: SampleContents, scratch: ScratchArrays) -> None:
+    def __init__(
+        self, in_slices: InSlices, totals: Totals, sample: SampleContents, tag_sets: TagSets, scratch: ScratchArrays
+    ) -> None:
         self._in_slices, self._totals, self._sample, self._scratch = in_slices, totals, sample, scratch
+        self._tag_sets, self._has_tags = tag_sets, bool(totals.clock["has_tags"][0])
         self._cache = Cache.empty(scratch.layout, len(totals.classes), rows=0)
 
     def design(self, events: TrainingSet, columns: DesignColumns) -> Design:
         """With the evidence that is read from the counts. The other columns are zero."""
         shape = len(events.members), min(int((self._totals.classes["events"] > 0).sum()), MAX_COMPARED)
         evidence = np.empty((*shape, len(columns.start)), np.float32)
-        design = Design(np.empty(shape, np.int64), np.zeros(shape), evidence, events.weights)
+        is_own = np.empty((shape[0], shape[1] * self._has_tags), np.bool_)
+        design = Design(np.empty(shape, np.int64), np.zeros(shape), evidence, events.weights, is_own)
         for part, sampled, counts in self._slices(events):
             rows = Design._make(array[part] for array in design)
             _fill_design(rows, sampled, counts, columns, self._scratch.event.features, self._scratch.scoring)
@@ -62,13 +69,21 @@ class LeaveOneOut:
         for part, sampled, counts in self._slices(events):
             _fill_shares(shares, familiar[part], sampled, counts, self._scratch.event.features, self._scratch.scoring)
             values[part] = sampled.values
-        return Examples(members, members["label"].copy(), events.weights, values, familiar, keys, shares)
+        return Examples(members, self.targets(members), self._has_tags, events.weights, values, familiar, keys, shares)
+
+    def targets(self, members: Structs) -> Flags:
+        """[member, class]: whether it is of the class."""
+        if self._has_tags:
+            return self._tag_sets.membership(members["tag_set"], len(self._totals.classes))
+        is_own: Flags = members["label"][:, None] == np.arange(len(self._totals.classes))
+        return is_own
 
     def _slices(self, events: TrainingSet) -> Iterator[tuple[slice, SampledEvents, Counts]]:
         members, values, keys, _ = self._sample
         listed = members[events.members]
         for part, vocabulary in self._in_slices(listed):
-            sampled = SampledEvents(listed[part], events.left_out[part], values[events.members[part]], keys)
+            own_values, targets = values[events.members[part]], self.targets(listed[part])
+            sampled = SampledEvents(listed[part], events.left_out[part], own_values, keys, targets)
             yield part, sampled, Counts(self._scratch.layout, vocabulary, self._totals, self._cache)
 
 
@@ -79,7 +94,7 @@ def _fill_shares(
     for i in range(len(events.members)):
         member, values = events.members[i], events.values[i]
         own_features = features[: _load_features(events, i, counts, features)]
-        for k in range(words.look_up(counts, own_features, events.left_out[i], scratch)):
+        for k in range(words.look_up(counts, own_features, events.left_out[i] * _count(events.targets[i]), scratch)):
             shares[member.start + scratch.known[k].feature] = scratch.view_shares[scratch.known[k].view_id]
         familiar[i] = familiarity(counts.layout, values, scratch)
 
@@ -99,21 +114,31 @@ def _fill_design(
     scores, priorities = np.empty(len(prior)), np.empty(design.classes.shape[1])
     ones[:] = 1.0
     prepare_evidence(counts)
+    # As a term of its own the prior keeps the event. Without it, it would always lean a hair away from the truth.
+    by_class, whole_prior, log_priors = np.empty(len(prior)), np.empty(len(prior)), np.empty(len(prior))
+    for c in range(len(prior)):
+        whole_prior[c], log_priors[c] = prior[c], log_prior(counts, c)
     for i in range(len(events.members)):
         member = events.members[i]
-        own = LeftOut(member.label, events.left_out[i])
-        terms[:], whole_prior = 0.0, prior[own.label]
-        class_events = max(counts.totals.classes[own.label].weight, 0.0) * scale + 0.5
-        prior[own.label] *= max(class_events - own.weight * scale, 0.5) / class_events
+        terms[:] = 0.0
+        for c in range(len(prior)):
+            by_class[c] = events.left_out[i] * events.targets[i, c]
+            if by_class[c]:
+                class_events = max(counts.totals.classes[c].weight, 0.0) * scale + 0.5
+                prior[c] *= max(class_events - by_class[c] * scale, 0.5) / class_events
+        own = LeftOut(by_class, events.left_out[i] * _count(events.targets[i]))
         words.describe(counts, features[: _load_features(events, i, counts, features)], own, scratch, ones, terms)
         numbers.describe(counts, events.values[i], own, scratch, ones, terms)
-        # As a term of its own the prior keeps the event. Without it, it would always lean a hair away from the truth.
-        prior[own.label] = whole_prior
         for c in range(len(prior)):
-            terms[WHOLE_EVENT, PRIOR, c] = log(prior[c])
+            prior[c], terms[WHOLE_EVENT, PRIOR, c] = whole_prior[c], log_priors[c]
+            terms[WHOLE_EVENT, TAG_BIAS, c] = c != EVERY_EVENT
 
         _guess_scores(columns, terms, scores)
+        for c in range(len(prior) if counts.totals.clock[0].has_tags else 0):
+            scores[c] = SURE if events.targets[i, c] else scores[c]
         _draw_rivals(member, design.classes[i], design.offsets[i], counts.totals.classes, scores, priorities)
+        for k in range(design.is_own.shape[1]):
+            design.is_own[i, k] = events.targets[i, design.classes[i, k]]
         for k in range(len(priorities)):
             for d in range(len(columns.views)):
                 evidence = terms[columns.views[d], columns.terms[d]]
@@ -145,6 +170,14 @@ def _load_features(events: SampledEvents, i: int, counts: Counts, features: Stru
 
 
 @step
+def _count(flags: Flags) -> int:
+    count = 0
+    for flag in flags:
+        count += flag
+    return count
+
+
+@step
 def _guess_scores(columns: DesignColumns, terms: Singles, scores: Floats) -> None:
     scores[:] = 0.0
     for d in range(len(columns.views)):
@@ -169,4 +202,4 @@ def _draw_rivals(
                     drawn[k], priorities[k], k = drawn[k - 1], priorities[k - 1], k - 1
                 drawn[k], priorities[k] = c, priority
     for k in range(len(drawn)):
-        offsets[k] = max(threshold - scores[drawn[k]], 0.0) if k else 0.0
+        offsets[k] = max(threshold - scores[drawn[k]], 0.0) if k and scores[drawn[k]] != SURE else 0.0

@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamnb.arrays import Floats, Ints, Singles, Structs
+from streamnb.arrays import Flags, Floats, Ints, Singles, Structs
 from streamnb.features.layout import BUCKETS, Layout
 from streamnb.jit.decorators import kernel, step
+from streamnb.model.counts.tag_sets import EVERY_EVENT
 from streamnb.model.weighted.linear import KNOTS, NO_LINEAR, Linear, between_knots, position_of
 from streamnb.model.weighted.training.examples import Examples
 
@@ -35,7 +36,7 @@ class SparseRows(NamedTuple):
 
 def train(examples: Examples, layout: Layout, classes: int, *, is_wanted: bool) -> tuple[Linear, Singles]:
     """Also return what the model says of each event without having seen it: [event, class]."""
-    events, numbers = len(examples.labels), np.flatnonzero(layout.fields["kind"] == BUCKETS)
+    events, numbers = len(examples.targets), np.flatnonzero(layout.fields["kind"] == BUCKETS)
     if events < LEAST_EVENTS or not is_wanted:
         return NO_LINEAR, np.zeros((events, classes), np.float32)
     distinct, sightings = np.unique(examples.keys[examples.shares > 0], return_counts=True)
@@ -51,6 +52,8 @@ def train(examples: Examples, layout: Layout, classes: int, *, is_wanted: bool) 
     machines = [_train_machines(_rows(examples, features, numbers, each), examples, shape) for each in bases]
     best = int(np.argmin([_hinge_loss(scores, examples) for _, scores in machines])) if len(bases) > 1 else 0
     basis, (by_fold, scores) = bases[best], machines[best]
+    if examples.has_tags:  # each tag's margin stands alone
+        by_fold[:, :, EVERY_EVENT] = scores[:, EVERY_EVENT] = 0
     # With one added to every class, a class that comes after this fit has the score of one that does not match.
     by_fold[-1] += 1
     mean = by_fold.mean(1)
@@ -104,13 +107,13 @@ def _train_machines(rows: SparseRows, examples: Examples, shape: tuple[int, int,
 
     The coefficients of the later half of the epochs are averaged, which steadies them.
     """
-    events, random = len(examples.labels), np.random.default_rng(0)
+    events, random = len(examples.targets), np.random.default_rng(0)
     costs = examples.weights * (COST * events / np.square(rows.values).sum(dtype=np.float64))
     coefficients, mean = np.zeros(shape, np.float32), np.zeros(shape, np.float32)
     duals = np.zeros((events, *shape[1:]), np.float32)
     half = min(max(WORK // (len(rows.values) * shape[2]), LEAST_EPOCHS), MOST_EPOCHS) // 2
     for epoch in range(2 * half):
-        _epoch(rows, examples.labels, costs, random.permutation(events), coefficients, duals)
+        _epoch(rows, examples.targets, costs, random.permutation(events), coefficients, duals)
         if epoch >= half:
             mean += coefficients
     mean /= half
@@ -118,12 +121,12 @@ def _train_machines(rows: SparseRows, examples: Examples, shape: tuple[int, int,
 
 
 def _hinge_loss(scores: Singles, examples: Examples) -> float:
-    signs = np.where(np.arange(scores.shape[1]) == examples.labels[:, None], 1, -1)
+    signs = np.where(examples.targets, 1, -1)
     return float(examples.weights @ np.square(np.maximum(1 - signs * scores, 0)).sum(1))
 
 
 @kernel
-def _epoch(rows: SparseRows, labels: Ints, costs: Floats, order: Ints, coefficients: Singles, duals: Singles) -> None:
+def _epoch(rows: SparseRows, targets: Flags, costs: Floats, order: Ints, coefficients: Singles, duals: Singles) -> None:
     """For the squared hinge loss (Hsieh et al., 2008). An event's fold is its place, modulo FOLDS."""
     flat, classes = coefficients.reshape(len(coefficients), -1), coefficients.shape[2]
     margins, moves = np.empty((FOLDS, classes), np.float32), np.empty((FOLDS, classes), np.float32)
@@ -134,7 +137,7 @@ def _epoch(rows: SparseRows, labels: Ints, costs: Floats, order: Ints, coefficie
         for fold in range(FOLDS):
             dual, margin, move = duals[i, fold], margins[fold], moves[fold]
             for c in range(classes):
-                sign = np.float32(1 if c == labels[i] else -1)
+                sign = np.float32(1 if targets[i, c] else -1)
                 gradient = sign * margin[c] - np.float32(1) + softness * dual[c]
                 change = max(-gradient * step_size, -dual[c]) if fold != i % FOLDS else np.float32(0)
                 dual[c], move[c] = dual[c] + change, sign * change

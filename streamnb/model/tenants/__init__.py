@@ -1,0 +1,1 @@
+"""A model for each tenant. `tenants.py` is the way in."""
