@@ -15,7 +15,8 @@ from pathlib import Path
 from benchmarks.plan import Plan
 from benchmarks.report import machine
 
-SUITES = ("run", "latency", "replay", "calls", "join", "growth", "startup", "quality", "memory", "models", "bound")
+SUITES = ("run", "latency", "replay", "calls", "join", "growth", "startup", "memory", "models", "bound")
+SUITES += ("quality", "retrained", "embed")
 
 
 def main() -> None:

@@ -10,6 +10,7 @@ from benchmarks.synthetic import GENERATED, STAND_INS
 
 STREAMNB, SCIKIT, RIVER, VOWPAL, KAFKA_STREAMS = "streamnb", "scikit-learn", "River", "Vowpal Wabbit", "Kafka Streams"
 PEERS = (SCIKIT, RIVER, VOWPAL, KAFKA_STREAMS)
+LINEAR, LIGHTGBM, LAST_LABEL = "Linear model", "LightGBM", "Same as the last label"
 QUICK = 10  # --quick is this many times smaller
 
 

@@ -14,7 +14,7 @@ import psutil
 from benchmarks.plan import STREAMNB
 
 NOT_RUN = "-"
-LIBRARIES = ("streamnb", "numba", "confluent-kafka", "scikit-learn", "river", "vowpalwabbit")
+LIBRARIES = ("streamnb", "numba", "confluent-kafka", "scikit-learn", "river", "vowpalwabbit", "lightgbm", "onnxruntime")
 
 
 @dataclass

@@ -13,11 +13,12 @@ import orjson
 
 Event = dict[str, Any]
 HISTORY = 0.72  # the share that is learned beforehand: about 4,000 of the 5,574 messages in sms
+MOST_ASKED = 3000
 
 
 @dataclass(frozen=True)
 class Stream:
-    fields: dict[str, str]  # name to "text", "category" or "number"
+    fields: dict[str, Any]  # streamnb's [fields]; peers know "text", "category" and "number"
     events: list[Event]  # each has an "id" and a "label"
     model: dict[str, Any] = field(default_factory=dict)  # streamnb's [model] settings
 
@@ -32,6 +33,9 @@ class Stream:
     def classes(self) -> list[str]:
         return sorted(set(labels(self.events)))
 
+    def fields_of(self, kind: str) -> list[str]:
+        return [name for name, declared in self.fields.items() if declared == kind]
+
     @property
     def history(self) -> list[Event]:
         return self.events[: int(len(self.events) * HISTORY)]
@@ -39,6 +43,15 @@ class Stream:
     @property
     def held_back(self) -> list[Event]:
         return self.events[int(len(self.events) * HISTORY) :]
+
+    @property
+    def last_quarter_start(self) -> int:
+        return len(self.events) * 3 // 4
+
+    @property
+    def asked(self) -> list[Event]:
+        """What a model that has stopped learning is scored on."""
+        return self.events[self.last_quarter_start :][:MOST_ASKED]
 
     def traffic(self, count: int, label_every: int = 0) -> Iterator[bytes]:
         """The held-back events as JSON, repeated under the ids 0 to count - 1. Every so many keep their label."""
@@ -59,10 +72,10 @@ class Stream:
         return replace(self, events=events)
 
     def settings(self, **sections: dict[str, Any]) -> str:
-        """A streamnb.toml for this stream. JSON spells these strings, numbers and lists as TOML does."""
+        """A streamnb.toml for this stream."""
         lines = []
         for section, values in {"fields": self.fields, "model": self.model, **sections}.items():
-            lines += [f"[{section}]", *(f'"{key}" = {orjson.dumps(value).decode()}' for key, value in values.items())]
+            lines += [f"[{section}]", *_assignments(values)]
         return "\n".join(lines) + "\n"
 
 
@@ -73,6 +86,15 @@ def labels(events: list[Event]) -> list[str]:
 def is_labelled(number: Any, label_every: int) -> Any:
     """For one event's number in the traffic, or an array of them."""
     return number % label_every == 0 if label_every else number < 0
+
+
+def _assignments(table: dict[str, Any]) -> Iterator[str]:
+    """JSON spells strings, numbers and lists as TOML does, but not tables."""
+    for key, value in table.items():
+        spelled = (
+            "{" + ", ".join(_assignments(value)) + "}" if isinstance(value, dict) else orjson.dumps(value).decode()
+        )
+        yield f'"{key}" = {spelled}'
 
 
 def _after_id(event: Event, *left_out: str) -> bytes:
