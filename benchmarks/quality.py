@@ -2,118 +2,81 @@
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from functools import partial
 from multiprocessing import get_context
-from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
-from river import forest, tree
 
 from benchmarks.clock import undisturbed
-from benchmarks.peers import river, scikit, vowpal
+from benchmarks.peers.online import DRIFTING, LEARNERS, kind_of
 from benchmarks.peers.peer import Peer
-from benchmarks.plan import QUICK, RIVER, SCIKIT, STREAMNB, VOWPAL, Plan
+from benchmarks.plan import LAST_LABEL, QUICK, SCIKIT, STREAMNB, Plan
 from benchmarks.report import Table
+from benchmarks.scores import Probabilities, Quality, probabilities_of, score
 from benchmarks.streams import Stream
-from streamnb import Classifier
+from streamnb import Classifier, Prediction
 
-FLOOR = 1e-6
-BINS = 15
+SCIKIT_GROWTH = 0.01  # its calls are too slow to make for each event, unless the stream drifts
 METHOD = """\
-Each event is predicted, then learned. Log loss floors probabilities at 1e-6; calibration error is that of the likeliest
-class, over 15 bins. streamnb has the stream's own settings. A peer is told the classes, and each of its figures is the
-best of all the settings tried, which are listed. scikit-learn learns whenever the stream has grown by 1%."""
+Each event is predicted, then learned. Cells give accuracy, log loss and calibration error. Peers read the features that
+streamnb reads, with one set of settings for each kind of stream. Where a library has two learners, each figure is the
+better of the two."""
 
-Probabilities = NDArray[np.float64]  # a row for each event, a column for each of the stream's classes
-
-
-class Quality(NamedTuple):
-    accuracy: float
-    log_loss: float
-    calibration_error: float
+Run = Callable[[Stream], Probabilities]
 
 
 def tables(plan: Plan) -> Iterator[Table]:
-    table = Table("Quality", METHOD)
+    table = Table("Against streaming learners", METHOD)
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:  # nothing here is timed
         trials = {
-            (name, contender): {
-                setting: pool.submit(_trial, plan, name, contender, setting)
-                for setting in _settings(contender, plan.stream(name))
+            name: {
+                contender: [pool.submit(_trial, plan, name, run) for run in _runs(contender, plan.stream(name))]
+                for contender in [STREAMNB, *plan.among(*LEARNERS)]
             }
             for name in filter(plan.wants, plan.stream_names)
-            for contender in [STREAMNB, *plan.among(RIVER, SCIKIT, VOWPAL)]
         }
-        for (name, contender), tried in trials.items():
-            accuracies, losses, errors = zip(*(trial.result() for trial in tried.values()), strict=True)
-            table.add(
-                {"Stream": name, "Contender": contender, "Accuracy": f"{max(accuracies):.2%}"}
-                | {"Log loss": f"{min(losses):.3f}", "Calibration error": f"{min(errors):.3f}"}
-                | {"Settings": "; ".join(tried)}
-            )
+        for name, contenders in trials.items():
+            results = {contender: [trial.result() for trial in tried] for contender, tried in contenders.items()}
+            table.add({"Stream": name} | {contender: _cell(contender, each) for contender, each in results.items()})
     yield table
 
 
-def score(probabilities: Probabilities, actual: NDArray[np.int64]) -> Quality:
-    """A row of zeros is an abstention, and counts as a miss."""
-    confidence = probabilities.max(axis=1)
-    right = (probabilities.argmax(axis=1) == actual) & (confidence > 0)
-    loss = -np.log(np.maximum(probabilities[np.arange(len(actual)), actual], FLOOR))
-    gaps = np.bincount(np.minimum(confidence * BINS, BINS - 1).astype(int), confidence - right)
-    return Quality(float(right.mean()), float(loss.mean()), float(np.abs(gaps).sum() / len(actual)))
+def _cell(contender: str, results: list[Quality]) -> str:
+    accuracies, losses, errors = zip(*results, strict=True)
+    if contender == LAST_LABEL:  # it gives no probabilities
+        return f"{max(accuracies):.1%}"
+    return f"{max(accuracies):.1%}, {min(losses):.3f}, {min(errors):.3f}"
 
 
-def _settings(contender: str, stream: Stream) -> dict[str, Callable[[Stream], Probabilities]]:
-    text = "text" in stream.fields.values()
+def _runs(contender: str, stream: Stream) -> list[Run]:
     if contender == STREAMNB:
-        return {"its own": _streamnb}
-    peers: dict[str, Callable[[Stream], Peer]]
-    if contender == VOWPAL:
-        peers = {
-            f"`{o}`": partial(vowpal.Logistic, options=o, pairs=True) for o in ("-l 0.5", "-l 2", "-l 8", "--coin")
-        }
-    elif contender == SCIKIT and text:
-        peers = {
-            "MultinomialNB": partial(scikit.Text, alpha=0.1),
-            "with word pairs": partial(scikit.Text, alpha=0.1, pairs=True),
-        }
-    elif contender == SCIKIT:
-        peers = {"CategoricalNB with GaussianNB": scikit.Columns}
-    elif text:
-        peers = {
-            "MultinomialNB": partial(river.OneByOne, build=river.multinomial),
-            "with word pairs": partial(river.OneByOne, build=river.multinomial, pairs=True),
-        }
-    else:
-        models = {
-            "Naive Bayes": river.mixed_naive_bayes,
-            "Hoeffding tree": lambda names: tree.HoeffdingTreeClassifier(nominal_attributes=names),
-            "adaptive random forest": lambda names: forest.ARFClassifier(nominal_attributes=names, seed=1),
-        }
-        peers = {name: partial(river.OneByOne, build=build) for name, build in models.items()}
-    return {name: partial(_peer, make, 0.01 if contender == SCIKIT else 0) for name, make in peers.items()}
+        return [_streamnb]
+    kind = kind_of(stream)
+    growth = SCIKIT_GROWTH if contender == SCIKIT and kind != DRIFTING else 0
+    return [partial(predict_then_learn, make, growth) for make in LEARNERS[contender][kind]]
 
 
-def _trial(plan: Plan, name: str, contender: str, setting: str) -> Quality:
+def _trial(plan: Plan, name: str, run: Run) -> Quality:
     whole = plan.stream(name)
-    stream = Stream(whole.fields, whole.events[: len(whole.events) // QUICK if plan.quick else None], whole.model)
-    numbers = {label: number for number, label in enumerate(stream.classes)}
-    with undisturbed(), np.errstate(all="ignore"):  # a Gaussian that has seen one event has no spread
-        probabilities = np.nan_to_num(_settings(contender, stream)[setting](stream))
-    return score(probabilities, np.array([numbers[event["label"]] for event in stream.events]))
+    stream = replace(whole, events=whole.events[: len(whole.events) // QUICK if plan.quick else None])
+    with undisturbed(), np.errstate(all="ignore"):  # a class that has no example yet has a prior of zero
+        return score(np.nan_to_num(run(stream)), stream.events, stream.classes)
 
 
 def _streamnb(stream: Stream) -> Probabilities:
-    classifier, classes, rows = Classifier(stream.fields, **stream.model), stream.classes, []
-    for event in stream.events:
-        probabilities = classifier.predict(event, top=0).probabilities
-        rows.append([probabilities.get(label, 0) for label in classes])
-        classifier.learn(event)
-    return np.array(rows)
+    classifier = Classifier(stream.fields, **stream.model)
+
+    def predictions() -> Iterator[Prediction]:
+        for event in stream.events:
+            yield classifier.predict(event, top=0)
+            classifier.learn(event)
+
+    return probabilities_of(predictions(), stream.classes)
 
 
-def _peer(make: Callable[[Stream], Peer], growth: float, stream: Stream) -> Probabilities:
+def predict_then_learn(make: Callable[[Stream], Peer], growth: float, stream: Stream) -> Probabilities:
+    """The peer learns whenever the stream has grown by this share, or after each event if that is zero."""
     peer = make(stream)
     answers = [np.zeros((1, len(peer.classes)))]
     peer.teach(stream.events[:1])

@@ -9,6 +9,7 @@ from benchmarks.broker.job import Job
 from benchmarks.broker.meter import Pace, metric, pace, watch
 from benchmarks.broker.topics import LARGE, Batches, Broker, local_broker
 from benchmarks.broker.workers import Workers
+from benchmarks.peers import TIMED_PEERS
 from benchmarks.plan import KAFKA_STREAMS, PEERS, STREAMNB, Plan
 from benchmarks.report import NOT_RUN, Table, at_least, mebibytes, microseconds
 from benchmarks.streams import Stream
@@ -20,7 +21,9 @@ METHOD = f"""\
 Microseconds of the worker process's CPU for each event, with transactions on: Kafka {VERSION}, one broker, three
 partitions. Each contender learns the first 72% of a stream, then works through a topic that repeats the rest under new
 ids. The first third of what it handles is warm-up; one that needs a single transaction, as it may with `--quick`,
-pays for its start too. A ratio is the peer's cost over streamnb's."""
+pays for its start too. A ratio is the peer's cost over streamnb's.
+
+{TIMED_PEERS}"""
 DETAILS = """\
 A peer that has not finished after a few seconds is stopped. Every output is read back, and there must be exactly one
 for each event without a label. Accuracy is that of a sample of them; where labels arrive, they repeat those events.

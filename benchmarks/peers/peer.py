@@ -5,7 +5,6 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from importlib import import_module
-from itertools import pairwise
 from operator import itemgetter
 from typing import Any
 
@@ -26,10 +25,7 @@ class Peer(ABC):
 
     def __init__(self, stream: Stream) -> None:
         self.classes, self.learned = stream.classes, 0
-        self.texts, self.categories, self.numbers = (
-            [name for name, declared in stream.fields.items() if declared == kind]
-            for kind in ("text", "category", "number")
-        )
+        self.texts, self.categories, self.numbers = map(stream.fields_of, ("text", "category", "number"))
         chinese = re.search(f"[{HAN}]", "".join(map(self.text, stream.events[:10])))
         self.word = re.compile(rf"[{HAN}]|[^\W{HAN}]+" if chinese else r"\w+")
 
@@ -45,9 +41,8 @@ class Peer(ABC):
             return str(event.get(self.texts[0], ""))
         return " ".join([event.get(name, "") for name in self.texts])
 
-    def words(self, event: Event, pairs: bool = False) -> list[str]:
-        words = self.word.findall(self.text(event).lower())
-        return words + [f"{a}_{b}" for a, b in pairwise(words)] if pairs else words
+    def words(self, event: Event) -> list[str]:
+        return self.word.findall(self.text(event).lower())
 
     def likeliest(self, events: list[Event]) -> list[dict[str, float]]:
         """For each event the TOP classes, likeliest first."""

@@ -16,10 +16,10 @@ WORTH_A_FRAME = 100  # events
 
 
 class OneByOne(Peer):
-    def __init__(self, stream: Stream, build: Callable[[list[str]], Any], pairs: bool = False) -> None:
+    def __init__(self, stream: Stream, build: Callable[[list[str]], Any]) -> None:
         """`build` makes the model from the names of the category fields."""
         super().__init__(stream)
-        self._model, self._pairs, self._columns = build(self.categories), pairs, list(stream.fields)
+        self._model, self._columns = build(self.categories), list(stream.fields)
 
     def learn(self, event: Event, label: str) -> None:
         self._model.learn_one(self._features(event), label)
@@ -39,7 +39,7 @@ class OneByOne(Peer):
 
     def _features(self, event: Event) -> dict[str, Any]:
         if self.texts:
-            return Counter(self.words(event, self._pairs))  # quicker than BagOfWords in a pipeline
+            return Counter(self.words(event))  # quicker than BagOfWords in a pipeline
         return {name: event[name] for name in self._columns if name in event}
 
 

@@ -19,12 +19,12 @@ MOST_VALUES = 64  # of a category; further ones share codes
 class Text(Peer):
     """HashingVectorizer is this FeatureHasher behind a slower tokeniser."""
 
-    def __init__(self, stream: Stream, alpha: float = 0.1, pairs: bool = False) -> None:
+    def __init__(self, stream: Stream) -> None:
         super().__init__(stream)
         # The tables are dense, and each partial_fit takes the logarithm of all of them.
         columns = 2**16 if len(self.classes) < 10 else 2**14
         self._hasher = FeatureHasher(columns, input_type="string", alternate_sign=False)
-        self._model, self._pairs = MultinomialNB(alpha=alpha), pairs
+        self._model = MultinomialNB(alpha=0.1)
 
     def learn_many(self, events: list[Event], labels: list[str]) -> None:
         self._model.partial_fit(self._counts(events), labels, self.classes)
@@ -35,7 +35,7 @@ class Text(Peer):
         return _normalised(self._model.predict_joint_log_proba(self._counts(events)))
 
     def _counts(self, events: list[Event]) -> Any:
-        return self._hasher.transform(self.words(event, self._pairs) for event in events)
+        return self._hasher.transform(self.words(event) for event in events)
 
 
 class Columns(Peer):

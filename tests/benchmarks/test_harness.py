@@ -1,5 +1,8 @@
 """The benchmarks' own arithmetic and checks. Nothing here is timed."""
 
+import tomllib
+from dataclasses import replace
+
 import numpy as np
 import orjson
 import pytest
@@ -7,7 +10,9 @@ import pytest
 from benchmarks.broker.meter import Reading, pace
 from benchmarks.broker.topics import check_once_each
 from benchmarks.memory import flood
+from benchmarks.peers.features import character_ngrams, text_tokens
 from benchmarks.report import Table, at_least, at_most
+from benchmarks.scores import score
 from benchmarks.synthetic import texts
 
 
@@ -57,3 +62,20 @@ def test_a_table_marks_each_missed_target_and_each_contender_left_out():
         "| a | **4.99x (missed: at least 5x)** | - |",
         "| b | 5.00x (at least 5x) | **51.00 ms (missed: at most 50 ms)** |",
     ]
+
+
+def test_a_peer_reads_words_pairs_and_stems():
+    words, pairs = ["refund", "250", "!"], ["<start>_refund", "refund_250", "250_!", "!_<end>"]
+    assert text_tokens("Refund 250!") == [*words, *pairs, "stem_refu", "digits_3", "stem_!"]
+    assert "triple_送餐慢" in text_tokens("送餐慢")
+    assert character_ngrams("a card") == ["ngram_<car", "ngram_card", "ngram_ard>"]
+
+
+def test_an_abstention_counts_as_a_miss_at_the_floor():
+    quality = score(np.array([[0.0, 0.0], [0.0, 1.0]]), [{"label": "a"}, {"label": "b"}], ["a", "b"])
+    assert quality == pytest.approx((0.5, -np.log(1e-6) / 2, 0))
+
+
+def test_a_field_with_options_is_written_as_toml(stream):
+    fields = {"text": {"kind": "text", "embed": "a/b"}}
+    assert tomllib.loads(replace(stream, fields=fields).settings())["fields"] == fields
