@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -14,35 +15,41 @@ from benchmarks.broker.topics import PARTITIONS, Broker, local_broker
 from benchmarks.broker.workers import Workers
 from benchmarks.plan import PEERS, STREAMNB, Plan
 from benchmarks.report import Table, at_most
-from benchmarks.streams import is_labelled
+from benchmarks.streams import Stream, is_labelled
 
 RATE = 1_000
 EVENTS = 45_000  # long enough to take in several refits
 LABEL_EVERY = 10
+SLOW_TO_FIT = "letter"
 TARGET = 50  # milliseconds
 METHOD = """\
 Milliseconds from producing an event of sms to reading its prediction with `read_committed`, at 1,000 events a second,
 of which one in ten has a label. The first third is warm-up. streamnb has its defaults, but stores a snapshot every two
-seconds; peers are set for small batches. Broker, worker, producer and reader share the machine."""
+seconds; peers are set for small batches. Broker, worker, producer and reader share the machine. The row on letter,
+whose trees take seconds to fit, shows whether a refit holds up answers."""
 
 
 def tables(plan: Plan) -> Iterator[Table]:
     table = Table("Latency", METHOD)
-    if contenders := [name for name in [STREAMNB, *plan.among(*PEERS)] if plan.wants(f"latency, {name}")]:
+    rows = {name: (name, "sms") for name in [STREAMNB, *plan.among(*PEERS)]}
+    if SLOW_TO_FIT in plan.stream_names:
+        rows[f"{STREAMNB}, on {SLOW_TO_FIT}"] = (STREAMNB, SLOW_TO_FIT)
+    if chosen := [row for row in rows if plan.wants(f"latency, {row}")]:
         with local_broker(plan) as broker, Workers(plan) as workers:
-            for contender in contenders:
-                if workers.is_cold(contender) or not table.rows:  # rehearse, for a new JVM's sake or the broker's
-                    _waits(plan, broker, workers, contender)
-                median, tail, worst = np.percentile(_waits(plan, broker, workers, contender), [50, 99, 100]) * 1000
+            for row in chosen:
+                contender, name = rows[row]
+                waits = partial(_waits, broker, workers, contender, plan.stream(name))
+                if workers.is_cold(contender):  # rehearse, for a new JVM's sake
+                    waits(plan.size(EVENTS))
+                elif not table.rows:  # or for the broker's
+                    waits(plan.size(EVENTS) // 3)
+                median, tail, worst = np.percentile(waits(plan.size(EVENTS)), [50, 99, 100]) * 1000
                 judged = at_most(tail, TARGET, " ms") if contender == STREAMNB else f"{tail:,.2f} ms"
-                table.add(
-                    {"Contender": contender, "p50": f"{median:,.2f} ms", "p99": judged, "Most": f"{worst:,.0f} ms"}
-                )
+                table.add({"Contender": row, "p50": f"{median:,.2f} ms", "p99": judged, "Most": f"{worst:,.0f} ms"})
     yield table
 
 
-def _waits(plan: Plan, broker: Broker, workers: Workers, contender: str) -> list[float]:
-    stream, events = plan.stream("sms"), plan.size(EVENTS)
+def _waits(broker: Broker, workers: Workers, contender: str, stream: Stream, events: int) -> list[float]:
     values = list(stream.traffic(events, LABEL_EVERY))
     expected = [number for number in range(events) if not is_labelled(number, LABEL_EVERY)]
     opening = LABEL_EVERY * PARTITIONS  # these wait in the topic, and their answers show that the worker is serving
