@@ -19,7 +19,8 @@ from benchmarks.plan import LAST_LABEL, RIVER, SCIKIT, VOWPAL
 from benchmarks.streams import Event, Stream
 
 SMOOTHING = 0.1
-TEXT, TABLE, DRIFTING = "text", "table", "drifting"
+TEXT, LONG_TEXT, TABLE, DRIFTING = KINDS = "text", "long text", "table", "drifting"
+LONG = 500  # characters in the mean event. So many features add up to too large a step at the usual learning rates
 
 
 class LastLabel(Peer):
@@ -120,20 +121,23 @@ def _hasher(stream: Stream) -> FeatureHasher:
 LEARNERS: dict[str, dict[str, list[Callable[[Stream], Peer]]]] = {
     VOWPAL: {
         TEXT: [partial(VowpalLogistic, options="-l 2", ngrams=ngrams) for ngrams in (False, True)],
+        LONG_TEXT: [partial(VowpalLogistic, options="-l 1", ngrams=ngrams) for ngrams in (False, True)],
         TABLE: [partial(VowpalLogistic, options="--coin -q cc")],
         DRIFTING: [partial(VowpalLogistic, options="--sgd --power_t 0 -l 0.1")],
     },
     RIVER: {
         TEXT: [partial(RiverSoftmax, optimizer=partial(optim.AdaGrad, 0.1)), RiverNaiveBayes],
+        LONG_TEXT: [partial(RiverSoftmax, optimizer=partial(optim.AdaGrad, 0.015))],
         TABLE: [partial(RiverSoftmax, optimizer=partial(optim.AdaGrad, 0.05)), river_forest],
         DRIFTING: [partial(RiverSoftmax, optimizer=partial(optim.SGD, 0.05))],
     },
     SCIKIT: {
         TEXT: [partial(ScikitLogistic, rate=0.1), ScikitNaiveBayes],
+        LONG_TEXT: [partial(ScikitLogistic, rate=0.01)],
         TABLE: [partial(ScikitLogistic, rate=0.01), ScikitNaiveBayes],
         DRIFTING: [partial(ScikitLogistic, rate=0.1)],
     },
-    LAST_LABEL: {kind: [LastLabel] for kind in (TEXT, TABLE, DRIFTING)},
+    LAST_LABEL: {kind: [LastLabel] for kind in KINDS},
 }
 
 
@@ -141,4 +145,7 @@ def kind_of(stream: Stream) -> str:
     """Where streamnb is told to forget, the peers are too: they get a learning rate that does not decay."""
     if "half_life" in stream.model:
         return DRIFTING
-    return TEXT if stream.fields_of("text") else TABLE
+    if not (texts := stream.fields_of("text")):
+        return TABLE
+    characters = sum(len(event.get(name, "")) for event in stream.events for name in texts)
+    return LONG_TEXT if characters > LONG * len(stream.events) else TEXT
