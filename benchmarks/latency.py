@@ -38,12 +38,10 @@ def tables(plan: Plan) -> Iterator[Table]:
         with local_broker(plan) as broker, Workers(plan) as workers:
             for row in chosen:
                 contender, name = rows[row]
-                waits = partial(_waits, broker, workers, contender, plan.stream(name))
-                if workers.is_cold(contender):  # rehearse, for a new JVM's sake
-                    waits(plan.size(EVENTS))
-                elif not table.rows:  # or for the broker's
-                    waits(plan.size(EVENTS) // 3)
-                median, tail, worst = np.percentile(waits(plan.size(EVENTS)), [50, 99, 100]) * 1000
+                waits = partial(_waits, broker, workers, contender, plan.stream(name), plan.size(EVENTS))
+                if workers.is_cold(contender) or not table.rows:  # rehearse, for a new JVM's sake or the broker's
+                    waits()
+                median, tail, worst = np.percentile(waits(), [50, 99, 100]) * 1000
                 judged = at_most(tail, TARGET, " ms") if contender == STREAMNB else f"{tail:,.2f} ms"
                 table.add({"Contender": row, "p50": f"{median:,.2f} ms", "p99": judged, "Most": f"{worst:,.0f} ms"})
     yield table
