@@ -13,7 +13,7 @@ FROM base AS build
 
 COPY pyproject.toml constraints.txt README.md /source/
 COPY streamnb /source/streamnb
-RUN python -m venv /opt/streamnb && pip install --no-cache-dir --constraint /source/constraints.txt /source
+RUN python -m venv /opt/streamnb && pip install --no-cache-dir --constraint /source/constraints.txt "/source[msk,protobuf]"
 COPY deploy/compile_kernels.py /source/
 RUN NUMBA_CACHE_DIR=/opt/streamnb/kernels python -P /source/compile_kernels.py && chmod -R a+rX /opt/streamnb/kernels
 

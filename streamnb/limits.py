@@ -1,4 +1,4 @@
-"""The most that one event, or one model, may hold. Past these an event is refused whole."""
+"""The most that one event or model may hold. A text is cut short; past any other limit an event is refused whole."""
 
 MAX_CLASSES = 4096
 MAX_LABEL_LENGTH = 256

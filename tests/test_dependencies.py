@@ -37,16 +37,18 @@ def imported_in(folder):
 
 
 @pytest.mark.parametrize(
-    ("folder", "extras"), [("streamnb", "demo embed"), ("tests", "test"), ("benchmarks", "benchmarks")]
+    ("folder", "extras"),
+    [("streamnb", "demo embed msk protobuf"), ("tests", "test msk protobuf"), ("benchmarks", "benchmarks")],
 )
 def test_every_package_that_is_imported_is_declared(folder, extras):
     declared = {canonicalize_name(each.name) for extra in extras.split() for each in requirements(extra)}
     providers = packages_distributions()
 
     # The benchmarks' peers may not be installed. Each is named like its module.
-    needed = {canonicalize_name(providers.get(module, [module])[0]) for module in imported_in(folder)}
+    needed = {module: set(map(canonicalize_name, providers.get(module, [module]))) for module in imported_in(folder)}
 
-    assert needed - declared == set()
+    # Several packages share the namespace "google".
+    assert [module for module, packages in needed.items() if not packages & declared] == []
 
 
 def test_every_declared_package_is_pinned_at_a_release_that_is_allowed():

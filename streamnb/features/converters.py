@@ -13,6 +13,7 @@ import numpy as np
 
 from streamnb import limits
 from streamnb.errors import BadEvent, Cause, SettingsError
+from streamnb.extended_json import unwrapped
 from streamnb.features.tokenize import ITEM_END
 from streamnb.settings.model import Custom, FieldSpec, Number, Vector
 from streamnb.values import is_missing, quoted, spell
@@ -48,9 +49,10 @@ def _left_for_later(value: object) -> float:
 
 
 def as_text(name: str, value: object) -> str:
+    value = unwrapped(value)
     try:
         if isinstance(value, LISTS):
-            return chr(ITEM_END).join(spell(item) for item in value if not is_missing(item))
+            return chr(ITEM_END).join(spell(item) for item in map(unwrapped, value) if not is_missing(item))
         return "" if is_missing(value) else spell(value)
     except (ValueError, TypeError, OverflowError):
         problem = f'Field "{name}" holds {quoted(value)}, which is neither a plain value nor a list of them.'
@@ -58,6 +60,7 @@ def as_text(name: str, value: object) -> str:
 
 
 def _as_number(name: str, value: object) -> float:
+    value = unwrapped(value)
     if is_missing(value):
         return math.nan
     try:

@@ -8,8 +8,10 @@ import numpy as np
 from streamnb.arrays import Structs
 from streamnb.errors import BadEvent, Problem
 from streamnb.features.columns import ENOUGH_TEXT, MAX_ROWS, NO_FIELDS, SOUND, TOO_LONG, UNCONVERTED, Columns
+from streamnb.features.layout import WORDS
 from streamnb.features.paths import ABSENT, FAILED, Paths, reach
 from streamnb.features.schema import Schema
+from streamnb.features.tokenize import text_limit
 from streamnb.features.unicode import Letters
 from streamnb.jit import cpython as py
 from streamnb.jit.bind import Pointer, entry_point
@@ -17,8 +19,8 @@ from streamnb.jit.cpython import Object
 from streamnb.jit.decorators import bare_kernel, step
 from streamnb.limits import MAX_CHARACTERS_PER_EVENT
 
-# A Converter, with its functions as addresses.
-CONVERTER = np.dtype([("convert", np.int64), ("convert_cached", np.int64), ("converts_text", np.int64)])
+# A Converter, with its functions as addresses, and whether its field is a text, which may be cut short.
+CONVERTER = np.dtype([(name, np.int64) for name in ("convert", "convert_cached", "converts_text", "may_be_cut")])
 WORTH_ADOPTING_KEYS = 32  # events
 
 
@@ -31,7 +33,10 @@ class FillerArrays(NamedTuple):
 class DictFiller:
     def __init__(self, schema: Schema, columns: Columns) -> None:
         self._paths, self._converters, self._columns = Paths(schema.names), schema.converters, columns
-        addresses = [(id(each.convert), id(each.convert_cached), each.converts_text) for each in self._converters]
+        addresses = [
+            (id(each.convert), id(each.convert_cached), each.converts_text, kind == WORDS)
+            for each, kind in zip(self._converters, schema.layout.fields["kind"], strict=True)
+        ]
         self._arrays = Pointer(FillerArrays(self._paths.table, np.array(addresses, CONVERTER), columns))
         self._fill = entry_point(_fill, FillerArrays, int, int, int, int)
 
@@ -84,7 +89,10 @@ def _fill_row(arrays: FillerArrays, event: Object, row: int, at: int) -> int:
             return UNCONVERTED
         fault = fault if value == ABSENT else SOUND
         if field < texts:
-            converted, length = _copy_text(value, converters[field], columns.text, at, limit)
+            end = limit
+            if converters[field].may_be_cut:
+                end = max(at, bounds[0] + text_limit(MAX_CHARACTERS_PER_EVENT, field, len(paths)))
+            converted, length = _copy_text(value, converters[field], columns.text, at, end)
             at = bounds[field + 1] = at + length
         else:
             converted, numbers[field - texts] = _number(value, converters[field])
@@ -97,7 +105,10 @@ def _fill_row(arrays: FillerArrays, event: Object, row: int, at: int) -> int:
 
 @step
 def _copy_text(value: Object, converter: Any, text: Letters, at: int, limit: int) -> tuple[bool, int]:
-    """Return whether the value could be made text, and its length. One that would reach the limit is not copied."""
+    """Return whether the value could be made text, and its length.
+
+    One that would reach the limit is cut there if it may be, and otherwise is not copied.
+    """
     if value == ABSENT or value == py.none():
         return True, 0
     kind = py.type_of(value)
@@ -111,6 +122,10 @@ def _copy_text(value: Object, converter: Any, text: Letters, at: int, limit: int
     length = py.PyUnicode_GetLength(string)
     if at + length < limit:
         py.PyUnicode_AsUCS4(string, np.intp(text[at:].ctypes.data), length, 0)
+    elif converter.may_be_cut:
+        length = limit - at
+        for k in range(length):
+            text[at + k] = py.PyUnicode_ReadChar(string, k)
     if not plain:
         py.Py_DecRef(string)
     return True, length

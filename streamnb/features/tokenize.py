@@ -16,6 +16,7 @@ from streamnb.limits import MAX_CHARACTERS_PER_EVENT, MAX_FEATURES_PER_EVENT, MA
 
 ITEM_END = 0x1F  # parts the items of a list within a value
 STEM_LENGTH = 4
+LAST_WORD_FEATURES = 4  # the three of any word, and its pair with the end of the text
 NAME_LENGTH = 60  # letters kept to name a feature
 
 # A number's nested buckets are prefixes of its float64 bits, from 4 powers of two wide to 1/256 of one.
@@ -60,11 +61,15 @@ def tokenize(layout: Layout, alphabets: Alphabets, columns: Columns, row: int, e
                 count = _emit(event, count, bucket_key(seed, int(value)), field.view_id, 0, 0)
         else:
             text, start = columns.text[bounds[index] : bounds[index + 1]], end
-            end = fold_text(alphabets, field.alphabet, text, event.letters, start)
+            room = MAX_CHARACTERS_PER_EVENT
+            if field.kind == WORDS:
+                room = text_limit(MAX_CHARACTERS_PER_EVENT, index, len(layout.fields))
+            end = fold_text(alphabets, field.alphabet, text, event.letters[:room], start)
             if end >= MAX_CHARACTERS_PER_EVENT:
                 fault, value = TOO_LONG, math.nan
             elif field.kind == WORDS:
-                count, value = _read_words(layout.views, field, event, start, end, count)
+                most = text_limit(MAX_FEATURES_PER_EVENT, index, len(layout.fields))
+                count, value = _read_words(layout.views, field, event, (start, end), count, most)
             else:
                 count = _read_items(seed, field.view_id, event, start, end, count)
                 value = key_as_number(event.features[first].key) if count > first else math.nan
@@ -83,6 +88,12 @@ def tokenize(layout: Layout, alphabets: Alphabets, columns: Columns, row: int, e
 
 
 @step
+def text_limit(event_limit: int, field: int, fields: int) -> int:
+    """How far a text may take its event's characters or features. It leaves a share for each field after it."""
+    return event_limit - 1 - (fields - 1 - field) * (event_limit // (4 * fields))
+
+
+@step
 def _emit(event: EventFeatures, count: int, key: np.uint64, view: int, start: int, end: int) -> int:
     feature = event.features[np.uint64(count)]
     feature.key, feature.view_id, feature.start, feature.length = key, view, start, min(end - start, NAME_LENGTH)
@@ -90,14 +101,19 @@ def _emit(event: EventFeatures, count: int, key: np.uint64, view: int, start: in
 
 
 @tight_step
-def _read_words(views: Structs, field: Any, event: EventFeatures, at: int, end: int, count: int) -> tuple[int, float]:
-    """A word is a run of letters and digits, or one symbol or unspaced character; marks stay with what they follow."""
-    letters, words, blank = event.letters, 0, True
+def _read_words(
+    views: Structs, field: Any, event: EventFeatures, span: tuple[int, int], count: int, most: int
+) -> tuple[int, float]:
+    """Read words until the text ends, or one more might take the event past `most` features.
+
+    A word is a run of letters and digits, or one symbol or unspaced character; marks stay with what they follow.
+    """
+    (at, end), letters, words, blank = span, event.letters, 0, True
     view, weighted = field.view_id, field.views > 1  # the textbook method has only the view of words
     letters[end] = 0  # a space, to end the last word
     last = second_last = START
     last_start = second_start = last_end = at
-    while at < end and count <= MAX_FEATURES_PER_EVENT:
+    while at < end and count + LAST_WORD_FEATURES <= most:
         letter = letters[np.uint64(at)]
         lead, start, at = part(letter), at, at + 1
         if lead == SPACE:
@@ -121,7 +137,7 @@ def _read_words(views: Structs, field: Any, event: EventFeatures, at: int, end: 
                 count = _emit(event, count, key, view + STEMS, start, at)
         second_last, second_start = last, last_start
         last, last_start, last_end, words = word, start, at, words + 1
-    if weighted and words and count <= MAX_FEATURES_PER_EVENT:
+    if weighted and words:
         key = key_of(views[view + PAIRS].seed, follow(last, START))
         count = _emit(event, count, key, view + PAIRS, last_start, last_end)
     return count, math.nan if blank and not words else float(words)
@@ -188,7 +204,7 @@ def declared_values(
 ) -> Floats:
     """Each item of the text as a number, as `tokenize` would give it."""
     end = fold_text(alphabets, alphabet, text, event.letters, 0)
-    values = np.empty(_read_items(seed, 0, event, 0, min(end, MAX_CHARACTERS_PER_EVENT), 0))
+    values = np.empty(_read_items(seed, 0, event, 0, end, 0))
     for k in range(len(values)):
         values[k] = key_as_number(event.features[k].key)
     return values

@@ -20,6 +20,7 @@ Letters = NDArray[np.uint32]
 SPACE, SYMBOL, UNSPACED, LETTER, DIGIT, MARK, SEVERAL = range(7)  # parts; from LETTER to MARK they continue a word
 CODE, PART_SHIFT, ORDER_SHIFT = 0x1FFFFF, 21, 24
 FOLDED, CASED, TEXTBOOK, TEXTBOOK_CASED = range(4)  # alphabets
+SMALL_I, DOT_ABOVE = ord("i"), ord("\N{COMBINING DOT ABOVE}")
 
 # Planes 4 to 13 are empty, and above plane 14's tags and selectors there is only private use.
 LOW, TAGS, TAGS_END = 0x40000, 0xE0000, 0xE1000
@@ -70,16 +71,15 @@ def part(letter: int) -> int:
 
 @step
 def fold_text(tables: Alphabets, alphabet: int, text: Letters, out: Letters, end: int) -> int:
-    """Fold a text onto out[end:], and return where its letters end.
-
-    The length of `out` is a power of two. Past its end the letters wrap around, and the caller gives up on the event.
-    """
-    letters, mask, marks = tables.letters[alphabet], len(out) - 1, 0
+    """Fold a text onto out[end:], as much of it as fits, and return where its letters end."""
+    letters, marks = tables.letters[alphabet], 0
     first, plain, most = end, 0, min(len(text), len(out) - end)
     while plain < most and text[np.uint64(plain)] < 128:  # these fold to one letter, and that is never a mark
         out[np.uint64(first + plain)], plain = letters[text[np.uint64(plain)]], plain + 1
     end += plain
     for at in range(plain, len(text)):
+        if end >= len(out):
+            break
         code = text[np.uint64(at)]
         if code < LOW:
             letter = letters[code]
@@ -88,14 +88,27 @@ def fold_text(tables: Alphabets, alphabet: int, text: Letters, out: Letters, end
         else:
             letter = np.uint32(code | SYMBOL << PART_SHIFT)
         if part(letter) != SEVERAL:
-            out[np.uint64(end & mask)], end, marks = letter, end + 1, marks | letter
+            out[np.uint64(end)], end, marks = letter, end + 1, marks | letter
             continue
         start = (letter & CODE) + 1
-        for k in range(start, start + tables.expansions[start - 1]):
-            out[end & mask], end, marks = tables.expansions[k], end + 1, marks | tables.expansions[k]
+        for k in range(start, start + min(tables.expansions[start - 1], len(out) - end)):
+            out[end], end, marks = tables.expansions[k], end + 1, marks | tables.expansions[k]
     if marks >> ORDER_SHIFT:
-        _order_marks(out, first, min(end, mask))
+        _order_marks(out, first, end)
+        if alphabet == FOLDED:
+            end = _drop_dots_above_i(out, first, end)
     return end
+
+
+@step
+def _drop_dots_above_i(letters: Letters, start: int, end: int) -> int:
+    """Unicode folds Turkish "İ" to "i" with a second dot, where Turkish writes "i". Return where the rest ends."""
+    kept = start + 1
+    for at in range(start + 1, end):
+        letter = letters[np.uint64(at)]
+        if letter & CODE != DOT_ABOVE or letters[np.uint64(kept - 1)] & CODE != SMALL_I:
+            letters[np.uint64(kept)], kept = letter, kept + 1
+    return kept
 
 
 @step

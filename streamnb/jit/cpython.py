@@ -51,6 +51,7 @@ PySequence_Contains = _function("PySequence_Contains", 2, types.intc)
 PyTuple_Size = _function("PyTuple_Size", 1)
 PyUnicode_AsUCS4 = _function("PyUnicode_AsUCS4", 4)
 PyUnicode_GetLength = _function("PyUnicode_GetLength", 1)
+PyUnicode_ReadChar = _function("PyUnicode_ReadChar", 2, types.uint32)
 
 none = _constant("_Py_NoneStruct")
 bool_type = _constant("PyBool_Type")

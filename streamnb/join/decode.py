@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import repeat
 from typing import Any
 
@@ -59,14 +59,15 @@ class JoinDecoder:
     """Both methods may raise RegistryUnavailable. `now` is in milliseconds, and `max_bytes` limits a record."""
 
     def __init__(self, settings: Settings) -> None:
-        places = self._places = settings.event.model_copy(update={"updates": "add"})  # the join's rules retract
+        places = self._places = settings.event
         self._registry = Registry(settings.registry, matching_keys=True)
         self._encoder, self._labels = JoinEncoder(places), Labels(settings.model)
-        self._events = EventReader(places, self._registry, list(settings.fields), timed=False)
-        self._feedback = EventReader(places, self._registry, [], timed=bool(places.time))
+        reader = partial(EventReader, retracts=False)  # the join's rules retract
+        self._events = reader(places, self._registry, list(settings.fields), timed=False)
+        self._feedback = reader(places, self._registry, [], timed=bool(places.time))
         self._checked_text = lru_cache(256)(self._labels.checked)
         bare = _bare(places)
-        self._bare_feedback = None if bare == places else EventReader(bare, self._registry, [], timed=bool(bare.time))
+        self._bare_feedback = None if bare == places else reader(bare, self._registry, [], timed=bool(bare.time))
 
     def events(self, records: Records, now: int, max_bytes: int, *, mixed: bool) -> DecodedMessages:
         """On a mixed topic the worker learns a labelled event by itself, so here it withdraws any other label."""

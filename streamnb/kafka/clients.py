@@ -9,7 +9,7 @@ from typing import Any
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
 
 from streamnb.errors import SettingsError
-from streamnb.kafka import apis
+from streamnb.kafka import apis, logins, oauth
 from streamnb.kafka.internals.connections import construct
 from streamnb.settings.kafka import KafkaSettings
 
@@ -35,9 +35,10 @@ REQUIRED = {
     "enable_incremental_fetch_sessions": False,  # every reply then says where every partition ends
 }
 KNOWN = KafkaAdminClient.DEFAULT_CONFIG | KafkaProducer.DEFAULT_CONFIG | KafkaConsumer.DEFAULT_CONFIG
+KNOWN |= dict.fromkeys(oauth.SETTINGS)
 CHOICES = {
     "security_protocol": ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"),
-    "sasl_mechanism": ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "GSSAPI", "AWS_MSK_IAM"),
+    "sasl_mechanism": ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "GSSAPI", "AWS_MSK_IAM"),
     "compression_type": ("gzip", "snappy", "lz4", "zstd"),
 }
 OBJECT_SETTINGS = ("ssl_context", "sasl_oauth_token_provider")  # they take a Python object, but default to None
@@ -74,17 +75,21 @@ def client_options(kafka: KafkaSettings) -> dict[str, Any]:
     needed = ["sasl_mechanism"] if "SASL" in protocol else []
     if options.get("sasl_mechanism", "").startswith(("PLAIN", "SCRAM")):
         needed += ["sasl_plain_username", "sasl_plain_password"]
+    if options.get("sasl_mechanism") == "OAUTHBEARER":
+        needed += oauth.NEEDED
     for name in needed:
         if name not in options:
             raise SettingsError(
                 f"SASL needs kafka.client.{name}.", f"Set it, or STREAMNB_KAFKA__CLIENT__{name.upper()}."
             )
     _load_certificates(options)
+    logins.check(options)
     return options
 
 
 def _connect(kind: Any, kafka: KafkaSettings, defaults: dict[str, Any] | None = None, **options: Any) -> Any:
     chosen = DEFAULTS | (defaults or {}) | client_options(kafka) | REQUIRED | options
+    chosen |= logins.prepare(chosen)
     chosen = {name: value for name, value in chosen.items() if name in kind.DEFAULT_CONFIG}
     try:
         return construct(kind, chosen | {"bootstrap_servers": list(kafka.brokers)})

@@ -1,5 +1,6 @@
 """Sorts the client's errors into retriable ones and fatal ones, and gives each fatal one its cause and remedy."""
 
+import re
 import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -30,6 +31,14 @@ class Gap(StreamNBError):
         structlog.get_logger().warning("Going on after a gap", gap=self.problem)
 
 
+class IssuerRefusal(errors.KafkaError):  # type: ignore[misc]
+    """An OAuth issuer will give no token. It holds the problem and the remedy, and passes through the client."""
+
+
+class IssuerUnavailable(errors.KafkaConnectionError):  # type: ignore[misc]
+    """An OAuth issuer gave no token, but may do so later."""
+
+
 def is_retriable(error: BaseException) -> bool:
     """Whether trying again may help."""
     return isinstance(error, errors.KafkaError) and fatal_error(error) is None
@@ -40,6 +49,8 @@ def translate_errors() -> Iterator[None]:
     """Raise the client's errors as StreamNBErrors."""
     try:
         yield
+    except IssuerUnavailable as error:
+        raise StreamNBError(error.args[0], "Check its URL in [kafka.client], and that it is running.") from None
     except errors.KafkaError as error:
         unreachable = f"Kafka did not answer: {error}.", "Check kafka.brokers, and that the brokers are running."
         raise fatal_error(error) or (wrong_protocol() if hung_up(error) else StreamNBError(*unreachable)) from None
@@ -56,6 +67,15 @@ def fatal_error(error: BaseException | None) -> StreamNBError | None:
             return denied("the transactional id", "Write on the transactional ids that start with the group's name")
         case errors.AuthorizationError():
             return denied(f"a resource ({error})")
+        case IssuerRefusal(args=[problem, remedy]):
+            return StreamNBError(problem, remedy)
+        case errors.SaslAuthenticationFailedError() if re.search("invalid_token|insufficient_scope", str(error)):
+            return StreamNBError(
+                "The broker refused the OAuth token.",
+                "Check that it trusts this issuer, and that sasl_oauthbearer_scope gives the audience that it expects.",
+            )
+        case errors.SaslAuthenticationFailedError() if "Access denied" in str(error):  # Amazon MSK's words
+            return StreamNBError("The broker refused the AWS identity.", "Allow it kafka-cluster:Connect in IAM.")
         case errors.SaslAuthenticationFailedError():
             return StreamNBError(
                 "The broker refused the user name or password.",

@@ -3,8 +3,10 @@
 import time
 from collections.abc import Collection
 from dataclasses import dataclass
+from itertools import combinations
 from typing import Any
 
+import structlog
 from kafka import TopicPartition, errors
 from kafka.admin import ConfigResource
 
@@ -14,6 +16,11 @@ from streamnb.kafka.errors import MissingTopics
 from streamnb.kafka.internals.connections import live_brokers
 
 DEFAULT_MAX_BYTES = 1_048_588  # Kafka's own max.message.bytes, assumed when we may not read the topic's
+# A topic works with the cluster's own values for these, and some managed clusters let nobody set them.
+TUNINGS = ("segment.ms", "delete.retention.ms", "min.insync.replicas")
+SETTING_REFUSALS = (errors.InvalidConfigurationError, errors.PolicyViolationError, errors.InvalidRequestError)
+
+log = structlog.get_logger()
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,21 +103,36 @@ def describe_group(admin: Any, group: str) -> dict[str, Any]:
 
 
 def create(admin: Any, name: str, spec: dict[str, Any]) -> None:
-    """`spec` has num_partitions, replication_factor and configs."""
+    """`spec` has num_partitions, replication_factor and configs. Tunings that the cluster refuses are left out."""
     if not apis.offers(admin, "CreateTopics"):
-        settings = ", ".join(f"{setting}={value}" for setting, value in spec["configs"].items())
         raise StreamNBError(
             f'The topic "{name}" could not be created: the brokers lack CreateTopics.',
-            f"Create it by other means, with {spec['num_partitions']} partitions and {settings}.",
+            f"Create it by other means, with {_in_words(spec, spec['configs'])}.",
         )
-    (made,) = admin.create_topics({name: spec}, raise_errors=False)["topics"]
-    error = errors.for_code(made["error_code"])
+    for left_out in _subsets([setting for setting in TUNINGS if setting in spec["configs"]]):
+        configs = {setting: value for setting, value in spec["configs"].items() if setting not in left_out}
+        (made,) = admin.create_topics({name: spec | {"configs": configs}}, raise_errors=False)["topics"]
+        if (error := errors.for_code(made["error_code"])) not in SETTING_REFUSALS:
+            break
     if error not in (errors.NoError, errors.TopicAlreadyExistsError):
+        remedy = "Grant this user Create on the topic, or create it by other means."
         raise StreamNBError(
             f'The topic "{name}" could not be created: {made["error_message"] or error.__name__}',
-            "Grant this user Create on the topic, or create it by other means.",
+            f"Create it by other means, with {_in_words(spec, configs)}." if error in SETTING_REFUSALS else remedy,
         )
+    if left_out:
+        log.warning("The cluster refused settings, so a new topic has its defaults", topic=name, settings=left_out)
     admin.wait_for_topics([name], timeout_ms=30_000)
+
+
+def _subsets(items: list[str]) -> list[tuple[str, ...]]:
+    """Smallest first. A refusal names its setting only in words, which differ between vendors."""
+    return [subset for size in range(len(items) + 1) for subset in combinations(items, size)]
+
+
+def _in_words(spec: dict[str, Any], configs: dict[str, str]) -> str:
+    settings = ", ".join(f"{setting}={value}" for setting, value in configs.items())
+    return f"{spec['num_partitions']} partitions and {settings}"
 
 
 def _settings(admin: Any, name: str) -> dict[str, str]:

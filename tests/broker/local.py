@@ -34,15 +34,15 @@ def missing_programs(version=VERSION):
     return [program for program in ["java", *([] if jars(version).is_dir() else ["mvn"])] if not shutil.which(program)]
 
 
-def fetch_jars(version):
-    """Download the broker once per machine, however many processes ask at the same time."""
+def fetch_jars(folder, *libraries):
+    """Download these and all that they need once per machine, however many processes ask at the same time."""
     CACHE.mkdir(parents=True, exist_ok=True)
     with (CACHE / "download.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if jars(version).is_dir():
+        if folder.is_dir():
             return
         with tempfile.TemporaryDirectory(dir=CACHE) as project:
-            libraries = [("org.apache.kafka", "kafka_2.13", version), ("org.slf4j", "slf4j-simple", "1.7.36")]
+            libraries = [*libraries, ("org.slf4j", "slf4j-simple", "1.7.36")]
             coordinates = "<groupId>{}</groupId><artifactId>{}</artifactId><version>{}</version>".format
             dependencies = "".join(f"<dependency>{coordinates(*library)}</dependency>" for library in libraries)
             Path(project, "pom.xml").write_text(
@@ -51,7 +51,7 @@ def fetch_jars(version):
             )
             maven = ["mvn", "--quiet", "--batch-mode", "dependency:copy-dependencies", "-DoutputDirectory=jars"]
             subprocess.run(maven, cwd=project, check=True)
-            Path(project, "jars").rename(jars(version))
+            Path(project, "jars").rename(folder)
 
 
 class LocalKafka:
@@ -93,7 +93,7 @@ class LocalKafka:
         return f"127.0.0.1:{self.ports[node][listener]}"
 
     def __enter__(self):
-        fetch_jars(self.version)
+        fetch_jars(jars(self.version), ("org.apache.kafka", "kafka_2.13", self.version))
         nodes = range(len(self.ports))
         try:
             for node in nodes:

@@ -58,13 +58,14 @@ def test_reading_leaves_every_reference_count_as_it_was():
         {"note": note, "order": {"total": text}},
         {"note": {"text": wrong}},
         {"order": {"total": huge}},
+        {"colour": long},
         {"note": {"text": long}},
     ]
     watched = [text, number, listed, listed[0], wrong, note, order, huge, long]
     classifier, before = Classifier(NESTED), list(map(sys.getrefcount, [*watched, *events]))
     for _ in range(3):
         with pytest.raises(BadEvents) as refusal:
-            classifier.learn_many(events, list("ababa"))
+            classifier.learn_many(events, list("ababab"))
         assert [problem.cause for problem in refusal.value.problems.values()] == ["wrong_type"] * 3 + ["past_limit"]
     del refusal
     gc.collect()

@@ -30,6 +30,9 @@ def words(text, **settings):
     [
         ("Straße", "STRASSE"),
         ("ΟΔΟΣ", "οδος"),
+        ("İADE İptal GİRİŞ", "iade iptal giriş"),
+        ("I\u0307ade", "iade"),
+        ("İade".lower(), "iade"),
         ("𝐰𝐢𝐧 ＮＯＷ", "win now"),
         ("vi\u00adag\u200dra\U000e0041", "viagra"),
         ("Vie\u0323\u0302t", "Vie\u0302\u0323t"),
@@ -44,7 +47,7 @@ def test_texts_that_read_alike_give_the_same_features(one, other):
 
 
 @pytest.mark.parametrize(
-    ("one", "other"), [("कम", "काम"), ("ป่า", "ปา"), ("año", "ano"), ("🎉", "💀"), ("中国", "国中")]
+    ("one", "other"), [("कम", "काम"), ("ป่า", "ปา"), ("año", "ano"), ("ża", "za"), ("🎉", "💀"), ("中国", "国中")]
 )
 def test_texts_that_differ_give_different_features(one, other):
     assert features(one) != features(other)
@@ -73,7 +76,8 @@ def test_textbook_words_are_the_lowered_runs_of_word_characters(text):
 @pytest.mark.parametrize(
     "spellings",
     [
-        (1, 1.0, "1", " 1 ", [1], np.int8(1), Decimal(1)),
+        (1, 1.0, "1", " 1 ", [1], np.int8(1), Decimal(1), {"$numberLong": "1"}, [{"$numberInt": "1"}]),
+        ("İzmir", "İZMİR", "izmir"),
         (True, "true", "TRUE", np.True_),
         (["a", "B", None], ["b", "a", "a"]),
     ],
@@ -98,6 +102,36 @@ def test_a_gap_gives_no_evidence(field, gap):
 def test_a_number_may_be_text():
     assert features(" 1.5e3 ", "number") == features(1500, "number")
     assert features(-0.0, "number") == features(0, "number")
+
+
+@pytest.mark.parametrize("kind", ["$numberInt", "$numberLong", "$numberDouble", "$numberDecimal"])
+def test_a_number_may_be_wrapped_as_mongodb_writes_it(kind):
+    assert features({kind: "1500"}, "number") == features(1500, "number")
+    assert features({kind: "NaN"}, "number") == features(None, "number")
+
+
+LONG_TEXTS = {
+    "many words": "a " * limits.MAX_FEATURES_PER_EVENT,
+    "words between symbols": "x=" * limits.MAX_FEATURES_PER_EVENT,
+    "many characters": "a" * (limits.MAX_CHARACTERS_PER_EVENT + 5),
+    "characters that expand": "ﷺ" * (limits.MAX_CHARACTERS_PER_EVENT // 10),
+}
+
+
+@pytest.mark.parametrize("method", ["weighted", "textbook"])
+@pytest.mark.parametrize("name", LONG_TEXTS)
+def test_a_text_past_the_limit_is_read_from_its_start_and_leaves_room_for_the_other_fields(name, method):
+    fields, long = {"body": "text", "colour": "category", "notes": "text", "title": "text"}, LONG_TEXTS[name]
+    event = {"body": f"first {long} {long} last", "colour": "red", "notes": f"note {long}", "title": "heading"}
+    other = dict.fromkeys(fields, "qqq")
+    classifier = trained(fields, [event | {"label": "a"}, other | {"label": "b"}] * 3, method=method)
+
+    def is_known(field, word):
+        return classifier.predict({field: word}).probabilities != classifier.predict({field: "zzzz"}).probabilities
+
+    assert classifier.predict(event).label == "a"
+    assert all(map(is_known, fields, ["first", "red", "note", "heading"]))
+    assert not is_known("body", "last")
 
 
 def test_dots_reach_into_objects():
@@ -146,8 +180,8 @@ BAD = {
     "past_limit": [
         {"amount": 1e200},
         {"label": "c" * 300},
-        {"text": "a " * limits.MAX_FEATURES_PER_EVENT},
-        {"text": "ﷺ" * (limits.MAX_CHARACTERS_PER_EVENT // 10)},
+        {"colour": ["red"] * (limits.MAX_FEATURES_PER_EVENT + 1)},
+        {"colour": "ﷺ" * (limits.MAX_CHARACTERS_PER_EVENT // 10)},
     ],
     "no_label": [{"label": None}, {"label": " "}],
 }

@@ -1,27 +1,23 @@
 """Reads Avro's binary encoding into the values that JSON would give, at a cost bounded by the payload's size.
 
-fastavro parses the schemas, but its reader is too trusting: five bytes can ask it for ten million nulls, and a long
-decimal takes it quadratic time. So each schema becomes a tree of small functions that check as they read.
+fastavro's reader is too trusting: five bytes can ask it for ten million nulls, and a long decimal takes it quadratic
+time. Its parser is too strict: it refuses schemas that a registry takes, for faults that do not matter to a reader,
+such as a default of the wrong type. So each schema becomes a tree of small functions that check as they read.
 """
 
-import base64
-import math
 import struct
 from collections.abc import Callable
-from decimal import Decimal
 from typing import Any
 
-import fastavro
 import orjson
 from fastavro.read import LOGICAL_READERS
 
 from streamnb.errors import BadEvent, Cause
+from streamnb.wire.decode.plain_values import MAX_VALUES, decimal, finite_or_none, in_base64, too_many_values
 
 MAX_DEPTH = 256  # a level takes two of the 1,000 frames on Python's stack
-MAX_DIGITS = 300  # of a decimal; JSON parsers refuse a number past a float's range
-DECIMAL_BOUND = 10**MAX_DIGITS
 # Nulls and records take no bytes, so the payload's end does not limit how many it can claim to hold.
-MAX_VALUES, VALUES_PER_BYTE, SPARE_VALUES = 1 << 20, 8, 100
+VALUES_PER_BYTE, SPARE_VALUES = 8, 100
 FLOAT, DOUBLE = struct.Struct("<f"), struct.Struct("<d")
 
 
@@ -77,8 +73,7 @@ class _Payload:
     def spend(self, values: int) -> None:
         self.values_left -= values
         if self.values_left < 0:
-            problem = f"The event claims over {MAX_VALUES:,} values, or far more than it has bytes."
-            raise BadEvent(Cause.PAST_LIMIT, problem, "Send shorter arrays and maps.")
+            raise too_many_values()
 
     def descend(self) -> None:
         self.depth += 1
@@ -95,20 +90,19 @@ def reader(sources: list[str]) -> Callable[[bytes], object]:
 
     Raises ValueError for an invalid schema. The reader raises BadEvent at a limit, and else ValueError.
     """
-    named: dict[str, Any] = {}
+    compiler = _Compiler()
     try:
-        *_, schema = [fastavro.parse_schema(orjson.loads(source), named) for source in sources]
-        decode = _Compiler(named).decoder(schema)
-    except Exception as error:  # besides its own errors, fastavro raises whatever a strange schema runs into
-        raise ValueError(str(error)) from None
+        *_, decode = [compiler.decoder(orjson.loads(source), "") for source in sources]
+    except KeyError as missing:
+        raise ValueError(f"a type lacks {missing}") from None
+    except (TypeError, AttributeError, RecursionError) as error:
+        raise ValueError(f"a type is not well formed ({error})") from None
 
     def read(data: bytes) -> object:
         try:
             value = decode(payload := _Payload(data))
         except IndexError:
             raise ValueError("it ends early, or an index is out of range") from None
-        except OverflowError:
-            raise ValueError("a date or time is out of range") from None
         if payload.at < len(data):
             raise ValueError("bytes are left over")
         return value
@@ -117,31 +111,38 @@ def reader(sources: list[str]) -> Callable[[bytes], object]:
 
 
 class _Compiler:
-    def __init__(self, named: dict[str, Any]) -> None:
-        self._named = named
-        self._records: dict[str, _Decoder] = {}
+    """`namespace` is that of the nearest named type around a schema."""
 
-    def decoder(self, schema: Any) -> _Decoder:
+    def __init__(self) -> None:
+        self._named: dict[str, _Decoder] = {}  # by full name
+
+    def decoder(self, schema: Any, namespace: str) -> _Decoder:
         if isinstance(schema, list):
-            branches = list(map(self.decoder, schema))
+            branches = [self.decoder(branch, namespace) for branch in schema]
             return lambda payload: branches[payload.index()](payload)
         if isinstance(schema, str):
-            schema = {"type": schema} if schema in _PRIMITIVES else self._named[schema]
+            schema = {"type": schema}
         match schema["type"]:
             case "record" | "error":
-                return self._records.get(schema["name"]) or self._record(schema)
+                return self._record(schema, _declared_name(schema, namespace))
             case "array":
-                return _array(self.decoder(schema["items"]))
+                return _array(self.decoder(schema["items"], namespace))
             case "map":
-                return _map(self.decoder(schema["values"]))
-            case "enum":
-                return lambda payload: schema["symbols"][payload.index()]
-            case "fixed":
-                return _converted(lambda payload: payload.take(schema["size"]), schema)
-            case primitive:
+                return _map(self.decoder(schema["values"], namespace))
+            case "enum" | "fixed" as kind:
+                decode = _enum(schema) if kind == "enum" else _fixed(schema)
+                self._named[_declared_name(schema, namespace)] = decode
+                return decode
+            case str(primitive) if primitive in _PRIMITIVES:
                 return _converted(_PRIMITIVES[primitive], schema)
+            case str(name):
+                if found := self._named.get(_full_name(name, namespace)) or self._named.get(name):
+                    return found
+                raise ValueError(f'it names a type "{name}" that it does not define')
+            case inner:
+                return self.decoder(inner, namespace)
 
-    def _record(self, schema: dict[str, Any]) -> _Decoder:
+    def _record(self, schema: dict[str, Any], full_name: str) -> _Decoder:
         fields: list[tuple[str, _Decoder]] = []
 
         def decode(payload: _Payload) -> object:
@@ -153,9 +154,29 @@ class _Compiler:
             payload.depth -= 1
             return record
 
-        self._records[schema["name"]] = decode  # before its fields, which may name it
-        fields.extend((field["name"], self.decoder(field["type"])) for field in schema["fields"])
+        self._named[full_name] = decode  # before its fields, which may name it
+        namespace = full_name.rpartition(".")[0]
+        fields.extend((str(field["name"]), self.decoder(field["type"], namespace)) for field in schema["fields"])
         return decode
+
+
+def _declared_name(schema: dict[str, Any], namespace: str) -> str:
+    own = schema.get("namespace")
+    return _full_name(schema["name"], namespace if own is None else own)
+
+
+def _full_name(name: str, namespace: str) -> str:
+    return name if "." in name or not namespace else f"{namespace}.{name}"
+
+
+def _enum(schema: dict[str, Any]) -> _Decoder:
+    symbols = list(schema["symbols"])
+    return lambda payload: symbols[payload.index()]
+
+
+def _fixed(schema: dict[str, Any]) -> _Decoder:
+    size = int(schema["size"])
+    return _converted(lambda payload: payload.take(size), schema)
 
 
 def _array(item: _Decoder) -> _Decoder:
@@ -186,33 +207,28 @@ def _map(value: _Decoder) -> _Decoder:
 
 
 def _converted(raw: _Decoder, schema: dict[str, Any]) -> _Decoder:
-    """Gives a JSON form to bytes and to logical types. An unknown logical type is ignored, as Avro specifies."""
-    kind, logical = schema["type"], str(schema.get("logicalType"))
+    """Gives a JSON form to bytes and to logical types. An unknown or invalid one is ignored, as Avro specifies."""
+    kind, logical, scale = schema["type"], str(schema.get("logicalType")), schema.get("scale", 0)
     is_binary = kind in ("bytes", "fixed")
-    if is_binary and logical == "decimal":
-        return lambda payload: _decimal(int.from_bytes(raw(payload), signed=True), schema.get("scale", 0))
+    if is_binary and logical == "decimal" and type(scale) is int:
+        return lambda payload: decimal(raw(payload), scale)
     convert: Any = LOGICAL_READERS.get(f"{kind}-{logical}")
-    if convert and logical == "uuid":
-        return lambda payload: str(convert(raw(payload), schema, None))
-    if convert and logical.startswith(("date", "time", "local-timestamp")):
-        return lambda payload: convert(raw(payload), schema, None).isoformat()
-    return (lambda payload: base64.b64encode(raw(payload)).decode()) if is_binary else raw
+    if not convert or not logical.startswith(("uuid", "date", "time", "local-timestamp")):
+        return (lambda payload: in_base64(raw(payload))) if is_binary else raw
 
+    def decode(payload: _Payload) -> object:
+        value = raw(payload)
+        try:
+            converted = convert(value, schema, None)
+        except (ValueError, OverflowError):  # such as the largest long, for "never". It is read as its plain type
+            return in_base64(value) if is_binary else value
+        return str(converted) if logical == "uuid" else converted.isoformat()
 
-def _decimal(unscaled: int, scale: int) -> int | float | str:
-    """An int if it is whole, a float if that prints as the same digits, and else the digits as text."""
-    if abs(unscaled) >= DECIMAL_BOUND or scale > MAX_DIGITS:
-        raise BadEvent(Cause.PAST_LIMIT, f"A decimal has more than {MAX_DIGITS} digits.", "Send it as a string.")
-    whole, fraction = divmod(unscaled, 10**scale)
-    if not fraction:
-        return int(whole)
-    exact = Decimal(f"{unscaled}e-{scale}")
-    return number if Decimal(repr(number := float(exact))) == exact else f"{exact:f}".rstrip("0")
+    return decode
 
 
 def _real(layout: struct.Struct) -> _Decoder:
-    """JSON has no NaN or infinity, so they are missing values."""
-    return lambda payload: number if math.isfinite(number := layout.unpack(payload.take(layout.size))[0]) else None
+    return lambda payload: finite_or_none(layout.unpack(payload.take(layout.size))[0])
 
 
 _PRIMITIVES: dict[str, _Decoder] = {

@@ -34,6 +34,10 @@ def is_update(envelope: Event) -> bool:
     return envelope.get("op") == "u"
 
 
+def is_delete(envelope: Event) -> bool:
+    return envelope.get("op") == "d"
+
+
 def open_strings(events: Iterable[Event], path: list[str]) -> None:
     """Where a dotted field leads through a string of JSON, put the object in the string's place."""
     for event in events:

@@ -11,12 +11,14 @@ import numpy as np
 
 from streamnb.arrays import Flags, Floats, Ints
 from streamnb.errors import BadEvent, Cause, Problem
+from streamnb.extended_json import unwrapped
 from streamnb.features.paths import column, value_at, values_at
 from streamnb.model.batch import NEW_HALF, NO_HALF, OLD_HALF
 from streamnb.records import Records
 from streamnb.settings.events import EventSettings, Place
 from streamnb.values import fold, quoted, spell, spell_id
-from streamnb.wire.decode.envelopes import is_update, open_envelope, open_strings
+from streamnb.wire.decode.debezium import Befores, RowChanges, flattened_deletes
+from streamnb.wire.decode.envelopes import is_delete, is_update, open_envelope, open_strings
 from streamnb.wire.decode.headers import header
 from streamnb.wire.decode.registry import Registry
 from streamnb.wire.decode.times import all_seconds
@@ -24,7 +26,7 @@ from streamnb.wire.decode.values import Decoded, Event, as_object, decode, keys,
 
 NO_BEFORE = Problem(
     Cause.REFUSED_CORRECTION,
-    'The update has no "before", so what the row taught earlier cannot be taken back.',
+    'The update has no whole row in "before", so what the row taught earlier cannot be taken back.',
     'Have the database log whole rows (REPLICA IDENTITY FULL), or set [event] updates = "add".',
 )
 UNDATED_BEFORE = Problem(
@@ -91,28 +93,43 @@ class ReadResult(NamedTuple):
 class EventReader:
     """With `timed`, a label whose time cannot be read is refused. Otherwise it has none.
 
-    `decays` says that the model has a half-life of either kind.
+    `decays` says that the model has a half-life of either kind. Without `retracts`, no change of a database row takes
+    back what the row taught earlier.
     """
 
     def __init__(
-        self, settings: EventSettings, registry: Registry, fields: list[str], *, timed: bool, decays: bool = False
+        self,
+        settings: EventSettings,
+        registry: Registry,
+        fields: list[str],
+        *,
+        timed: bool,
+        decays: bool = False,
+        retracts: bool = True,
     ) -> None:
         self._settings, self._registry, self._timed, self._decays = settings, registry, timed, decays
         self._root = settings.root.split(".") if settings.root else []
         places = settings.id, settings.label, settings.previous_label, settings.prediction, settings.time or ""
         paths = [*fields, *places]
         self._parents = [parent.split(".") for parent in {path.rpartition(".")[0] for path in paths} if parent]
+        self._changes = RowChanges(settings, fields, paths)
+        # A label outside the row belongs to the record, and says nothing of the row's earlier state.
+        self._retracts = retracts and self._root[-1:] == ["after"] and not Place.of(settings.label).source
         self._placeholders = {fold(label) for label in settings.no_label}
         self._is_placeholder = lru_cache(4096, typed=True)(lambda label: fold(spell(label)) in self._placeholders)
 
     def read(self, records: Records, *, labels: bool, objects: list[Event] | None = None) -> ReadResult:
         """With labels=False, labels are ignored. `objects` are the events, if they are not in the values as JSON."""
         values = decode(records, self._registry) if objects is None else Decoded(objects, {}, [])
-        (opened, problems, skipped), befores = self._open(values) if self._root and objects is None else (values, {})
+        is_wrapped = self._root and objects is None
+        (opened, problems, skipped), befores, deleted = self._open(values) if is_wrapped else (values, {}, {})
+        problems = problems | self._changes.restore_unavailable(records, opened, befores)
         for parent in self._parents:
-            open_strings([*opened, *filter(None, befores.values())], parent)
-        if flags := column(opened, "__deleted"):  # how Debezium marks a delete that it flattened
-            skipped = skipped + [row for row, flag in enumerate(flags) if flag in ("true", True)]
+            open_strings([*opened, *filter(None, befores.values()), *deleted.values()], parent)
+        moved = self._changes.moved_away(records, deleted) if labels and self._retracts else {}
+        skipped = [row for row in skipped if row not in moved] + flattened_deletes(opened)
+        for row, before in moved.items():
+            opened[row] = before
 
         def at(place: str | None) -> list[Any] | None:
             return self._at(Place.of(place), records, values.objects, opened) if place else None
@@ -123,22 +140,25 @@ class EventReader:
         if labels:
             events.labels = self._labels(at(self._settings.label))
             events.previous = self._labels(at(self._settings.previous_label))
-            if befores and self._settings.updates == "replace":
-                events, refused = self._with_retractions(events, befores)
-                problems = problems | refused
+            if self._retracts:
+                events, refused = self._with_row_changes(events, records, befores, moved)
+                problems = refused | problems
             if (events.labels or events.previous) and (given := at(self._settings.prediction)):
                 events.predictions = _opened(self._of_each(events, given, self._settings.prediction))
             if stated := at(self._settings.time):
                 events.times, refused = self._times(events, self._of_each(events, stated, self._settings.time or ""))
                 problems = refused | problems
+            if moved:  # such a delete is only a retraction
+                events = events.take(np.flatnonzero(~np.isin(events.rows, list(moved)) | (events.halves == OLD_HALF)))
         for row in skipped:
             problems.pop(row, None)
         return ReadResult(events.without([*problems, *skipped]), problems, len(skipped))
 
-    def _open(self, values: Decoded) -> tuple[Decoded, dict[int, Event | None]]:
-        """The events inside the records' envelopes, and by record the earlier state of each updated row."""
+    def _open(self, values: Decoded) -> tuple[Decoded, Befores, dict[int, Event]]:
+        """The events inside the records' envelopes, and by record the earlier state of each updated or deleted row."""
         opened = Decoded([], dict(values.problems), list(values.skipped))
-        befores: dict[int, Event | None] = {}
+        befores: Befores = {}
+        deleted: dict[int, Event] = {}
         unread = {*values.problems, *values.skipped}
         for row, value in enumerate(values.objects):
             event = None
@@ -147,12 +167,14 @@ class EventReader:
                     event, envelope = open_envelope(value, self._root)
                     if event is None:
                         opened.skipped.append(row)
+                        if is_delete(envelope) and isinstance(envelope.get("before"), dict):
+                            deleted[row] = envelope["before"]
                     elif self._root[-1] == "after" and is_update(envelope):
                         befores[row] = as_object(envelope["before"]) if envelope.get("before") else None
                 except BadEvent as error:
                     opened.problems[row] = Problem.of(error)
             opened.objects.append(event or {})
-        return opened, befores
+        return opened, befores, deleted
 
     def _at(self, place: Place, records: Records, values: list[Event], events: list[Event]) -> list[Any] | None:
         """Each record's value there, or None if no record has one."""
@@ -179,20 +201,40 @@ class EventReader:
         if labels is None:
             return None
         if _has_blanks(labels):
-            labels = [None if type(label) is str and not label.strip() else label for label in labels]
+            labels = [None if type(label) is str and not label.strip() else label for label in _unwrapped(labels)]
         if self._placeholders:
             kinds, is_placeholder = (str, int, float, bool), self._is_placeholder
             labels = [None if type(label) in kinds and is_placeholder(label) else label for label in labels]
         return labels
 
-    def _with_retractions(self, events: Events, befores: dict[int, Event | None]) -> tuple[Events, dict[int, Problem]]:
+    def _with_row_changes(
+        self, events: Events, records: Records, befores: Befores, moved: dict[int, Event]
+    ) -> tuple[Events, dict[int, Problem]]:
+        """Retract the earlier state of each updated row, and each row under the primary key that it has left.
+
+        The delete of a change of key holds that row only if whole rows are logged. So the create retracts it too, by
+        the values that it has now. The model knows the row by its id, and takes it back once.
+        """
+        changes, rows, old_keys = self._changes, events.objects, self._changes.old_keys(records)
+        befores = changes.whole_befores(records, rows, befores) if self._settings.updates == "replace" else {}
+        befores |= moved | {row: rows[row] | key for row, key in old_keys.items()}
+        if not befores:
+            return events, {}
+        old_ids = {row: changes.id_under(key, rows[row], events.own_ids[row]) for row, key in old_keys.items()}
+        events, refused = self._with_retractions(events, dict(sorted(befores.items())))
+        for row, id in old_ids.items():
+            if events.halves is not None and events.halves[place := events.rows.searchsorted(row)] == OLD_HALF:
+                events.own_ids[place] = id
+        return events, refused
+
+    def _with_retractions(self, events: Events, befores: Befores) -> tuple[Events, dict[int, Problem]]:
         """Put before each updated row an event that takes back the label of its earlier state."""
         settings = self._settings
-        if Place.of(settings.label).source:
-            return events, {}  # such a label belongs to the record, and says nothing of the row's earlier state
         old_labels = self._labels(column([before or {} for before in befores.values()], settings.label))
         retracted, refused = dict[int, object](), dict[int, Problem]()
         for (row, before), label in zip(befores.items(), old_labels or repeat(None), strict=False):
+            if before is not None and events.previous:
+                events.previous[row] = None  # `before` says what to take back, and a column would say it again
             if before is None and events.labels and events.labels[row] is not None:
                 refused[row] = NO_BEFORE
             elif label is not None and self._decays and not self._can_be_dated(before or {}, events.own_ids[row]):
@@ -227,7 +269,7 @@ class EventReader:
         """Only a labelled event needs a time."""
         labelled, times = np.flatnonzero(events.labelled_flags()), np.full(len(events), math.nan)
         values = stated if len(labelled) == len(stated) else list(map(stated.__getitem__, labelled.tolist()))
-        times[labelled] = all_seconds(values)
+        times[labelled] = all_seconds(_unwrapped(values))
         unread = labelled[np.isnan(times[labelled])].tolist() if self._timed else []
         bad = [at for at in reversed(unread) if stated[at] not in (None, "")]  # so an update's first half is named
         return times, {int(events.rows[at]): _not_a_time(self._settings.time, stated[at]) for at in bad}
@@ -244,6 +286,10 @@ def _opened(predictions: list[Any]) -> list[Any]:
     if str not in set(map(type, predictions)):
         return predictions
     return [_object_or_empty(each) if type(each) is str and each.lstrip()[:1] == "{" else each for each in predictions]
+
+
+def _unwrapped(values: list[Any]) -> list[Any]:
+    return list(map(unwrapped, values)) if dict in set(map(type, values)) else values
 
 
 def _has_blanks(labels: list[Any]) -> bool:

@@ -2,11 +2,12 @@
 
 import base64
 import http.client
+import re
 import ssl
 import urllib.request
 from typing import Any
 from urllib.error import HTTPError
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 import orjson
 
@@ -15,6 +16,7 @@ from streamnb.settings.events import RegistrySettings
 
 MAX_SCHEMA_ID = 2**31 - 1
 NOT_FOUND = (40401, 40402, 40403)  # the registry's codes for a subject, a version and a schema
+CONTEXT = re.compile(r":\.[^:]*:")  # how the subjects of a context start, as in ":.staging:orders-value"
 REJECTED = (400, 404, 405, 422)  # statuses that may be about one request, or about every request to this address
 
 
@@ -31,7 +33,9 @@ class RegistryClient:
         self._settings = settings
         self._tls: ssl.SSLContext | None = None  # kept, since loading certificates takes longer than a request
 
-    def schema(self, path: str) -> dict[str, Any]:
+    def schema(self, path: str, **query: str) -> dict[str, Any]:
+        if given := {name: value for name, value in query.items() if value}:
+            path += "?" + urlencode(given)
         status, answer = self._request(path)
         absent = _says_not_found(status, answer)
         if not absent and status in REJECTED and self._is_working():
@@ -45,16 +49,20 @@ class RegistryClient:
         problem = f"The schema registry at {self._settings.url} answered /{path} with status {status} and no schema."
         raise RegistryUnavailable(problem, remedy)
 
-    def with_references(self, schema: dict[str, Any], seen: set[str]) -> list[str]:
-        """The schema's text, after that of every schema it names."""
-        sources = []
+    def references(self, schema: dict[str, Any], seen: set[str], format: str = "") -> list[tuple[str, str]]:
+        """The name and text of every schema that this one needs, each after those that it needs itself."""
+        found, context = [], CONTEXT.match(schema.get("subject") or "")
         for reference in schema.get("references") or ():
-            # A deleted version still describes the records that were written with it.
-            path = f"subjects/{quote(reference['subject'], safe='')}/versions/{reference['version']}?deleted=true"
-            if path not in seen:
-                seen.add(path)
-                sources += self.with_references(self.schema(path), seen)
-        return [*sources, schema["schema"]]
+            subject = reference["subject"]
+            if context and not CONTEXT.match(subject):
+                subject = context[0] + subject
+            path = f"subjects/{quote(subject, safe='')}/versions/{reference['version']}"
+            if (key := f"{path} as {reference['name']}") not in seen:
+                seen.add(key)
+                # A deleted version still describes the records that were written with it.
+                named = self.schema(path, deleted="true", format=format)
+                found += [*self.references(named, seen, format), (reference["name"], named["schema"])]
+        return found
 
     def _is_working(self) -> bool:
         """Whether a registry is at the address. A gateway may replace its errors, so there is a second sign."""

@@ -50,7 +50,7 @@ def decode(records: Records, registry: Registry) -> Decoded:
     frames = header(records.headers, SCHEMA_HEADER)
     present = {row: value for row in others if (value := values[row]) is not None}
     decoded.skipped.extend(row for row in others if row not in present)
-    for row, content in _read_all(present, frames, registry).items():
+    for row, content in _read_all(present, frames, registry, f"{records.topic}-value").items():
         if isinstance(content, Problem):
             decoded.problems[row] = content
             continue
@@ -106,7 +106,7 @@ def keys(records: Records, registry: Registry, *, structured: bool = False) -> l
             likely = is_framed(frames[row] or records.values[row] or b"")
         if likely:
             framed[row] = key
-    for row, value in _read_all(framed, Column.nulls(len(records)), registry).items():
+    for row, value in _read_all(framed, Column.nulls(len(records)), registry, f"{records.topic}-key").items():
         if not isinstance(value, Problem):
             found[row] = value
     return found
@@ -141,7 +141,7 @@ def _is_binary(text: str) -> bool:
     return "\0" in text or "\N{REPLACEMENT CHARACTER}" in text
 
 
-def _read_all(values: dict[int, bytes], frames: Column, registry: Registry) -> dict[int, object]:
+def _read_all(values: dict[int, bytes], frames: Column, registry: Registry, subject: str) -> dict[int, object]:
     """By row, what each value holds, or its Problem. The registry is asked about all that need it at once."""
     found: dict[int, object] = dict.fromkeys(values)
     framed: dict[int, bytes] = {}
@@ -157,7 +157,7 @@ def _read_all(values: dict[int, bytes], frames: Column, registry: Registry) -> d
             found[row] = event
         else:
             framed[row] = value
-    found.update(zip(framed, registry.read_all(list(framed.values())), strict=True))
+    found.update(zip(framed, registry.read_all(list(framed.values()), subject), strict=True))
     return found
 
 

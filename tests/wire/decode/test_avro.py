@@ -102,6 +102,52 @@ def test_an_array_may_come_in_several_blocks_that_state_their_size():
     assert avro.reader([json.dumps(array("long"))])(payload) == [7, 8, 9]
 
 
+ODD = {
+    "never": (logical("long", "timestamp-millis"), varint(2**63 - 1), 2**63 - 1),
+    "before year one": (logical("long", "local-timestamp-micros"), varint(-(2**63)), -(2**63)),
+    "infinite date": (logical("int", "date"), varint(2**31 - 1), 2**31 - 1),
+    "end of the day": (logical("int", "time-millis"), varint(86_400_000), 86_400_000),
+    "empty uuid": (logical("string", "uuid"), varint(0), ""),
+    "other id": (logical("string", "uuid"), varint(3) + b"A-1", "A-1"),
+    "short uuid": (logical("fixed", "uuid", size=1) | {"name": "Id"}, b"\xff", "/w=="),
+    "long duration": (logical("fixed", "duration", size=12) | {"name": "Span"}, b"\xff" * 12, "/" * 16),
+    "decimal with no precision": (logical("bytes", "decimal", scale=1), b"\2\x0f", 1.5),
+    "decimal with a scale past its precision": (logical("bytes", "decimal", precision=1, scale=2), b"\2\1", 0.01),
+}
+
+
+@pytest.mark.parametrize("name", ODD)
+def test_a_value_that_its_logical_type_cannot_hold_is_read_as_its_plain_type(name):
+    kind, payload, value = ODD[name]
+    read = avro.reader([record("Event", odd=kind, text="string")])
+    assert read(payload + b"\2a") == {"odd": value, "text": "a"}
+
+
+@pytest.mark.parametrize(
+    ("kind", "default"),
+    [("long", None), ("long", "0"), (["long", "null"], None), ({"type": "long", "connect.default": 1}, [])],
+)
+def test_a_default_of_the_wrong_type_does_not_matter_to_a_reader(kind, default):
+    schema = {"type": "record", "name": "Event", "fields": [{"name": "n", "type": kind, "default": default}]}
+    assert avro.reader([json.dumps(schema)])(b"\0" * isinstance(kind, list) + varint(7)) == {"n": 7}
+
+
+def test_a_short_name_means_the_type_in_the_nearest_namespace():
+    def enum(name, symbol, **more):
+        return {"type": "enum", "name": name, "symbols": [symbol], **more}
+
+    inner = json.loads(record("b.Inner", own=enum("Kind", "B"), again="Kind", other="a.Kind", bare="Bare"))
+    outer = json.loads(record("Outer", kind=enum("Kind", "A"), inner=inner, again="Kind")) | {"namespace": "a"}
+    read = avro.reader([json.dumps(enum("Bare", "C", namespace=None)), json.dumps(outer)])
+    assert read(bytes(6)) == {"kind": "A", "inner": {"own": "B", "again": "B", "other": "A", "bare": "C"}, "again": "A"}
+
+
+@pytest.mark.parametrize("schema", ["{", "7", '"Unknown"', "{}", '{"type": "array"}', '{"type": "record", "name": 7}'])
+def test_a_schema_that_no_reader_could_follow_is_refused(schema):
+    with pytest.raises(ValueError, match=r"type|line 1"):
+        avro.reader([schema])
+
+
 HOSTILE = {
     "huge decimal": (decimal(2), varint(900_000) + b"\x7f" * 900_000, Cause.PAST_LIMIT),
     "huge negative decimal": (decimal(0), varint(900_000) + b"\x80" * 900_000, Cause.PAST_LIMIT),
@@ -121,7 +167,6 @@ HOSTILE = {
     "number past 64 bits": ("long", b"\xff" * 9 + b"\x7f", Cause.MALFORMED),
     "negative branch": (["null", "boolean"], varint(-1) + b"\1", Cause.MALFORMED),
     "missing branch": (["null", "boolean"], varint(2), Cause.MALFORMED),
-    "far future": (logical("long", "timestamp-millis"), varint(2**62), Cause.MALFORMED),
     "not UTF-8": ("string", b"\2\xff", Cause.MALFORMED),
 }
 

@@ -64,6 +64,22 @@ def test_deletes_and_tombstones_are_skipped():
     assert (done.learned, done.skipped, done.problems) == (4, 4, {})
 
 
+@pytest.mark.parametrize(
+    ("marks", "is_skipped"),
+    [
+        ({"__deleted": "true"}, True),
+        ({"__deleted": True, "_id": "a"}, True),
+        ({"__deleted": True, "__op": "d"}, True),
+        ({"__deleted": "false"}, False),
+        ({"__deleted": True}, False),
+        ({"__deleted": 1, "_id": "a"}, False),
+    ],
+)
+def test_only_debeziums_own_mark_makes_a_delete(marks, is_skipped):
+    done = trained().process(make_records([{"text": "hello", **marks}]), ANSWER_MIXED)
+    assert (done.skipped, len(done.predictions)) == (is_skipped, not is_skipped)
+
+
 def test_a_wrong_root_is_refused_and_not_skipped():
     [problem] = make_engine(DEBEZIUM).process(make_records([{"payload": {}}]), LEARN_MIXED).problems.values()
     assert (problem.cause, 'Its keys are "payload"' in str(problem)) == (Cause.NO_FIELDS, True)

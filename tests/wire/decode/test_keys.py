@@ -58,7 +58,7 @@ def test_naming_a_field_of_the_key_has_every_framed_key_read(registry):
 def test_a_key_that_no_schema_reads_is_written_in_hexadecimal(registry):
     keys = [frame(1) + b"\2\2", frame(99) + b"\2", frame(99) + b"\4"]
     assert ids_of(registry, keys) == [key.hex() for key in keys]
-    assert registry.requests.count("/schemas/ids/99") == 1
+    assert registry.requests.count("/schemas/ids/99?subject=events-key") == 1
 
 
 def test_the_join_matches_one_key_beside_an_avro_event_and_a_json_verdict(registry):

@@ -3,6 +3,7 @@ import itertools
 import json
 import threading
 import uuid
+from dataclasses import replace
 from datetime import UTC, datetime
 from decimal import Decimal
 
@@ -54,7 +55,7 @@ def test_avro_teaches_what_json_does_and_its_schema_is_fetched_once(registry, cl
     values = serialized(AvroSerializer(client, MESSAGE), LABELLED)
     registry.requests.clear()
     assert knowledge(trained(values, settings)) == knowledge(trained())
-    assert registry.requests == ["/schemas/ids/1"]
+    assert registry.requests == ["/schemas/ids/1?subject=events-value"]
 
 
 def test_framed_json_needs_no_registry(client):
@@ -97,15 +98,15 @@ def test_logical_types_become_plain_json(registry, client):
 
 def test_a_record_that_no_schema_can_read_is_a_dead_letter(registry, client, settings):
     [good] = serialized(AvroSerializer(client, MESSAGE), LABELLED[:1])
-    registry.register("proto", {"schemaType": "PROTOBUF", "schema": "message M {}"})
+    registry.register("thrift", {"schemaType": "THRIFT", "schema": "struct M {}"})
     registry.register("broken", {"schema": '{"type": "recrod"}'})
     values = [good[:-3], good + b"x", b"\0\0\0\0\x02a", b"\0\0\0\0\x03a", *[b"\0\0\0\0\x63a"] * 2, good]
     done = make_engine(settings).process(make_records(values), LEARN)
-    expected = ["does not fit", "does not fit", "PROTOBUF", "not valid Avro", "ids/99", "ids/99"]
+    expected = ["does not fit", "does not fit", "THRIFT", "not valid Avro", "ids/99", "ids/99"]
     assert [words in str(problem) for words, problem in zip(expected, done.problems.values(), strict=True)] == [
         True
     ] * 6
-    assert (done.learned, registry.requests.count("/schemas/ids/99")) == (1, 1)
+    assert (done.learned, registry.requests.count("/schemas/ids/99?subject=events-value")) == (1, 1)
 
 
 @pytest.mark.parametrize(
@@ -152,7 +153,7 @@ def test_a_schema_that_was_not_found_is_asked_for_again_for_later_records(regist
     assert engine.process(records, LEARN).learned == 0
     registry.register("messages", {"schema": MESSAGE})
     assert engine.process(records, LEARN).learned == 4
-    assert registry.requests == ["/schemas/ids/1"] * 2
+    assert registry.requests == ["/schemas/ids/1?subject=events-value"] * 2
 
 
 def test_a_reference_that_was_not_found_is_asked_for_again(registry, schemas):
@@ -165,9 +166,9 @@ def test_a_reference_that_was_not_found_is_asked_for_again(registry, schemas):
 
 
 def test_a_schema_that_cannot_be_used_is_fetched_once(registry, schemas):
-    registry.register("proto", {"schemaType": "PROTOBUF", "schema": "message M {}"})
+    registry.register("thrift", {"schemaType": "THRIFT", "schema": "struct M {}"})
     assert [len(decode(make_records([frame(1)]), schemas).problems) for _ in range(2)] == [1, 1]
-    assert registry.requests == ["/schemas/ids/1"]
+    assert registry.requests == ["/schemas/ids/1?subject=events-value"]
 
 
 def test_an_id_that_no_registry_can_have_is_never_asked_for(registry, schemas):
@@ -178,7 +179,7 @@ def test_an_id_that_no_registry_can_have_is_never_asked_for(registry, schemas):
 @pytest.mark.parametrize("rejection", [(404, {"error_code": 404}), (400, b"<html>"), (405, []), (422, {})])
 def test_a_frame_that_a_working_registry_rejects_is_a_dead_letter(registry, schemas, rejection):
     registry.register("messages", {"schema": MESSAGE})
-    registry.interfere = lambda path: rejection if "guids" in path or path.endswith("/99") else None
+    registry.interfere = lambda path: rejection if "guids" in path or "/99?" in path else None
     objects, problems, _ = decode(make_records([b"\1" * 20, frame(99), framed(1, MESSAGE, LABELLED[0])]), schemas)
     assert (list(problems), objects[2]) == ([0, 1], LABELLED[0])
 
@@ -235,3 +236,34 @@ def test_json_under_a_schema_keeps_long_whole_numbers(registry, schemas):
     values = [b"\1" + guid.bytes + text, frame(1) + b" " + text, text]
     records = make_records(values, headers=[None, None, [("__value_schema_id", b"\1" + guid.bytes)]])
     assert decode(records, schemas).objects == [event] * 3
+
+
+def test_each_topic_is_read_with_the_schemas_of_its_own_context(registry, schemas):
+    order, part = record("Order", total="long"), {"name": "Part", "subject": "parts", "version": 1}
+    registry.register("orders-value", {"schema": order})
+    registry.register("parts", {"schema": record("Part", weight="double")})
+    registry.register(":.staging:events-value", {"schema": record("Event", part="Part"), "references": [part]})
+    registry.register(":.staging:parts", {"schema": record("Part", size="long")})
+    records = make_records([framed(1, order, {"total": 7})])
+
+    assert decode(replace(records, topic="orders"), schemas).objects == [{"total": 7}]
+    assert decode(records, schemas).objects == [{"part": {"size": 7}}]
+    assert decode(replace(records, topic="named-by-record"), schemas).objects == [{"total": 7}]
+
+
+def test_a_key_is_looked_up_under_its_own_subject(registry, settings):
+    registry.register(":.staging:events-key", {"schema": (key := record("Key", number="long"))})
+    [answer] = predict(make_engine(settings), [{"text": "a"}], keys=[framed(1, key, {"number": 7})])
+    assert answer["id"] == {"number": 7}
+
+
+def test_a_topic_of_several_types_is_read_through_a_union_of_references(registry, settings):
+    kinds = {"shop.Mail": record("shop.Mail", id="string", text="string", label="string")}
+    kinds["shop.Chat"] = record("shop.Chat", label="string", text="string", id="string")
+    references = [{"name": name, "subject": name, "version": 1} for name in kinds]
+    registry.register("events-value", {"schema": json.dumps(list(kinds)), "references": references})
+    for name, schema in kinds.items():
+        registry.register(name, {"schema": schema})
+    union = f"[{', '.join(kinds.values())}]"
+    values = [framed(1, union, (name, event)) for name, event in zip(list(kinds) * 2, LABELLED, strict=True)]
+    assert knowledge(trained(values, settings)) == knowledge(trained())

@@ -50,3 +50,21 @@ def test_a_whole_number_is_exact_wherever_it_lies_in_the_value(number, text, sha
     value = (shape % (text, number)).encode()
     for each in (value, b"\0\0\0\0\1" + value, json.dumps(value.decode()).encode()):
         assert repr(decoded([b"{}", each])[1]) == repr(json.loads(value))
+
+
+@pytest.mark.parametrize(
+    ("value", "event"),
+    [
+        (rb'{"a": NaN, "b": [Infinity, -Infinity], "c": "NaN"}', {"a": None, "b": [None, None], "c": "NaN"}),
+        (rb'{"a": "\" NaN \\", "b": NaN}', {"a": '" NaN \\', "b": None}),
+        (rb'{"a": "cut \ud83d", "b": "\uDE00 cut"}', {"a": "cut \ufffd", "b": "\ufffd cut"}),
+        (rb'{"a": "\ud83d\ud83d\ude00 \\ud83d"}', {"a": "\ufffd😀 \\ud83d"}),
+        (rb'{"id": 20270102130000000001, "\ud83d": NaN}', {"id": 20270102130000000001, "\ufffd": None}),
+        (b'{"a": NaNa}', None),
+        (b'{"a": "' + rb"\"" * 200_000, None),
+    ],
+    ids=range(7),
+)
+def test_nan_is_missing_and_half_an_emoji_spoils_nothing(value, event):
+    framed, in_a_string = b"\0\0\0\0\1" + value, json.dumps(value.decode()).encode()
+    assert decoded([value, b"{}", framed, in_a_string]) == [event, {}, event, event]
