@@ -28,8 +28,8 @@ CHANGES = [
     "DELETE FROM {} WHERE id = 4",
     "INSERT INTO {} VALUES (99, 'last', 'my parcel', NULL)",
 ]
-# A delete brings a tombstone. A change of key is a delete and a create, but an update if the old key was not logged.
-RECORDS = {"whole": 17, "bare": 17, "indexed": 13}
+# A delete brings a tombstone. A change of the replica identity's columns is a delete and a create.
+RECORDS = {"whole": 17, "bare": 17, "indexed": 15}
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +46,11 @@ def topics(cluster, tmp_path_factory):
             )
         with debezium(database, cluster.brokers, prefix, tmp_path_factory.mktemp("debezium")):
             database.run(*(change.format(table) for table in IDENTITIES for change in CHANGES))
-            eventually(lambda: {table: len(cluster.read(topic)) for table, topic in topics.items()} == RECORDS)
+
+            def sizes():
+                return {table: len(cluster.read(topic)) for table, topic in topics.items()}
+
+            eventually(lambda: sizes() == RECORDS, what=sizes)
     return topics
 
 

@@ -70,8 +70,13 @@ class RowChanges:
         return {row: known.get(row) for row in befores}
 
     def old_keys(self, records: Records) -> dict[int, Event]:
-        """By record, the key that a row had before this create moved it."""
-        return _keys_in(records.headers, OLD_KEY)
+        """By record, the key that a row had before this create moved it.
+
+        The key is empty where it was not logged. Under REPLICA IDENTITY USING INDEX, Debezium then takes an update
+        of the index's columns for a move from a key of zeros.
+        """
+        found = _keys_in(records.headers, OLD_KEY)
+        return {row: {} if all(part in BLANKS for part in key.values()) else key for row, key in found.items()}
 
     def id_under(self, key: Event, row: Event, id: object) -> object:
         """The id that a row had under this key, given the one that it has now."""

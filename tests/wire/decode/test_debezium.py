@@ -108,6 +108,13 @@ def test_a_whole_row_may_change_its_values_along_with_its_key():
     assert knowledge(engine) == knowledge(trained())
 
 
+def test_a_change_of_key_from_one_that_was_not_logged_is_an_update_with_no_before():
+    engine = trained(inserts(LABELLED), DEBEZIUM)
+    done = engine.process(key_change({"id": 0, "text": "", "label": None}, ROW | {"text": "edited"}), LEARN)
+    assert {row: problem.cause for row, problem in done.problems.items()} == {2: Cause.REFUSED_CORRECTION}
+    assert knowledge(engine) == knowledge(trained())
+
+
 @pytest.mark.parametrize(("label", "answered"), [(None, [102]), ("spam", [])])
 def test_the_delete_of_a_change_of_key_is_never_answered(label, answered):
     row = ROW | {"label": label}

@@ -50,7 +50,7 @@ def test_a_key_is_read_alike_whether_or_not_its_schema_has_been_seen(registry):
 
 
 def test_naming_a_field_of_the_key_has_every_framed_key_read(registry):
-    registry.interfere = lambda path: (200, {"schema": KEY}) if path.endswith("/2000000000") else None
+    registry.interfere = lambda path: (200, {"schema": KEY}) if "/2000000000?" in path else None
     keys = [framed(schema_id, KEY, {"number": 10_000}) for schema_id in (1, 2_000_000_000)]
     assert ids_of(registry, keys, place="@key.number") == [10_000, 10_000]
 

@@ -215,3 +215,10 @@ def test_without_the_extra_the_command_ends_and_names_it(write, read, monkeypatc
     monkeypatch.setitem(sys.modules, "google.protobuf.message", None)
     with pytest.raises(SettingsError, match=r"\[protobuf\]"):
         read(value)
+
+
+def test_a_schema_may_name_its_types_as_its_text_does():
+    """Confluent's registry compiles a schema without resolving the names in it."""
+    text = f'package: "shop" message_type {message("Outer", inner="Inner")} message_type {message("Inner", n="int32")}'
+    schema = base64.b64encode(text_format.Parse(text, FileDescriptorProto()).SerializeToString()).decode()
+    assert protobuf.reader(schema, {})(b"\0\x0a\2\x08\7") == {"inner": {"n": 7}}
