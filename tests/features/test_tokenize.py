@@ -114,7 +114,7 @@ LONG_TEXTS = {
     "many words": "a " * limits.MAX_FEATURES_PER_EVENT,
     "words between symbols": "x=" * limits.MAX_FEATURES_PER_EVENT,
     "many characters": "a" * (limits.MAX_CHARACTERS_PER_EVENT + 5),
-    "characters that expand": "ﷺ" * (limits.MAX_CHARACTERS_PER_EVENT // 10),
+    "characters that expand": "ﷺ" * (limits.MAX_CHARACTERS_PER_EVENT // 2),
 }
 
 

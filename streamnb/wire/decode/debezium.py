@@ -25,6 +25,7 @@ STAND_INS: tuple[object, ...] = (
     [UNAVAILABLE],
     list(UNAVAILABLE.encode()),  # for an array of whole numbers
 )
+TEXT_STAND_INS = {each for each in STAND_INS if isinstance(each, str)}
 BLANKS: tuple[object, ...] = (None, "", 0, [])  # for a column that was not logged; a NOT NULL one gets its type's zero
 
 # A change of primary key is a delete and a create. Each has the other's key in a header.
@@ -39,35 +40,31 @@ class RowChanges:
     def __init__(self, settings: EventSettings, fields: list[str], paths: list[str]) -> None:
         self._settings, self._fields, self._id = settings, fields, Place.of(settings.id)
         in_the_row = [path for path in paths if path and not Place.of(path).source]
-        self._columns = list(dict.fromkeys([*in_the_row, *(path.partition(".")[0] for path in in_the_row)]))
+        self._columns = list(dict.fromkeys([*(path.partition(".")[0] for path in in_the_row), *in_the_row]))
 
     def restore_unavailable(self, records: Records, rows: list[Event], befores: Befores) -> dict[int, Problem]:
         """Take each value that was not logged from `before`. Return the problems of the rows that still lack one."""
+        suspects = [*befores, *_mentioning_unavailable(records.values)]  # a flattened update has no `before`
         problems = {}
-        for row in range(len(rows)) if _mention_unavailable(records.values) else befores:
-            before = befores.get(row) or {}
-            for name in self._unavailable(rows[row]):
-                if before.get(name) in (*BLANKS, *STAND_INS):
-                    problems[row] = _not_logged(name)
-                else:
-                    rows[row][name] = before[name]
+        for row, name in self._unavailable({row: rows[row] for row in suspects}):
+            earlier = (befores.get(row) or {}).get(name)
+            if earlier in BLANKS or earlier in STAND_INS:
+                problems[row] = _not_logged(name)
+            else:
+                rows[row][name] = earlier
         return problems
 
     def whole_befores(self, records: Records, rows: list[Event], befores: Befores) -> Befores:
         """With None for each `before` that does not tell what the row taught."""
-        known = {row: before for row, before in befores.items() if before and not self._unavailable(before)}
+        known = {row: before for row, before in befores.items() if before}
+        suspects = {row: known[row] for row in _mentioning_unavailable(records.values) if row in known}
+        partial = {row for row, _ in self._unavailable(suspects)}
         labels = values_at(list(known.values()), self._settings.label)
-        unlabelled = [row for row, label in zip(known, labels, strict=True) if label in (None, "")]
-        olds, news = [known[row] for row in unlabelled], [rows[row] for row in unlabelled]
-        gained: dict[int, list[str]] = {}  # by record, the fields that were blank and now are not
-        for name in self._fields if unlabelled else ():
-            for row, old, new in zip(unlabelled, values_at(olds, name), values_at(news, name), strict=True):
-                if old in BLANKS and new not in BLANKS:
-                    gained.setdefault(row, []).append(name)
-        for row, names in gained.items():
+        unlabelled = {row: known[row] for row, label in zip(known, labels, strict=True) if label in (None, "")}
+        for row, names in self._gained_fields(unlabelled, rows).items():
             if self._holds_only_a_key(known[row], names, records.keys[row]):
-                del known[row]
-        return {row: known.get(row) for row in befores}
+                partial.add(row)
+        return {row: None if row in partial else known.get(row) for row in befores}
 
     def old_keys(self, records: Records) -> dict[int, Event]:
         """By record, the key that a row had before this create moved it.
@@ -99,8 +96,25 @@ class RowChanges:
     def _is_labelled(self, row: Event) -> bool:
         return value_at(row, self._settings.label) not in (None, "")
 
-    def _unavailable(self, row: Event) -> list[str]:
-        return [name for name in self._columns if name in row and row[name] in STAND_INS]
+    def _unavailable(self, rows: dict[int, Event]) -> list[tuple[int, str]]:
+        """The record and column of each stand-in."""
+        found, objects = [], list(rows.values())
+        for name in self._columns if rows else ():
+            if (values := column(objects, name)) and _may_hold_a_stand_in(values):
+                found += [(row, name) for row, value in zip(rows, values, strict=True) if value in STAND_INS]
+        return found
+
+    def _gained_fields(self, befores: dict[int, Event], rows: list[Event]) -> dict[int, list[str]]:
+        """By record, the declared fields that were blank and now are not."""
+        gained: dict[int, list[str]] = {}
+        earlier, later = list(befores.values()), [rows[row] for row in befores]
+        for name in self._fields if befores else ():
+            olds, news = values_at(earlier, name), values_at(later, name)
+            if olds != news:  # most columns are never updated
+                for row, old, new in zip(befores, olds, news, strict=True):
+                    if old in BLANKS and new not in BLANKS:
+                        gained.setdefault(row, []).append(name)
+        return gained
 
     def _holds_only_a_key(self, before: Event, gained: list[str], key: bytes | None) -> bool:
         """Without REPLICA IDENTITY FULL, the columns outside the key are absent or blank."""
@@ -109,6 +123,13 @@ class RowChanges:
             return True
         in_key = _key(key)
         return all(name in in_key or value_at(before, name) in BLANKS for name in self._fields)
+
+
+def _may_hold_a_stand_in(values: list[Any]) -> bool:
+    try:
+        return not TEXT_STAND_INS.isdisjoint(values)
+    except TypeError:  # a list or an object is among them
+        return True
 
 
 def _has_column(row: Event, path: str) -> bool:
@@ -124,11 +145,13 @@ def flattened_deletes(rows: list[Event]) -> list[int]:
     ]
 
 
-def _mention_unavailable(values: Column) -> bool:
-    """Searching the bytes is much quicker than looking into each row."""
-    end = values.ends.max(initial=0)
+def _mentioning_unavailable(values: Column) -> list[int]:
+    """One search of all the records' bytes is much quicker than looking into each row, and usually finds nothing."""
+    word, end = UNAVAILABLE.encode(), values.ends.max(initial=0)
     start = values.starts.min(initial=end, where=values.starts >= 0)
-    return UNAVAILABLE.encode() in values.data[start:end].tobytes()
+    if word not in values.data[start:end].tobytes():
+        return []
+    return [row for row in range(len(values)) if word in (values[row] or b"")]
 
 
 def _keys_in(headers: Column, name: str) -> dict[int, Event]:

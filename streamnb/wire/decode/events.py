@@ -216,8 +216,9 @@ class EventReader:
         the values that it has now. The model knows the row by its id, and takes it back once.
         """
         changes, rows, old_keys = self._changes, events.objects, self._changes.old_keys(records)
-        befores = befores | dict.fromkeys(old_keys)
-        befores = changes.whole_befores(records, rows, befores) if self._settings.updates == "replace" else {}
+        befores = befores | dict.fromkeys(old_keys)  # where the old key was not logged, nor was the old row
+        replaces = befores and self._settings.updates == "replace"
+        befores = changes.whole_befores(records, rows, befores) if replaces else {}
         old_keys = {row: key for row, key in old_keys.items() if key}
         befores |= moved | {row: rows[row] | key for row, key in old_keys.items()}
         if not befores:
