@@ -25,6 +25,7 @@ from streamnb.wire.decode.events import EventReader, Events, ReadResult
 from streamnb.wire.decode.label_times import LabelTimes, LatestTimes
 from streamnb.wire.decode.registry import Registry
 from streamnb.wire.decode.values import Event
+from streamnb.wire.encode.included import IncludedFields, with_events
 from streamnb.wire.encode.predictions import Draft, PredictionWriter
 
 REFIT_PAUSE = 0.0002  # seconds
@@ -60,6 +61,13 @@ REPLAY = Task(learn=True, ask=Ask.UNLABELLED)  # a file, in order
 EVALUATE = Task(learn=True, ask=Ask.ALL, top=0)
 
 
+class Winners(NamedTuple):
+    """The classes of some consecutive predictions."""
+
+    labels: list[str]
+    numbers: Ints  # an index into the labels, or NO_CLASS for an abstention
+
+
 @dataclass(slots=True)
 class Processed:
     predictions: Records  # each keeps its source's topic, partition, offset, key and headers
@@ -68,6 +76,7 @@ class Processed:
     learned: int = 0
     repeated: int = 0  # labelled events that were known already
     skipped: int = 0  # tombstones and deletes
+    winners: list[Winners] = field(default_factory=list)  # of all the predictions, in their order
 
 
 class Engine:
@@ -88,6 +97,7 @@ class Engine:
         registry, timed = Registry(settings.registry), isinstance(half_life, timedelta)
         self._reader = EventReader(settings.event, registry, list(settings.fields), timed=timed, decays=bool(half_life))
         self._times, self._writer = LabelTimes(half_life, latest_times), PredictionWriter()
+        self._included = IncludedFields(settings.output.include) if settings.output.include else None
         self._refit_thread: threading.Thread | None = None
 
     def process(
@@ -102,6 +112,7 @@ class Engine:
         `objects` are the events of a file that is not JSON. `on_events` is shown the events that could be read.
         """
         result, drafts, predicted_rows = Processed(Records.empty(records.topic, records.partition)), [], []
+        included: list[bytes] = []
         for first, chunk, (events, unreadable, skipped) in self._read(records, task, objects):
             if on_events:
                 on_events(events.objects)
@@ -118,8 +129,13 @@ class Engine:
                 predicted_rows.append(first + rows)
                 drafts.append(Draft.of(outcome, events.ids_of(rows), chunk.partitions_at(rows), chunk.offsets[rows]))
                 result.by_label.update(_count_winners(outcome))
+                result.winners.append(Winners(outcome.labels, outcome.predictions["winner"]))
+                if self._included:
+                    included += self._included.write(_objects_of(events, rows))
         if drafts:
             values = self._writer.write(drafts, records.topic)
+            if included:
+                values = with_events(values, included)
             result.predictions = replace(_sources(records, predicted_rows), values=values)
         return result
 
@@ -184,6 +200,11 @@ class Engine:
 def _count_winners(outcome: Outcome) -> dict[str | None, int]:
     counts = np.bincount(outcome.predictions["winner"] - NO_CLASS).tolist()
     return {label: count for label, count in zip([None, *outcome.labels], counts, strict=False) if count}
+
+
+def _objects_of(events: Events, rows: Ints) -> list[Event]:
+    """The events of these records. Of an update's two, that is the later: the new row."""
+    return list(map(events.objects.__getitem__, (events.rows.searchsorted(rows, "right") - 1).tolist()))
 
 
 def _sources(records: Records, rows: list[Ints]) -> Records:

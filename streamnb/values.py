@@ -9,6 +9,9 @@ from numbers import Integral, Real
 
 from streamnb import exact_json
 
+# The types, by name, of pandas' NA and NaT. Importing pandas for them would take longer than most programs run.
+PANDAS_GAPS = ("NAType", "NaTType")
+
 
 def spell(value: object) -> str:
     """The text of a label or category value: 1, 1.0 and " 1" are all "1"."""
@@ -48,10 +51,17 @@ def spell_id(id: object) -> str:
 
 
 def is_missing(value: object) -> bool:
-    """Null, blank text, or the NaN that data frames put in a gap."""
+    """Null, blank text, or what data frames put in a gap: NaN, NA or NaT."""
     if isinstance(value, str):
         return not value.strip()
-    return value is None or (not isinstance(value, int) and isinstance(value, Real) and value != value)
+    if value is None:
+        return True
+    if isinstance(value, int):
+        return False
+    kind = type(value).__name__
+    if kind == "datetime64" or isinstance(value, Real):
+        return bool(value != value)
+    return kind in PANDAS_GAPS
 
 
 def fold(text: str) -> str:

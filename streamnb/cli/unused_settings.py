@@ -8,17 +8,26 @@ from streamnb.wire.decode.values import Event
 
 class UnusedSettings:
     def __init__(self, settings: Settings) -> None:
-        self._fields = list(settings.fields)
-        self._thresholds = [] if settings.model.labels else list(settings.model.thresholds)
+        # Each name, with the setting that it stands in.
+        self._fields = dict.fromkeys(settings.output.included_names, "[output] include")
+        self._fields |= dict.fromkeys(settings.fields, "[fields]")
+        labels = dict.fromkeys(settings.kafka.routes if settings.kafka else (), "[kafka] routes")
+        labels |= dict.fromkeys(settings.model.thresholds, "[model] thresholds")
+        self._labels = {} if settings.model.labels else labels
 
     def see(self, events: list[Event]) -> None:
-        self._fields = [name for name in self._fields if all(map(is_missing, column(events, name) or ()))]
+        self._fields = {
+            name: where for name, where in self._fields.items() if all(map(is_missing, column(events, name) or ()))
+        }
 
     def warnings(self, classes: list[str]) -> list[str]:
         known = set(map(fold, classes))
-        fields = [f"No event had a value for {quoted(name)}. Check its name in [fields]." for name in self._fields]
+        fields = [
+            f"No event had a value for {quoted(name)}. Check its name in {where}."
+            for name, where in self._fields.items()
+        ]
         return fields + [
-            f"No event had the label {quoted(label)}. Check its name in [model] thresholds."
-            for label in self._thresholds
+            f"No event had the label {quoted(label)}. Check its name in {where}."
+            for label, where in self._labels.items()
             if fold(label) not in known
         ]

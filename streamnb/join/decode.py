@@ -15,7 +15,7 @@ from streamnb.errors import BadEvent, Cause, Problem
 from streamnb.features.paths import value_at
 from streamnb.join.encode import JoinEncoder, with_header
 from streamnb.join.messages import FINAL, Feedback, PendingEvent, PendingPrediction, RecordParts, encode
-from streamnb.kafka.batches.encode import with_trace_headers_only
+from streamnb.kafka.batches.encode import with_copied_headers
 from streamnb.limits import MAX_LABEL_LENGTH
 from streamnb.model.labels import Labels
 from streamnb.records import Column, Records
@@ -117,9 +117,7 @@ class JoinDecoder:
         stated = np.fmin(events.times * 1000, written).clip(0).round()
         place = repeat(records.topic), repeat(records.partition), sources.offsets.tolist()
         ranks = zip(stated.astype(np.int64).tolist(), written.tolist(), *place, strict=False)
-        originals = map(
-            RecordParts, *map(items, (sources.keys, sources.values, with_trace_headers_only(sources).headers))
-        )
+        originals = map(RecordParts, *map(items, (sources.keys, sources.values, with_copied_headers(sources).headers)))
         columns = (
             events.rows.tolist(),
             events.ids,
@@ -154,7 +152,7 @@ class JoinDecoder:
 
     def _headers(self, records: Records) -> list[bytes | None]:
         """The trace, and the id and time if they are headers."""
-        kept = items(with_trace_headers_only(records).headers)
+        kept = items(with_copied_headers(records).headers)
         for name in _paths("@header", self._places.id, self._places.time):
             pairs = zip(kept, items(header(records.headers, name)), strict=True)
             kept = [headers if value is None else with_header(headers, name, value) for headers, value in pairs]

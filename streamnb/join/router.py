@@ -40,6 +40,7 @@ class Router:
         self._kafka, self._join = kafka.required(settings.kafka), join.required(settings.join)
         self._lifecycle, self._admin, self._decoder = lifecycle, admin, JoinDecoder(settings)
         self._prediction_decoder = PredictionDecoder(settings)
+        self._prediction_topics = self._kafka.prediction_topics
         self._by_id = topics.JoinNames.of(self._kafka.group).by_id
         shortest = (self._join.default_after or self._join.keep).total_seconds()
         self._interval = min(max(shortest / WATERMARKS_PER_DEADLINE, MIN_WATERMARK_INTERVAL), MAX_WATERMARK_INTERVAL)
@@ -74,7 +75,7 @@ class Router:
 
         Predictions have none, so that a stalled worker puts off no default label.
         """
-        owned = [partition for partition in positions if partition.topic not in (self._by_id, self._kafka.predictions)]
+        owned = [p for p in positions if p.topic != self._by_id and p.topic not in self._prediction_topics]
         if owned and time.monotonic() >= self._ask_ends_at:
             self._ask_ends_at = time.monotonic() + self._interval
             self._pending.add(*retry_brokers(self._lifecycle, partial(self._current_ends, owned)))
@@ -90,7 +91,7 @@ class Router:
     def _decode(self, records: Records, max_bytes: int) -> DecodedMessages:
         if records.topic in self._join.feedback:
             return self._decoder.feedback(records, now(), max_bytes)
-        if records.topic == self._kafka.predictions:
+        if records.topic in self._prediction_topics:
             return self._prediction_decoder.predictions(records, now(), max_bytes)
         return self._decoder.events(records, now(), max_bytes, mixed=records.topic in self._kafka.labelled)
 
@@ -103,7 +104,7 @@ class Router:
     def _skip(self, records: Records, problems: dict[int, Problem]) -> None:
         """The worker answers every unlabelled event once, with a prediction or a dead letter, so the join must not."""
         self._lifecycle.stats.skipped += len(problems)
-        what = "unusable predictions" if records.topic == self._kafka.predictions else "events that cannot be labelled"
+        what = "unusable predictions" if records.topic in self._prediction_topics else "events that cannot be labelled"
         if time.monotonic() >= self._warn_at.get(what, 0):
             self._warn_at[what], row = time.monotonic() + WARN_EVERY, min(problems)
             source = f"{records.topic}[{records.partition}] at {records.offsets[row]}"

@@ -51,7 +51,7 @@ class JoinService:
                     self._serve()
 
     def _serve(self) -> None:
-        """Labels do not need the predictions topic. When that is lost or gained, this returns to subscribe anew."""
+        """Labels do not need the predictions. When those are lost or gained, this returns to subscribe anew."""
         ask_at = time.monotonic() + ASK_FOR_PREDICTIONS_EVERY
         try:
             while not self._lifecycle.stopping:
@@ -68,10 +68,11 @@ class JoinService:
                 raise
 
     def _can_read_predictions(self) -> bool:
-        topic, stats = self._kafka.predictions, self._lifecycle.stats
-        cause = retry_brokers(self._lifecycle, partial(topics.why_unreadable, self._admin, topic))
+        """All of their topics or none, since figures that lack one class's answers would mislead."""
+        names, stats = self._kafka.prediction_topics, self._lifecycle.stats
+        cause = retry_brokers(self._lifecycle, partial(topics.why_unreadable, self._admin, names))
         if cause and cause != stats.no_predictions_cause:
-            log.warning("Predictions cannot be read, so served quality is not measured", topic=topic, cause=cause)
+            log.warning("Predictions cannot be read, so served quality is not measured", cause=cause)
         stats.no_predictions_cause = cause
         return cause is None
 
@@ -88,7 +89,7 @@ class JoinService:
         self._matcher = Matcher(settings, lifecycle.stats, changelog)
         inputs = *kafka.unlabelled, *self._join.feedback, names.by_id
         self._reads_predictions: bool = self._can_read_predictions()
-        subscribed = (*inputs, kafka.predictions) if self._reads_predictions else inputs
+        subscribed = (*inputs, *kafka.prediction_topics) if self._reads_predictions else inputs
         group = Group(kafka, lifecycle, replica, Subscription(subscribed, lossless=() if self._accept_gap else inputs))
         self._group = stack.enter_context(closing(group))
         outputs = names.by_id, names.changelog, self._join.output, kafka.dead_letters
@@ -139,7 +140,7 @@ class JoinService:
     def _report_state(self) -> None:
         stats, group = self._lifecycle.stats, self._group
         stats.labelled_lag = group.lag((*self._join.feedback, self._names.by_id))
-        stats.unlabelled_lag = group.lag((*self._kafka.unlabelled, self._kafka.predictions))
+        stats.unlabelled_lag = group.lag((*self._kafka.unlabelled, *self._kafka.prediction_topics))
         caches = self._changelog.caches.values()
         self._stats.waiting_events = sum(cache.waiting.events for cache in caches)
         self._stats.waiting_labels = sum(cache.waiting.labels for cache in caches)

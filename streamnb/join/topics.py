@@ -2,6 +2,7 @@
 
 import re
 import zlib
+from collections.abc import Collection
 from datetime import timedelta
 from typing import Any, NamedTuple, Self
 
@@ -74,11 +75,15 @@ def prepare(admin: Any, settings: Settings, *, accept_gap: bool) -> timedelta:
     return timedelta(milliseconds=min(int(tombstones), 1 << 40)) if tombstones else timedelta(days=1)
 
 
-def why_unreadable(admin: Any, name: str) -> str | None:
-    """What keeps the join from reading a topic that it can do without, and the remedy. None if nothing does."""
-    if (topic := topics.describe(admin, [name]).get(name)) is None:
-        return "It does not exist. Run `streamnb check --create-topics`."
-    return None if topic.allows("READ") else "This user may not read it. Grant Read on the topic."
+def why_unreadable(admin: Any, names: Collection[str]) -> str | None:
+    """What keeps the join from reading topics that it can do without, and the remedy. None if nothing does."""
+    found = topics.describe(admin, names)
+    for name in names:
+        if name not in found:
+            return f'"{name}" does not exist. Run `streamnb check --create-topics`.'
+        if not found[name].allows("READ"):
+            return f'This user may not read "{name}". Grant Read on the topic.'
+    return None
 
 
 def _check_unused(admin: Any, names: JoinNames, found: dict[str, topics.Topic]) -> None:

@@ -18,7 +18,10 @@ class Role(NamedTuple):
     @classmethod
     def of(cls, command: Command, settings: "Settings") -> Self:
         section = kafka.required(settings.kafka)
-        topics: dict[str, tuple[str, ...]] = {"unlabelled": section.unlabelled, "predictions": (section.predictions,)}
+        topics: dict[str, tuple[str, ...]] = {
+            "unlabelled": section.unlabelled,
+            "predictions": section.prediction_topics,
+        }
         if command == "run":
             topics["labelled"] = section.labelled
         else:

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import compress
@@ -10,10 +10,12 @@ from itertools import compress
 import numpy as np
 import orjson
 
+from streamnb.engine import Processed
 from streamnb.errors import Cause, Problem
-from streamnb.kafka.batches.encode import sizes, with_trace_headers_only
+from streamnb.kafka.batches.encode import sizes, with_copied_headers
 from streamnb.kafka.group import Turn
 from streamnb.records import Records
+from streamnb.service.routes import Routes
 from streamnb.settings.kafka import KafkaSettings
 from streamnb.stats import RecentDeadLetter, Stats
 from streamnb.wire.encode.dead_letters import dead_letters
@@ -25,6 +27,7 @@ class OutputTopics:
     """`max_bytes` gives a topic's current limit on the size of a record.
 
     A bad event below its partition's offset in `reported` has its dead letter already, and gets no second one.
+    `headers` are copied from the events, as well as the trace headers.
     """
 
     def __init__(
@@ -33,34 +36,31 @@ class OutputTopics:
         stats: Stats,
         max_bytes: Callable[[str], int],
         reported: Mapping[tuple[str, int], int] | None = None,
+        headers: Sequence[str] = (),
     ) -> None:
         self._kafka, self._stats, self._max_bytes = kafka, stats, max_bytes
         self._reported = {} if reported is None else reported
+        self._routes, self._headers = Routes(kafka), headers
 
     @property
     def max_dead_letter_bytes(self) -> int:
         return self._max_bytes(self._kafka.dead_letters)
 
-    def send_predictions(
-        self, turn: Turn, events: Records, predictions: Records, by_label: Counter[str | None]
-    ) -> None:
-        """A prediction that is too large for its topic is replaced by a dead letter for its event."""
-        if not len(predictions):
+    def send_predictions(self, turn: Turn, events: Records, done: Processed) -> None:
+        """Each goes to its class's topic. One that is too large for it is replaced by a dead letter for its event."""
+        if not len(done.predictions):
             return
-        max_bytes = self._max_bytes(self._kafka.predictions)
-        if sizes(predictions).max() > max_bytes:
-            fits = sizes(with_trace_headers_only(predictions)) <= max_bytes
-            by_label = by_label - Counter(
-                orjson.loads(predictions.values[row] or b"")["label"] for row in np.flatnonzero(~fits).tolist()
-            )
-            too_large = Problem(
-                Cause.PAST_LIMIT,
-                f"The prediction, with the event's key and id, is over the {max_bytes:,} bytes that its topic takes.",
-                "Shorten the key or the id, or raise the topic's max.message.bytes.",
-            )
-            self.reject(turn, events.take(events.offsets.searchsorted(predictions.offsets[~fits])), too_large)
-            predictions = predictions.take(fits)
-        _send(turn, self._kafka.predictions, predictions)
+        by_label, problems = done.by_label, dict[int, Problem]()
+        for topic, predictions in self._routes.split(self._outgoing(done.predictions), done.winners):
+            max_bytes = self._max_bytes(topic)
+            if not (fits := sizes(predictions) <= max_bytes).all():
+                too_large, predictions = predictions.take(~fits), predictions.take(fits)
+                labels = (orjson.loads(too_large.values[row] or b"")["label"] for row in range(len(too_large)))
+                by_label = by_label - Counter(labels)
+                rows = events.offsets.searchsorted(too_large.offsets).tolist()
+                problems |= dict.fromkeys(rows, _too_large(topic, max_bytes))
+            turn.send(topic, predictions)
+        self.send_dead_letters(turn, *self.dead_letters(events, problems))
         turn.after_commit.append(partial(self._count_predictions, by_label, int(events.timestamps[0])))
 
     def send_dead_letters(self, turn: Turn, letters: Records, problems: list[Problem]) -> None:
@@ -68,7 +68,7 @@ class OutputTopics:
             is_new = letters.offsets >= first_new
             letters, problems = letters.take(is_new), list(compress(problems, is_new))
         if len(letters):
-            _send(turn, self._kafka.dead_letters, letters)
+            turn.send(self._kafka.dead_letters, self._outgoing(letters))
             turn.after_commit.append(partial(self._count_dead_letters, letters, problems))
 
     def reject(self, turn: Turn, events: Records, problem: Problem) -> None:
@@ -84,6 +84,11 @@ class OutputTopics:
     def dead_letters_for(self, events: Records, problem: Problem) -> tuple[Records, list[Problem]]:
         """A dead letter for each event, all with the same problem."""
         return self.dead_letters(events, dict.fromkeys(range(len(events)), problem))
+
+    def _outgoing(self, records: Records) -> Records:
+        # If it kept its event's timestamp, the answer to an old event could expire as soon as it was written.
+        now = np.full(len(records), round(time.time() * 1000))
+        return replace(with_copied_headers(records, self._headers), timestamps=now)
 
     def _count_predictions(self, by_label: Counter[str | None], oldest_timestamp: int) -> None:
         self._stats.predictions.update(by_label)
@@ -103,7 +108,9 @@ class OutputTopics:
                 recent[cause] = [*recent.get(cause, []), letter][-RECENT_PER_CAUSE:]
 
 
-def _send(turn: Turn, topic: str, records: Records) -> None:
-    # If it kept its event's timestamp, the answer to an old event could expire as soon as it was written.
-    now = np.full(len(records), round(time.time() * 1000))
-    turn.send(topic, replace(with_trace_headers_only(records), timestamps=now))
+def _too_large(topic: str, max_bytes: int) -> Problem:
+    return Problem(
+        Cause.PAST_LIMIT,
+        f'The prediction, with what it repeats of the event, is over the {max_bytes:,} bytes that "{topic}" takes.',
+        "Shorten the key or the id, copy less with [output] include and headers, or raise max.message.bytes.",
+    )

@@ -8,7 +8,7 @@ import orjson
 from streamnb.engine import ANSWER, LEARN, Engine
 from streamnb.features.paths import column
 from streamnb.kafka.batches.decode import decode_fetch
-from streamnb.kafka.batches.encode import encode_batches, with_trace_headers_only
+from streamnb.kafka.batches.encode import encode_batches, with_copied_headers
 from streamnb.model.model import Model
 from streamnb.model.weighted.training.boosting import LEAST_EVENTS
 from streamnb.records import Column, Records
@@ -27,7 +27,7 @@ def warm_up(settings: Settings, *, with_model: bool = True) -> None:
     records = replace(_records([b"not JSON"]), headers=Column.of([NO_HEADERS]))
     decode_fetch("", 0, 0, b"")
     column(decode(records, Registry(RegistrySettings())).objects, "id")
-    next(encode_batches(with_trace_headers_only(records), 1000))
+    next(encode_batches(with_copied_headers(records), 1000))
     if with_model:
         _learn_and_predict(settings)
 

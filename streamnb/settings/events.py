@@ -5,7 +5,7 @@ from datetime import timedelta
 from typing import Annotated, Literal, NamedTuple, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, Field, FilePath, SecretStr, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, FilePath, SecretStr, field_validator, model_validator
 
 from streamnb.settings.model import Duration, Section
 from streamnb.values import spell
@@ -68,9 +68,31 @@ class EventSettings(Section):
         return self
 
 
+OutputNames = tuple[Annotated[str, Field(min_length=1)], ...]
+
+
 class OutputSettings(Section):
     top: Annotated[int, Field(ge=0)] = 5  # 0 lists every class
     explain: Annotated[int, Field(ge=0, le=100)] = 0
+    include: Literal["all"] | OutputNames = ()
+    headers: OutputNames = ()  # copied as well as the trace headers
+
+    @field_validator("include", mode="plain")
+    @classmethod
+    def _all_or_fields(cls, include: object) -> object:
+        """One message, where pydantic would give one for each side of the union."""
+        if include == "all":
+            return include
+        if not isinstance(include, list | tuple) or not all(isinstance(name, str) and name for name in include):
+            raise ValueError('should be "all", or a list of fields such as ["text", "order.total"]')
+        if any(Place.of(name).source for name in include):
+            raise ValueError("should name only the event's own fields; the key is kept, and `headers` copies headers")
+        return tuple(include)
+
+    @property
+    def included_names(self) -> tuple[str, ...]:
+        """The fields that `include` names one by one."""
+        return () if self.include == "all" else self.include
 
 
 class RegistrySettings(Section):

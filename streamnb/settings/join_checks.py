@@ -15,7 +15,7 @@ def join_settings(settings: Settings) -> JoinSettings:
         raise SettingsError("The join has no events to label.", "Name their topics in [kafka] unlabelled.")
     roles = {
         "[kafka] unlabelled": topics.unlabelled,
-        "[kafka] predictions or dead_letters": topics.outputs,
+        "[kafka] predictions, routes, abstentions or dead_letters": topics.outputs,
         "[join] feedback": join.feedback,
         "[join] output": (join.output,),
     }

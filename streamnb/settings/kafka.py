@@ -5,7 +5,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from streamnb.errors import SettingsError
-from streamnb.settings.model import Section
+from streamnb.settings.model import Section, Value
+from streamnb.values import fold
 
 # Client settings that streamnb must choose itself, and why.
 RESERVED = {
@@ -64,6 +65,8 @@ class KafkaSettings(Section):
     labelled: TopicNames = ()
     unlabelled: TopicNames = ()
     predictions: TopicName
+    routes: dict[Value, TopicName] = Field(default={})  # by class: where its predictions go instead
+    abstentions: TopicName | None = None
     dead_letters: TopicName = ""  # filled in from `predictions`
     start: Literal["earliest", "latest"] = "earliest"
     replica: Annotated[str, Field(max_length=200), AfterValidator(_name)] | None = None  # default: the host's name
@@ -74,8 +77,17 @@ class KafkaSettings(Section):
         return tuple(dict.fromkeys(self.labelled + self.unlabelled))
 
     @property
-    def outputs(self) -> tuple[str, str]:
-        return self.predictions, self.dead_letters
+    def routed_topics(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(filter(None, [*self.routes.values(), self.abstentions])))
+
+    @property
+    def prediction_topics(self) -> tuple[str, ...]:
+        """Every topic that a prediction may go to."""
+        return tuple(dict.fromkeys([self.predictions, *self.routed_topics]))
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        return *self.prediction_topics, self.dead_letters
 
     @model_validator(mode="before")
     @classmethod
@@ -83,6 +95,13 @@ class KafkaSettings(Section):
         if isinstance(given, dict) and isinstance(given.get("predictions"), str):
             return {"dead_letters": given["predictions"] + ".dead-letters", **given}
         return given
+
+    @field_validator("routes")
+    @classmethod
+    def _one_route_for_each_class(cls, routes: dict[str, str]) -> dict[str, str]:
+        if len(set(map(fold, routes))) < len(routes):
+            raise ValueError("names one class twice, since letter case does not tell labels apart")
+        return routes
 
     @field_validator("client")
     @classmethod
@@ -101,6 +120,8 @@ class KafkaSettings(Section):
         for topic in self.outputs:
             if topic in self.inputs:
                 raise ValueError(f'"{topic}" is both an input and an output, so the worker would read its own records')
+        if self.dead_letters in self.routed_topics:
+            raise ValueError(f'"{self.dead_letters}" is for dead letters; give routes and abstentions other topics')
         return self
 
 

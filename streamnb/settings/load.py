@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any, Self, TypeVar, get_args, get_origin
+from typing import Annotated, Any, Literal, Self, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError, field_validator, model_validator
 from pydantic_core import ErrorDetails
@@ -20,6 +20,7 @@ from streamnb.settings.kafka import KafkaSettings
 from streamnb.settings.model import Fields, FieldSpec, ModelSpec, Section, Text
 from streamnb.settings.monitoring import MonitoringSettings
 from streamnb.settings.snapshots import SnapshotSettings
+from streamnb.values import fold
 
 DEFAULT_PATH = Path("streamnb.toml")
 PREFIX = "STREAMNB_"
@@ -60,6 +61,14 @@ class Settings(Section):
                     f'[fields] names "{name}", where a labelled event holds the answer that it was given. '
                     "If that field is something else, set [event] prediction to another place"
                 )
+        return self
+
+    @model_validator(mode="after")
+    def _routed_classes_are_declared(self) -> Self:
+        declared = set(map(fold, self.model.labels or ()))
+        for label in self.kafka.routes if self.kafka and declared else ():
+            if fold(label) not in declared:
+                raise ValueError(f'[kafka] routes names "{label}", which is not among [model] labels')
         return self
 
 
@@ -141,6 +150,8 @@ def _as_written(table: Table, key: str) -> str:
 
 def _parse(text: str, types: list[Any]) -> object:
     """A variable is text, which pydantic converts, unless its key takes a list or a table."""
+    if any(get_origin(each) is Literal and text in get_args(each) for each in types):
+        return text
     origins = {get_origin(each) for each in types}
     is_list = bool(origins & {list, tuple, set, frozenset})
     is_table = bool(origins & {dict, Mapping}) or any(map(_is_section, types))

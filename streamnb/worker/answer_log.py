@@ -63,18 +63,14 @@ class AnswerLog:
                 yield from found.items()
 
     def last_predictions(self) -> Iterator[CommittedAnswer]:
-        """The last one for each unlabelled partition that has any."""
+        """In each topic of predictions, the last one for each unlabelled partition that has any there."""
         sources = self.partitions(*self._kafka.unlabelled)
-        return (answer for _, answer in self.last_answers(self._kafka.predictions, sources, {}))
+        for topic in self._kafka.prediction_topics:
+            yield from (answer for _, answer in self.last_answers(topic, sources, {}))
 
     def has_predicted(self) -> bool:
         """A predictions topic whose records have all expired counts too: it was most likely this deployment's."""
-        if any(self.last_predictions()):
-            return True
-        output = self._kafka.predictions
-        retained = {partition: self.retained[partition] for partition in self.partitions(output)}
-        was_used = any(offsets.start for offsets in retained.values())
-        return was_used and output in self.readable and not any(map(len, self._read(retained)))
+        return any(self.last_predictions()) or any(map(self._has_wholly_expired, self._kafka.prediction_topics))
 
     def event_at(self, partition: TopicPartition, offset: int) -> Records | None:
         if offset not in self.retained[partition]:
@@ -92,6 +88,11 @@ class AnswerLog:
             partitions = partitions_of(admin, names)
             first, end = starts(admin, partitions), ends(admin, partitions)
         self.retained = {partition: range(first[partition], end[partition]) for partition in partitions}
+
+    def _has_wholly_expired(self, output: str) -> bool:
+        retained = {partition: self.retained[partition] for partition in self.partitions(output)}
+        was_used = any(offsets.start for offsets in retained.values())
+        return was_used and output in self.readable and not any(map(len, self._read(retained)))
 
     def _backwards(
         self, partitions: Collection[TopicPartition], since: Mapping[int, int]

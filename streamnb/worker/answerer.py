@@ -36,7 +36,7 @@ class Answerer:
         labelled, unlabelled = records.topic in self._kafka.labelled, records.topic in self._kafka.unlabelled
         task = ANSWER_MIXED if labelled and unlabelled else CHECK_LABELS if labelled else ANSWER
         done = retry_registry(self._lifecycle, partial(self._engine.process, records, task))
-        self._outputs.send_predictions(turn, records, done.predictions, done.by_label)
+        self._outputs.send_predictions(turn, records, done)
         self._outputs.send_dead_letters(turn, *self._outputs.dead_letters(records, done.problems))
         for unreadable, problem in fetched.unreadable:
             self._outputs.reject(turn, unreadable, problem)

@@ -114,7 +114,7 @@ class Checks:
         inputs = [
             self._topics[name].partitions if name in self._topics else NEW_PARTITIONS for name in kafka.unlabelled
         ]
-        partitions = {kafka.dead_letters: 1, kafka.predictions: max([1, *inputs])}
+        partitions = {kafka.dead_letters: 1} | dict.fromkeys(kafka.prediction_topics, max([1, *inputs]))
         for name in names:
             settings = {"cleanup.policy": "delete", "min.insync.replicas": str(max(replication_factor - 1, 1))}
             if name in kafka.labelled:

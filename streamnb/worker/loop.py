@@ -85,6 +85,8 @@ def open_loop(
         closing(Group(kafka, lifecycle, replica, subscription)) as group,
         closing(Transactions(kafka, lifecycle, replica, group, kafka.outputs, max_records=most)) as transactions,
     ):
-        outputs = OutputTopics(kafka, lifecycle.stats, transactions.max_bytes, resumer.reported)
+        outputs = OutputTopics(
+            kafka, lifecycle.stats, transactions.max_bytes, resumer.reported, settings.output.headers
+        )
         learner = Learner(settings, lifecycle, restored, labels, outputs)
         yield WorkerLoop(lifecycle, learner, Answerer(kafka, lifecycle, learner, group, outputs), group, transactions)

@@ -4,7 +4,7 @@ A saved offset is a lower bound, and a later prediction moves it on. A partition
 forgotten the whole group. Where predictions that would settle the matter may have expired, there is a gap.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from kafka import TopicPartition
 
@@ -17,6 +17,8 @@ from streamnb.snapshots.offsets import SavedOffsets
 from streamnb.worker.answer_log import AnswerLog, CommittedAnswer
 
 CLOCK_SKEW_MS = 2000  # by which an event's timestamp may be later than its answer's
+
+LastAnswers = dict[TopicPartition, dict[str, CommittedAnswer]]  # each source's last answer in each topic that has one
 
 
 class OffsetSearch:
@@ -32,7 +34,7 @@ class OffsetSearch:
         self._kafka, self._request, self._saved, self._answers = kafka, request, saved, answers
         self._accept_gap = accept_gap
         self._recreated, self._lower_bounds = self._read_saved_offsets()
-        self._doubt = self._why_predictions_may_be_missing()
+        self._doubts = self._find_doubts()
 
     def run(self) -> tuple[Offsets, Offsets]:
         """The offsets to go on from, and the offset after each partition's last dead letter."""
@@ -41,15 +43,17 @@ class OffsetSearch:
         with_records = [p for p in partitions if p not in self._recreated and self._has_later_records(p)]
 
         unlabelled = [p for p in with_records if p.topic in kafka.unlabelled]
-        predicted = self._after_last_answers(kafka.predictions, unlabelled)
-        offsets |= {p: max(offset, offsets.get(p, 0)) for p, offset in predicted.items()}
+        predicted = self._last_answers(kafka.prediction_topics, unlabelled)
+        offsets |= {p: max(offset, offsets.get(p, 0)) for p, offset in self._offsets_after(predicted).items()}
 
         forgotten = self._forgotten([p for p in partitions if p not in offsets])
-        self._check_lower_bounds([p for p in unlabelled if p in self._lower_bounds and p not in predicted])
+        self._check_nothing_is_missing({p: offsets[p] for p in unlabelled if p in offsets}, predicted)
         offsets |= {p: self._first_unanswered(p) for p in forgotten}
 
         # Deployments may share a dead-letter topic, so a dead letter does not show that earlier events were predicted.
-        reported = self._after_last_answers(kafka.dead_letters, [p for p in with_records if p in offsets])
+        reported = self._offsets_after(
+            self._last_answers([kafka.dead_letters], [p for p in with_records if p in offsets])
+        )
         offsets |= {p: max(offset, offsets[p]) for p, offset in reported.items() if p.topic not in kafka.unlabelled}
         return offsets, reported
 
@@ -66,11 +70,15 @@ class OffsetSearch:
                 recreated[partition] = self._answers.retained[partition].start
         return recreated, lower_bounds
 
-    def _why_predictions_may_be_missing(self) -> str | None:
-        """Why a prediction that was made after the offsets were saved might not be found."""
+    def _find_doubts(self) -> dict[str, str]:
+        """By topic, why a prediction that was made after the offsets were saved might not be found there."""
         if self._saved and self._saved.is_final:
-            return None
-        name = self._kafka.predictions
+            return {}
+        doubts = {name: why for name in self._kafka.prediction_topics if (why := self._why_incomplete(name))}
+        dropped = [name for name in self._saved.output_ends if name not in self._kafka.outputs] if self._saved else []
+        return doubts | {name: f"answers went to {name}, which the settings no longer name" for name in dropped}
+
+    def _why_incomplete(self, name: str) -> str | None:
         for partition in self._answers.partitions(name):
             retained, first = self._answers.retained[partition], self._saved_ends(name).get(partition.partition, 0)
             if not retained.start <= first <= retained.stop:
@@ -85,15 +93,26 @@ class OffsetSearch:
     def _has_later_records(self, partition: TopicPartition) -> bool:
         return self._answers.retained[partition].stop > self._lower_bounds.get(partition, 0)
 
-    def _after_last_answers(self, output: str, sources: Collection[TopicPartition]) -> Offsets:
-        """A source that has a saved offset is known to be the same topic, and needs only the answers since then."""
-        answers, with_saved = self._answers, [p for p in sources if p in self._lower_bounds]
-        later = answers.last_answers(output, with_saved, self._saved_ends(output))
-        found = {source: answer.source_offset + 1 for source, answer in later}
-        for source, answer in list(answers.last_answers(output, [p for p in sources if p not in with_saved], {})):
-            is_same = self._is_of_this_topic(source, answer)
-            found[source] = answer.source_offset + 1 if is_same else answers.retained[source].start
+    def _last_answers(self, outputs: Collection[str], sources: Collection[TopicPartition]) -> LastAnswers:
+        """A source that has a saved offset needs only the answers since then."""
+        with_saved = [p for p in sources if p in self._lower_bounds]
+        without_saved = [p for p in sources if p not in self._lower_bounds]
+        found: LastAnswers = {}
+        for output in outputs:
+            for group, since in ((with_saved, self._saved_ends(output)), (without_saved, {})):
+                for source, answer in self._answers.last_answers(output, group, since):
+                    found.setdefault(source, {})[output] = answer
         return found
+
+    def _offsets_after(self, last_answers: LastAnswers) -> Offsets:
+        return {source: self._offset_after(source, by_topic.values()) for source, by_topic in last_answers.items()}
+
+    def _offset_after(self, source: TopicPartition, answers: Iterable[CommittedAnswer]) -> int:
+        """A source that has a saved offset is known to be the same topic."""
+        for answer in sorted(answers, key=lambda answer: answer.source_offset, reverse=True):
+            if source in self._lower_bounds or self._is_of_this_topic(source, answer):
+                return answer.source_offset + 1
+        return self._answers.retained[source].start
 
     def _is_of_this_topic(self, source: TopicPartition, answer: CommittedAnswer) -> bool:
         """Kafka also drops the offsets of a topic that is deleted. Answers to it say nothing of one created again."""
@@ -117,21 +136,26 @@ class OffsetSearch:
             return candidates
         return []
 
-    def _check_lower_bounds(self, partitions: list[TopicPartition]) -> None:
-        """No prediction was found past these partitions' saved offsets. That proves nothing if some may be missing."""
-        if self._doubt:
-            for partition in partitions:
-                is_newly_added = not self._lower_bounds[partition] and self._request.group_has_offsets()
+    def _check_nothing_is_missing(self, offsets: Offsets, predicted: LastAnswers) -> None:
+        """Finding no later prediction proves nothing if some may be missing.
+
+        A topic loses its oldest records first, so an answer in it settles the doubt about that topic, but no other.
+        """
+        for partition, offset in offsets.items():
+            unsettled = [why for name, why in self._doubts.items() if name not in predicted.get(partition, ())]
+            if unsettled and offset < self._answers.retained[partition].stop:
+                is_newly_added = not offset and self._request.group_has_offsets()
                 if not is_newly_added:
-                    self._gap(partition, self._doubt)
+                    self._gap(partition, unsettled[0])
 
     def _first_unanswered(self, partition: TopicPartition) -> int:
         """For a partition of which there is no trace."""
         retained, from_the_end = self._answers.retained[partition], self._kafka.start == "latest"
         if partition.topic not in self._kafka.unlabelled:
             return retained.start
-        if retained and (self._doubt or from_the_end):
-            self._gap(partition, self._doubt or "it has no prediction, and the group began at its end")
+        if retained and (self._doubts or from_the_end):
+            reason = next(iter(self._doubts.values()), "it has no prediction, and the group began at its end")
+            self._gap(partition, reason)
         return retained.stop if from_the_end else retained.start
 
     def _gap(self, partition: TopicPartition, reason: str) -> None:

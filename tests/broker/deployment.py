@@ -142,6 +142,7 @@ class Deployment:
         self.group = group or f"g{uuid.uuid4().hex[:10]}"
         self.topics = [f"{self.group}.{name}" for name in ("labels", "events", "predictions", "dead")]
         self.labels, self.events, self.predictions, self.dead = self.topics
+        self.routes = {}
         for topic in self.topics if create else ():
             cluster.create(topic, partitions, (topic_settings or {}).get(topic.partition(".")[2]))
         folder.mkdir(parents=True, exist_ok=True)
@@ -159,6 +160,18 @@ class Deployment:
         self.configure({"model.method": "textbook", "monitoring.listen": "off", "snapshots.keep": 1000})
         self.configure({"kafka.client.session_timeout_ms": 6000, "kafka.client.metadata_max_age_ms": 1000})
         self.configure(settings or {})
+
+    def route(self, classes, abstentions=True, create=True):
+        """Give each of these classes a topic of its own, and the abstentions one. Returns them, the last under None."""
+        topics = {label: f"{self.group}.routed-{number}" for number, label in enumerate(classes)}
+        self.configure({f"kafka.routes.{json.dumps(label)}": topic for label, topic in topics.items()})
+        if abstentions:
+            topics[None] = f"{self.group}.review"
+            self.configure({"kafka.abstentions": topics[None]})
+        for topic in topics.values() if create else ():
+            self.topics.append(self.cluster.create(topic, self.partitions))
+        self.routes = topics
+        return topics
 
     def configure(self, changes):
         self._settings |= changes
@@ -188,7 +201,7 @@ class Deployment:
         return self.cluster.write(self.events, spread(unlabelled(count, seed), self.partitions))
 
     def answers(self, topic=None):
-        topics = [topic] if topic else [self.predictions, self.dead]
+        topics = [topic] if topic else [self.predictions, *self.routes.values(), self.dead]
         return [json.loads(message.value()) for each in topics for message in self.cluster.read(each)]
 
     def answered(self, count, topic=None):
@@ -219,6 +232,13 @@ class Deployment:
                 worker.stop()
         self.check_one_answer_each()
         self.check_counts()
+        if self.routes:
+            self.check_routes()
+
+    def check_routes(self):
+        for topic in [self.predictions, *self.routes.values()]:
+            labels = {answer["label"] for answer in self.answers(topic)}
+            assert {self.routes.get(label, self.predictions) for label in labels} == {topic}, labels
 
     def check_one_answer_each(self):
         owed = [m for m in self.cluster.read(self.events) if m.value() is not None]

@@ -1,4 +1,4 @@
-"""The fault suite's long form: 3 brokers, 9 partitions, 3 workers, and a seeded choice of faults.
+"""The fault suite's long form: 3 brokers, 9 partitions, 3 workers, routes, and a seeded choice of faults.
 
 python -m tests.broker.soak --seeds 1-20
 """
@@ -13,6 +13,7 @@ import time
 import traceback
 from pathlib import Path
 
+from streamnb.demo.tickets import TROUBLES
 from tests.broker.cluster import Cluster
 from tests.broker.deployment import Deployment
 from tests.broker.faults import BROKER_SETTINGS, SETTINGS, Storm
@@ -20,6 +21,7 @@ from tests.broker.local import LocalKafka, missing_programs
 
 # A killed broker's partitions have no leader until its session ends.
 QUICK_FAILOVER = {"broker.session.timeout.ms": 4000, "broker.heartbeat.interval.ms": 500}
+OUTPUT = {"output.include": "all", "output.headers": ["null"], "model.min_confidence": 0.9}  # so that some abstain
 
 
 def seeds(text):
@@ -30,8 +32,9 @@ def seeds(text):
 def soak(kafka, folder, seed, options):
     """One run. Returns the events sent."""
     cluster, began = Cluster(kafka.brokers), time.monotonic()
-    deployment = Deployment(cluster, folder, partitions=9, settings=SETTINGS)
+    deployment = Deployment(cluster, folder, partitions=9, settings=SETTINGS | OUTPUT)
     try:
+        deployment.route(list(TROUBLES)[:2])
         storm = Storm(deployment, workers=3, seed=seed, rate=1500, kafka=kafka, transactions=options.transactions)
         chance, on_brokers = random.Random(seed), [name for name in storm.faults if name.startswith("broker")]
         others = [name for name in storm.faults if name not in on_brokers]

@@ -108,7 +108,8 @@ def test_a_join_that_cannot_read_the_predictions_says_so(browser, deploy):
     with status_page(browser, both.urls["join"]) as page:
         expect(page.locator("#notices")).not_to_contain_text("Served quality")
         both.cluster.delete(deployment.predictions)
-        cause = f"Served quality is not measured. The join cannot read {deployment.predictions}. It does not exist."
+        topic = deployment.predictions
+        cause = f'Served quality is not measured. The join cannot read {topic}. "{topic}" does not exist.'
         expect(page.locator("#notices")).to_contain_text(cause)
 
 

@@ -138,3 +138,29 @@ def test_with_no_file_the_remedy_is_init(tmp_path, monkeypatch):
 )
 def test_a_fault_is_told_in_the_words_of_the_settings(refusal, text, fault):
     assert fault in refusal(FIELDS + text)
+
+
+def test_include_is_all_or_a_list_in_the_environment_too(load):
+    assert load(FIELDS, OUTPUT__INCLUDE="all").output.include == "all"
+    assert load(FIELDS, OUTPUT__INCLUDE="text, order.total").output.include == ("text", "order.total")
+
+
+def test_routes_may_share_a_topic_and_name_the_usual_one(load):
+    routes = 'routes = { spam = "bad", scam = "bad", ham = "out" }\nabstentions = "review"\n'
+    assert load(FIELDS + KAFKA + routes).kafka.outputs == ("out", "bad", "review", "out.dead-letters")
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ('[output]\ninclude = "text"', '[output] include should be "all", or a list'),
+        ('[output]\ninclude = ["@header.x"]', "`headers` copies headers"),
+        (KAFKA + 'routes = { spam = "in" }', "both an input and an output"),
+        (KAFKA + 'abstentions = "in"', "both an input and an output"),
+        (KAFKA + 'abstentions = "out.dead-letters"', "is for dead letters"),
+        (KAFKA + 'routes = { spam = "a", SPAM = "b" }', "one class twice"),
+        (KAFKA + 'routes = { spma = "a" }\n[model]\nlabels = ["spam", "ham"]', 'routes names "spma"'),
+    ],
+)
+def test_output_that_cannot_work_is_refused(refusal, text, words):
+    assert words in refusal(FIELDS + text)

@@ -1,6 +1,6 @@
 """Turns Records into record batches for the producer, each under the size that its topic accepts."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -31,11 +31,12 @@ class EncodedBatch(NamedTuple):
     max_time: int
 
 
-def with_trace_headers_only(records: Records) -> Records:
+def with_copied_headers(records: Records, names: Sequence[str] = ()) -> Records:
+    """With only the headers that pass from an input to an output: the trace headers, and those with these names."""
     headers = records.headers
     if not len(records) or headers.ends.max() < 0:
         return records
-    return replace(records, headers=_trace_headers(headers))
+    return replace(records, headers=_copied_headers(headers, names))
 
 
 def sizes(records: Records) -> Ints:
@@ -59,8 +60,10 @@ def encode_batches(records: Records, limit: int) -> Iterator[EncodedBatch]:
         start = end
 
 
-def _trace_headers(headers: Column) -> Column:
-    return Column(*_filter_headers(headers.data, headers.starts, headers.ends, np.frombuffer(TRACE_HEADERS, np.uint8)))
+def _copied_headers(headers: Column, names: Sequence[str]) -> Column:
+    prefixes = np.frombuffer(TRACE_HEADERS, np.uint8)
+    whole_names = np.frombuffer("".join(f"{name}\0" for name in names).encode(), np.uint8)
+    return Column(*_filter_headers(headers.data, headers.starts, headers.ends, prefixes, whole_names))
 
 
 @kernel
@@ -90,7 +93,7 @@ def _write_records(
 
 
 @kernel
-def _filter_headers(data: Bytes, starts: Ints, ends: Ints, prefixes: Bytes) -> tuple[Bytes, Ints, Ints]:
+def _filter_headers(data: Bytes, starts: Ints, ends: Ints, prefixes: Bytes, names: Bytes) -> tuple[Bytes, Ints, Ints]:
     capacity = 0
     for row in range(len(starts)):
         capacity += ends[row] - starts[row]
@@ -108,7 +111,7 @@ def _filter_headers(data: Bytes, starts: Ints, ends: Ints, prefixes: Bytes) -> t
             end = read_span(data, name_end, ends[row])[1]
             if end > ends[row]:
                 break
-            if name >= 0 and _has_prefix(data, name, name_end, prefixes):
+            if name >= 0 and (_has_prefix(data, name, name_end, prefixes) or _is_among(data, name, name_end, names)):
                 to, kept = copy_bytes(out, to, data, at, end), kept + 1
             at = end
         if kept:
@@ -131,5 +134,20 @@ def _has_prefix(data: Bytes, start: int, end: int, prefixes: Bytes) -> bool:
             at, matching = start, True
         else:
             matching = matching and at < end and data[at] | 32 == byte
+            at += 1
+    return False
+
+
+@step
+def _is_among(data: Bytes, start: int, end: int, names: Bytes) -> bool:
+    """Whether a name is exactly one of the names, each of which ends with a zero."""
+    at, matching = start, True
+    for byte in names:
+        if byte == 0:
+            if matching and at == end:
+                return True
+            at, matching = start, True
+        else:
+            matching = matching and at < end and data[at] == byte
             at += 1
     return False

@@ -2,7 +2,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamnb.kafka.batches.decode import decode_fetch
-from streamnb.kafka.batches.encode import OVERHEAD, encode_batches, sizes, with_trace_headers_only
+from streamnb.kafka.batches.encode import OVERHEAD, encode_batches, sizes, with_copied_headers
 from tests.kafka.batches.building import HEADER, batch, edited, rows
 
 BYTES = st.none() | st.binary(max_size=20) | st.integers(0, 300).map(bytes)
@@ -32,7 +32,7 @@ def test_only_trace_headers_are_kept():
     many = [("baggage", b"k=v")] + [("other", b"")] * 200
     headers = [[others[0], *trace, *others], others, [], many, many[:1] * 100]
 
-    kept = with_trace_headers_only(records_of([(0, None, b"v", each) for each in headers]))
+    kept = with_copied_headers(records_of([(0, None, b"v", each) for each in headers]))
 
     assert [row[4] for row in rows(kept)] == [trace, [], [], many[:1], many[:1] * 100]
 
@@ -41,4 +41,12 @@ def test_a_header_name_that_is_not_text_is_dropped():
     sound = batch(0, [(0, 0, None, b"v", [("x-b3-??", b"1")])])
     odd = decode_fetch("t", 0, 0, edited(sound, body=sound[HEADER:].replace(b"??", b"\xff\xfe"))).records
     assert odd.headers[0] is not None
-    assert with_trace_headers_only(odd).headers[0] is None
+    assert with_copied_headers(odd).headers[0] is None
+
+
+def test_a_named_header_is_kept_only_under_its_exact_name():
+    wanted = [("reply to", b"a"), ("größe", None), ("traceparent", b"t")]
+    others = [(name, b"x") for name in ("reply", "reply to all", "Reply to", "")]
+    records = records_of([(0, None, b"v", [*others, *wanted]), (0, None, b"v", wanted), (0, None, b"v", others)])
+    kept = with_copied_headers(records, ["größe", "reply to"]).headers
+    assert [kept[0], kept[2]] == [records.headers[1], None]
