@@ -3,12 +3,12 @@
 import math
 import random
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import pairwise
 from typing import Any
 
-from streamnb.classifier import BadEvents, Classifier
+from streamnb.classifier import BadEvents, Classifier, Prediction
 from streamnb.init.columns import SampledColumn
 
 LEAST_EVENTS = 100
@@ -49,10 +49,11 @@ class Trial:
         with suppress(BadEvents):
             classifier.learn_many(events(self._learned), [self._labels[row] for row in self._learned])
         try:
-            rows, predictions = self._scored, classifier.predict_many(events(self._scored), top=0)
+            predictions: Sequence[Prediction | None] = classifier.predict_many(events(self._scored), top=0)
         except BadEvents as bad:
-            rows, predictions = [row for at, row in enumerate(self._scored) if at not in bad.problems], bad.predictions
-        chances = (each.probabilities.get(self._labels[row], 0) for row, each in zip(rows, predictions, strict=True))
+            predictions = bad.predictions
+        pairs = zip(self._scored, predictions, strict=True)
+        chances = (each.probabilities.get(self._labels[row], 0) for row, each in pairs if each)
         return -sum(math.log(max(chance, LEAST_PROBABILITY)) for chance in chances)
 
     def _value(self, name: str, kinds: dict[str, str], row: int) -> Any:

@@ -39,6 +39,7 @@ def _url(text: str) -> str:
 
 
 PlaceText = Annotated[str, Field(min_length=1), AfterValidator(_place)]
+DateOrder = Literal["dmy", "mdy"]
 
 
 class EventSettings(Section):
@@ -49,6 +50,7 @@ class EventSettings(Section):
     prediction: PlaceText = "prediction"  # where a labelled event holds the answer that it was given
     no_label: tuple[Annotated[str, BeforeValidator(spell)], ...] = ()
     time: PlaceText | None = None
+    date_order: DateOrder | None = None  # for a time such as 01/02/2024
     updates: Literal["replace", "add"] = "replace"  # what a Debezium update does to the row's earlier state
 
     @model_validator(mode="before")

@@ -15,11 +15,11 @@ from streamnb.features.paths import column, value_at, values_at
 from streamnb.model.batch import NEW_HALF, NO_HALF, OLD_HALF
 from streamnb.records import Records
 from streamnb.settings.events import EventSettings, Place
-from streamnb.values import fold, quoted, spell, spell_id
+from streamnb.values import fold, spell, spell_id
 from streamnb.wire.decode.envelopes import is_update, open_envelope, open_strings
 from streamnb.wire.decode.headers import header
 from streamnb.wire.decode.registry import Registry
-from streamnb.wire.decode.times import all_seconds
+from streamnb.wire.decode.times import all_seconds, not_a_time
 from streamnb.wire.decode.values import Decoded, Event, as_object, decode, keys, texts
 
 NO_BEFORE = Problem(
@@ -227,16 +227,10 @@ class EventReader:
         """Only a labelled event needs a time."""
         labelled, times = np.flatnonzero(events.labelled_flags()), np.full(len(events), math.nan)
         values = stated if len(labelled) == len(stated) else list(map(stated.__getitem__, labelled.tolist()))
-        times[labelled] = all_seconds(values)
+        times[labelled] = all_seconds(values, order := self._settings.date_order)
         unread = labelled[np.isnan(times[labelled])].tolist() if self._timed else []
         bad = [at for at in reversed(unread) if stated[at] not in (None, "")]  # so an update's first half is named
-        return times, {int(events.rows[at]): _not_a_time(self._settings.time, stated[at]) for at in bad}
-
-
-def _not_a_time(place: str | None, value: object) -> Problem:
-    problem = f'The time in "{place}" is {quoted(value)}, which is not a time that streamnb reads.'
-    remedy = "Write it as 2024-05-31T14:00:00Z, or as seconds or milliseconds since 1970."
-    return Problem(Cause.WRONG_TYPE, problem, remedy)
+        return times, {int(events.rows[at]): not_a_time(self._settings.time, stated[at], order) for at in bad}
 
 
 def _opened(predictions: list[Any]) -> list[Any]:

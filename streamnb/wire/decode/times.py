@@ -2,6 +2,7 @@
 
 import math
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
@@ -12,6 +13,10 @@ from typing import Any
 import numpy as np
 
 from streamnb.arrays import Floats
+from streamnb.errors import Cause, Problem
+from streamnb.settings.events import DateOrder
+from streamnb.values import quoted
+from streamnb.wire.decode.dates import NotATime, read_date
 
 SKEW = 300  # seconds by which a producer's clock may run ahead of ours
 LATEST_SECONDS = 1e11  # the year 5138; as milliseconds, 1973
@@ -22,24 +27,29 @@ NUMBER = re.compile(r"\d+(\.\d*)?([eE][+-]?\d+)?")
 DIGITS_OF_A_DATE = re.compile(r"((?:19|20)\d{6})(\d{4}|\d{6})?")
 
 
-def seconds(value: object) -> float:
-    """Seconds since 1970 from ISO 8601 (UTC unless it says otherwise), or from a count of s, ms, µs or ns."""
+def seconds(value: object, order: DateOrder | None = None) -> float:
+    """Seconds since 1970 from a date (UTC unless it says otherwise), or from a count of s, ms, µs or ns.
+
+    Raises NotATime.
+    """
     if isinstance(value, str) or (type(value) is int and DIGITS_OF_A_DATE.fullmatch(str(value))):
         text = str(value).strip().upper()
         if digits := DIGITS_OF_A_DATE.fullmatch(text):
             text = f"{digits[1]}T{digits[2] or '00'}"
         if not NUMBER.fullmatch(text):
-            return next(_since_1970([datetime.fromisoformat(text.removesuffix(" UTC").replace("/", "-"))]))
+            return seconds(_moment(text, order))
         value = float(text)
-    if isinstance(value, bool) or not isinstance(value, int | float) or not math.isfinite(value):
-        raise ValueError("not a time")
+    if isinstance(value, datetime):
+        return next(_since_1970([value]))
+    if isinstance(value, bool) or not isinstance(value, int | float) or not abs(value) <= sys.float_info.max:
+        raise NotATime
     count = float(value)
     while abs(count) > LATEST_SECONDS:
         count /= 1000
     return count
 
 
-def all_seconds(values: list[Any]) -> Floats:
+def all_seconds(values: list[Any], order: DateOrder | None = None) -> Floats:
     """The same for each value, with NaN for one that is no time.
 
     A call for each would cost half as much as learning its event. So a list that needs no tidying, being all plain
@@ -54,7 +64,17 @@ def all_seconds(values: list[Any]) -> Floats:
                 counts /= 1000
             if USUAL_SECONDS[0] <= counts.min() and counts.max() < USUAL_SECONDS[1]:
                 return counts
-    return np.fromiter(map(_seconds_or_nan, values), np.float64, len(values))
+    return np.fromiter(map(_seconds_or_nan, values, repeat(order)), np.float64, len(values))
+
+
+def not_a_time(place: str | None, value: object, order: DateOrder | None) -> Problem:
+    """Why a value that `all_seconds` could not read is no time."""
+    why, remedy = NotATime.why, NotATime.remedy
+    try:
+        seconds(value, order)
+    except NotATime as error:
+        why, remedy = error.why, error.remedy
+    return Problem(Cause.WRONG_TYPE, f'The time in "{place}" is {quoted(value)}, {why}.', remedy)
 
 
 def _since_1970(moments: list[datetime]) -> Iterator[float]:
@@ -62,8 +82,16 @@ def _since_1970(moments: list[datetime]) -> Iterator[float]:
     return map(timedelta.total_seconds, map(sub, moments, repeat(EPOCH if moments[0].tzinfo else NAIVE_EPOCH)))
 
 
-def _seconds_or_nan(value: object) -> float:
+def _moment(text: str, order: DateOrder | None) -> datetime:
+    """ISO 8601 is much the commonest, and is read a hundred times as fast as the rest."""
     try:
-        return seconds(value)
-    except (ValueError, OverflowError):
+        return datetime.fromisoformat(text.removesuffix(" UTC").replace("/", "-"))
+    except ValueError:
+        return read_date(text, order)
+
+
+def _seconds_or_nan(value: object, order: DateOrder | None) -> float:
+    try:
+        return seconds(value, order)
+    except ValueError:
         return math.nan

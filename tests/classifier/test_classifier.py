@@ -33,7 +33,10 @@ def test_a_bad_event_among_many_does_not_lose_the_other_answers():
     classifier, asked = trained(MIXED, messages(100)), messages(2, seed=1)
     with pytest.raises(BadEvents, match=r"Event 1: .*lots") as refusal:
         classifier.predict_many([asked[0], {"amount": "lots"}, asked[1]])
-    assert list(refusal.value.predictions) == list(classifier.predict_many(asked))
+    first, last = classifier.predict_many(asked)
+    predictions = refusal.value.predictions
+    assert list(predictions) == predictions[:] == [first, None, last]
+    assert (predictions[-1], predictions.labels) == (last, [first.label, None, last.label])
     assert pickle.loads(pickle.dumps(refusal.value)).problems[1].cause == "wrong_type"
 
 
