@@ -41,7 +41,7 @@ class Replay:
         self._settings, self._on_events, self._max_records = settings, on_events, most_records_at_once(settings)
 
     def file(self, source: Source, options: TableOptions) -> Iterator[Replayed]:
-        for records, objects, problems in read_chunks(source, self._settings, options):
+        for records, objects, problems, _ in read_chunks(source, self._settings, options):
             for rows, chunk in records.chunks(self._max_records):  # so that few predictions wait in memory
                 done = self._process(chunk, objects and objects[rows])
                 problems.update((int(chunk.offsets[row]), problem) for row, problem in done.problems.items())

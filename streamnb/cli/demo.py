@@ -77,6 +77,7 @@ def _settings_for(events: Path, config: Path | None) -> "Settings":
     """The user's settings, or else those that `streamnb init` would propose."""
     import tomllib
 
+    from streamnb.init.dry_run import DryRun
     from streamnb.init.places import find_places
     from streamnb.init.proposal import propose
     from streamnb.init.sample import take_sample
@@ -89,7 +90,9 @@ def _settings_for(events: Path, config: Path | None) -> "Settings":
     sample = take_sample(_chunks(events, None), Registry(RegistrySettings()), [])
     if not sample.values:
         raise StreamNBError(f"Found no events in {events}.", "Give the demo labelled events, as JSON Lines or CSV.")
-    return Settings.model_validate(tomllib.loads(propose(str(events), find_places(sample, None), {})))
+    name, places = str(events), find_places(sample, None)
+    proposed = propose(name, places, {}, DryRun(name, sample, places, RegistrySettings()))
+    return Settings.model_validate(tomllib.loads(proposed))
 
 
 def _chunks(events: Path | None, settings: "Settings | None") -> Iterator["FileChunk"]:

@@ -6,7 +6,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from streamnb.cli.options import EVENTS_FILE, Config, Delimiter, prepare_process, table_options
+from streamnb.cli.options import (
+    EVENTS_FILE,
+    Config,
+    Delimiter,
+    Encoding,
+    check_encoding,
+    prepare_process,
+    table_options,
+)
 from streamnb.errors import SettingsError, StreamNBError
 
 if TYPE_CHECKING:
@@ -26,10 +34,12 @@ def init(
     label: Annotated[str | None, typer.Option(metavar="PLACE", help="Where the label is. [default: a guess]")] = None,
     config: Config = None,
     delimiter: Delimiter = None,
+    encoding: Encoding = None,
 ) -> None:
     """Look at sample events, and print a streamnb.toml for them."""
     if (file is None) == (topic is None):
         raise SettingsError("init needs one source of sample events.", "Name a FILE, or a topic with --topic.")
+    check_encoding(encoding, topic)
     from streamnb.settings.events import RegistrySettings
     from streamnb.settings.load import read_table, validate
 
@@ -42,6 +52,7 @@ def init(
 
     from streamnb.files.formats import read_chunks
     from streamnb.files.lines import FileChunk, open_source, printable
+    from streamnb.init.dry_run import DryRun
     from streamnb.init.places import HEADERS, Setting, find_places
     from streamnb.init.proposal import propose
     from streamnb.init.sample import take_sample
@@ -58,7 +69,7 @@ def init(
         sample = take_sample(pieces, Registry(schemas), headers)
     elif file:
         with open_source(file) as source:
-            name, options = source.name, table_options(delimiter, None)
+            name, options = source.name, table_options(delimiter, None, encoding)
             sample = take_sample(read_chunks(source, None, options), Registry(schemas), [])
     if not sample.values:
         why = f" {sample.first_problem}" if sample.first_problem else ""
@@ -71,7 +82,7 @@ def init(
     if schemas.url:
         login = "; its login is not repeated here" if schemas.password else ""
         sections["registry"] = [Setting("url", schemas.url, f"where the schemas came from{login}")]
-    sys.stdout.buffer.write(propose(name, places, sections).encode())
+    sys.stdout.buffer.write(propose(name, places, sections, DryRun(name, sample, places, schemas)).encode())
     sys.stdout.buffer.flush()
 
 

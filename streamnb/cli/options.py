@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from streamnb.errors import SettingsError
+
 if TYPE_CHECKING:
     from streamnb.files.tables import TableOptions
     from streamnb.settings.load import Settings
@@ -23,6 +25,9 @@ Decimal = Annotated[
     Literal[".", ","] | None,
     typer.Option(metavar="MARK", help="""A table's decimal mark, if its cells do not show it: "." or ","."""),
 ]
+Encoding = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The files' encoding, such as cp1252 or utf-16. [default: UTF-8]")
+]
 EVENTS_FILE = typer.Argument(
     metavar="FILE",
     help="JSON Lines, CSV or TSV, plain or gzip; - is standard input.",
@@ -32,10 +37,22 @@ EVENTS_FILE = typer.Argument(
 )
 
 
-def table_options(delimiter: Delimiter, decimal: Decimal) -> "TableOptions":
+def table_options(delimiter: Delimiter, decimal: Decimal, encoding: Encoding = None) -> "TableOptions":
     from streamnb.files.tables import TableOptions
 
-    return TableOptions("\t" if delimiter == "tab" else delimiter, decimal)
+    return TableOptions("\t" if delimiter == "tab" else delimiter, decimal, encoding)
+
+
+def check_encoding(encoding: Encoding, topic: str | None) -> None:
+    if encoding is None:
+        return
+    if topic:
+        raise SettingsError("--encoding is for files; JSON on a topic is UTF-8.", "Leave out --encoding.")
+    try:
+        "".encode(encoding)
+    except (LookupError, ValueError):
+        remedy = "Give a name such as cp1252, latin-1, shift_jis, gb18030 or utf-16."
+        raise SettingsError(f"--encoding {encoding!r} is not an encoding that Python knows.", remedy) from None
 
 
 def prepare(config: Path | None) -> "Settings":

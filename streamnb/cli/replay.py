@@ -9,7 +9,16 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from streamnb.cli.options import EVENTS_FILE, Config, Decimal, Delimiter, prepare, table_options
+from streamnb.cli.options import (
+    EVENTS_FILE,
+    Config,
+    Decimal,
+    Delimiter,
+    Encoding,
+    check_encoding,
+    prepare,
+    table_options,
+)
 from streamnb.errors import SettingsError, StreamNBError
 
 if TYPE_CHECKING:
@@ -42,11 +51,13 @@ def replay(
     until: Annotated[str | None, UNTIL] = None,
     delimiter: Delimiter = None,
     decimal: Decimal = None,
+    encoding: Encoding = None,
 ) -> None:
     """Learn and predict the events in files or a topic."""
     given = {"FILE": files, "--topic": topic, "--evaluate": evaluate, "--delay": delay, "--against": against}
     given |= {"--report": report, "--resume": resume, "--save": save, "--until": until}
     _check_options({name for name, value in given.items() if value})
+    check_encoding(encoding, topic)
     settings = prepare(config)
 
     from streamnb.cli import evaluating
@@ -72,7 +83,7 @@ def replay(
     evaluator, rival = Evaluator(model, lateness) if evaluate else None, None
     other_model = other and Model(other.fields, other.model)
 
-    inputs = ReplayInputs(files or [], table_options(delimiter, decimal), _open_topic(settings, topic))
+    inputs = ReplayInputs(files or [], table_options(delimiter, decimal, encoding), _open_topic(settings, topic))
     with inputs.repeatable() if other else nullcontext():
         totals = _run(inputs, settings, model, evaluator)
         if other and other_model:

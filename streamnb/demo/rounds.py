@@ -33,7 +33,7 @@ def demo_events(chunks: Iterable[FileChunk], settings: Settings, tally: Counter[
     """The usable events, with their labels read as the worker reads them."""
     reader = EventReader(settings.event, Registry(settings.registry), list(settings.fields), timed=False)
     fields = sorted(settings.fields, key=lambda name: settings.fields[name].kind != "text")
-    for records, objects, problems in chunks:
+    for records, objects, problems, _ in chunks:
         reading = reader.read(records, labels=True, objects=objects)
         tally["unusable"] += len(problems) + len(reading.problems)
         events = reading.events

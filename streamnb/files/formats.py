@@ -18,7 +18,7 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".tab")
 UNREADABLE = [
     (rb"\s*\[\s*\{\s*\"", "one JSON array", "Put each event on a line of its own: jq -c '.[]' FILE"),
     (rb"\s*\{\s*\n\s+\"", "JSON spread over many lines", "Put each event on a line of its own: jq -c . FILE"),
-    (rb"\xff\xfe|\xfe\xff", "UTF-16 text", "Save it as UTF-8."),
+    (rb"\xff\xfe|\xfe\xff", "UTF-16 text", "Add --encoding utf-16, or save it as UTF-8."),
     (rb"PK\x03\x04|\xd0\xcf\x11\xe0", "a workbook or a zip archive", "Save the events as CSV UTF-8, or unpack them."),
     (rb"\x28\xb5\x2f\xfd|BZh[1-9]1AY|\xfd7zXZ", "compressed with zstd, bzip2 or xz", "Unpack it, or use gzip."),
     (rb"PAR1[\x00-\x1f]|Obj\x01", "a Parquet or Avro file", "Export the events as CSV or JSON Lines."),
@@ -27,7 +27,7 @@ UNREADABLE = [
 
 def read_chunks(source: Source, settings: Settings | None, options: TableOptions) -> Iterator[FileChunk]:
     """The events of a file, in order. Without settings, a table gives all its columns, as they are written."""
-    blocks, head = source.blocks(), b""
+    blocks, head = source.blocks(options.encoding), b""
     while not head.strip() and len(head) < 1 << 20 and (block := next(blocks, None)):
         head += block
     if not head:

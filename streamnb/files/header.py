@@ -24,17 +24,17 @@ def find_header(file: str, batches: Iterator[TableRows], settings: Settings | No
             break
     if at is None:
         raise _no_header(file, top)
-    if not settings and _is_data(top.cells[at], top.cells[at + 1 :]):
+    if not settings and _share_of_values(top.cells[at], top.cells[at + 1 :]) > 0.6:
         problem = f"{file}:{top.lines[at]} holds values, and no row above it has a name for every column."
         raise StreamNBError(problem, "Add a first row that names the columns.")
     below = {line: problem for line, problem in top.problems.items() if line > top.lines[at]}
     return top.cells[at], TableRows(top.cells[at + 1 :], top.lines[at + 1 :], below)
 
 
-def match_columns(file: str, header: list[str], settings: Settings | None) -> dict[str, int]:
-    """The position of each name that has a column. An exact spelling wins over a similar one."""
+def match_columns(header: list[str], settings: Settings | None) -> dict[str, list[int]]:
+    """The positions of each name that has a column, or several. An exact spelling wins over a similar one."""
     cells = [cell.strip() for cell in header]
-    names = dict.fromkeys(_wanted(settings) if settings else filter(None, cells))
+    names = dict.fromkeys(_wanted(settings) if settings else ())
     exact: dict[str, list[int]] = {}
     alike: dict[str, list[int]] = {}
     for at, cell in enumerate(cells):
@@ -42,14 +42,12 @@ def match_columns(file: str, header: list[str], settings: Settings | None) -> di
             exact.setdefault(cell, []).append(at)
         else:
             alike.setdefault(plain_name(cell), []).append(at)
-    positions = {}
-    for name in names:
-        found = exact.get(name) or alike.get(plain_name(name), [])
-        if len(found) > 1:
-            problem = f'{file} has {len(found)} columns called "{name}".'
-            raise StreamNBError(problem, "Give each column a name of its own.")
-        if found:
-            positions[name] = found[0]
+    positions = {name: found for name in names if (found := exact.get(name) or alike.get(plain_name(name)))}
+    if not settings or settings.output.include == "all":
+        taken = {at for found in positions.values() for at in found}
+        for at, cell in enumerate(cells):
+            if cell and at not in taken:
+                positions.setdefault(cell, []).append(at)
     return positions
 
 
@@ -62,7 +60,7 @@ def _wanted(settings: Settings) -> list[str]:
     """The columns to read. The first part of a dotted name may be a column that holds JSON."""
     event = settings.event
     places = event.id, event.label, event.previous_label, event.prediction, event.time
-    names = [*settings.fields, *filter(None, places)]
+    names = [*settings.fields, *filter(None, places), *settings.output.included_names]
     return [*names, *(name.split(".")[0] for name in names)]
 
 
@@ -76,24 +74,37 @@ def _declared_header(rows: list[list[str]], settings: Settings) -> int | None:
 
 
 def _likely_header(rows: list[list[str]]) -> int | None:
-    """The first row with a name over each column in use. pandas and R leave the first column's out."""
+    """The first row with a name over each column in use. pandas and R leave the first column's out.
+
+    If that row holds values, the header is one above it that leaves some other column unnamed.
+    """
     filled = [{at for at, cell in enumerate(row) if cell.strip()} for row in rows]
     body = [columns for columns in filled if columns]
     body = body[len(body) // 2 :]
     used = {at for at in set().union(*body) if 2 * sum(at in columns for columns in body) >= len(body)}
-    return next((at for at, columns in enumerate(filled) if columns and columns >= (used - {0} or used)), None)
+    full = next((at for at, columns in enumerate(filled) if columns and columns >= (used - {0} or used)), None)
+    if full is None or not _share_of_values(rows[full], rows[full + 1 :]):
+        return full
+    above = [
+        at
+        for at in range(full)
+        if len(rows[at]) == len(rows[full])
+        and len(filled[at] & used) > max(len(used) / 2, 1)
+        and not _share_of_values(rows[at], rows[at + 1 :])
+    ]
+    return max(above, key=lambda at: len(filled[at]), default=full)
 
 
-def _is_data(header: list[str], rows: list[list[str]]) -> bool:
-    """Whether most of a supposed header's cells are like those below them. pandas names columns 0, 1, 2."""
+def _share_of_values(header: list[str], rows: list[list[str]]) -> float:
+    """How many of a supposed header's cells are like those below them. pandas names columns 0, 1, 2."""
     columns = list(zip(*(row for row in rows if len(row) == len(header) and row != header), strict=True))
     named = [(cell, below) for cell, below in zip(header, columns, strict=False) if cell.strip()]
     if all(cell == str(at) for at, (cell, _) in enumerate(named)):
-        return False
+        return 0.0
     # Years and a survey's questions do name columns, so whole numbers and sentences alone prove nothing.
     sure = [cell in below or (bool(decimal_marks(cell)) and not cell.isdecimal()) for cell, below in named]
     likely = [cell.isdecimal() or len(cell.split()) > 3 for cell, _ in named]
-    return any(sure) and sum(map(max, sure, likely)) > 0.6 * len(named)
+    return sum(map(max, sure, likely)) / len(named) if any(sure) else 0.0
 
 
 def _no_header(file: str, top: TableRows) -> StreamNBError:

@@ -1,12 +1,12 @@
-"""Reads a file or a pipe, plain or gzip, as blocks of whole lines, in constant memory."""
+"""Reads a file or a pipe, plain or gzip, as blocks of whole lines in UTF-8, in constant memory."""
 
+import codecs
 import gzip
 import io
 import os
 import stat
 import sys
 import zlib
-from codecs import BOM_UTF8
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -22,6 +22,7 @@ from streamnb.wire.decode.values import MAX_EVENT_BYTES, Event
 BLOCK_BYTES = 256 << 10
 STANDARD_INPUT = Path("-")
 NEWLINE, RETURN = b"\n\r"
+NAME_THE_ENCODING = "Name its encoding, as in --encoding cp1252 for Windows in Western Europe, or save it as UTF-8."
 
 
 class FileChunk(NamedTuple):
@@ -30,6 +31,7 @@ class FileChunk(NamedTuple):
     records: Records
     objects: list[Event] | None  # the events, unless the records' values hold them as JSON
     problems: dict[int, Problem]  # lines that gave no record
+    delimiter: str | None = None  # of a table
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,10 +40,13 @@ class Source:
     file: io.BufferedReader
     size: int | None  # None for a pipe
 
-    def blocks(self) -> Iterator[bytes]:
-        """Whole lines, as soon as they arrive. A line over the size limit is cut short, but stays over the limit."""
-        pending, after_return, bom = b"", False, BOM_UTF8
-        for data in self._reads():
+    def blocks(self, encoding: str | None = None) -> Iterator[bytes]:
+        """Whole lines, as soon as they arrive. A line over the size limit is cut short, but stays over the limit.
+
+        With no `encoding`, the bytes are passed on unchecked.
+        """
+        pending, after_return, bom = b"", False, codecs.BOM_UTF8
+        for data in self._reads_as_utf8(encoding) if encoding else self._reads():
             # A read may end between the two bytes of a Windows line end.
             data, after_return = data.removeprefix(b"\n") if after_return else data, data.endswith(b"\r")
             if b"\r" in data:
@@ -59,6 +64,13 @@ class Source:
         nulls = Column.nulls(len(lines))
         offsets = np.asarray(lines, np.int64)
         return Records(self.name, 0, offsets, np.full(len(lines), -1), nulls, values or nulls, nulls)
+
+    def _reads_as_utf8(self, encoding: str) -> Iterator[bytes]:
+        try:
+            yield from map(str.encode, codecs.iterdecode(self._reads(), encoding))
+        except UnicodeError as error:
+            why = getattr(error, "reason", error)
+            raise StreamNBError(f"{self.name} is not {encoding} text: {why}.", NAME_THE_ENCODING) from None
 
     def _reads(self) -> Iterator[bytes]:
         """A file's bytes a block at a time, and a pipe's as they come."""

@@ -34,7 +34,7 @@ def decimal_marks(cell: str) -> list[DecimalMark]:
 class NumberReader:
     """Reads a table's number columns. The cells themselves show which decimal mark each one uses."""
 
-    def __init__(self, name: str, delimiter: str, mark: DecimalMark | None) -> None:
+    def __init__(self, name: str, delimiter: str | None, mark: DecimalMark | None) -> None:
         self._name, self._given = name, mark
         # Where semicolons separate cells, a point is as likely to group thousands.
         self._default_mark: DecimalMark | None = None if delimiter == ";" else "."

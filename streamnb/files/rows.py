@@ -12,7 +12,6 @@ from streamnb.wire.decode.values import MAX_EVENT_BYTES
 
 DELIMITERS = [",", ";", "\t", "|"]
 BOM = "\N{BYTE ORDER MARK}"
-UNDECODED = re.compile("[\udc80-\udcff]")  # what stands for a byte that is not UTF-8
 SAMPLE_LINES = 100
 SAMPLE_LENGTH = 32 << 10
 
@@ -21,6 +20,13 @@ class TableRows(NamedTuple):
     cells: list[list[str]]
     lines: list[int]  # where each row starts
     problems: dict[int, Problem]  # by line
+
+
+class NotUTF8(Exception):
+    """It ends the whole table. Refusing row by row would drop just the rows with accents, and skew the rest."""
+
+    def __init__(self, line: int) -> None:
+        self.line = line
 
 
 def find_dialect(head: bytes, delimiter: str | None) -> dict[str, Any]:
@@ -52,11 +58,8 @@ def read_rows(blocks: Iterable[bytes], dialect: dict[str, Any]) -> Iterator[Tabl
     lines: list[str] = []  # this block's, after those of a row that the last block left unfinished
     first = 1  # the line number of lines[0]
     doubtful_until = 0  # the lines before this one have been part of a broken row already
-    undecoded = False
     for block in chain(blocks, [b""]):  # the empty one finishes the last row
-        text, is_utf8 = _decode(block)
-        undecoded = not is_utf8 or (undecoded and bool(lines))
-        lines += io.StringIO(text)
+        lines += io.StringIO(_decode(block, first + len(lines)))
         rows, done = TableRows([], [], {}), 0  # the next row starts at lines[done]
         while done < len(lines):
             reader, skipped = csv.reader(map(lines.__getitem__, range(done, len(lines))), **dialect), done
@@ -80,8 +83,8 @@ def read_rows(blocks: Iterable[bytes], dialect: dict[str, Any]) -> Iterator[Tabl
                 else:
                     rows.problems[first + done] = _broken(count, too_large=len(lines[done]) > MAX_EVENT_BYTES)
                 doubtful_until, done = max(doubtful_until, first + end), done + count
-        if undecoded or len(block) > MAX_EVENT_BYTES:
-            rows = _without_unreadable(rows)
+        if len(block) > MAX_EVENT_BYTES:
+            rows = _without_oversized(rows)
         yield rows
         lines, first = lines[done:], first + done
 
@@ -116,15 +119,17 @@ def _is_quoted(lines: list[str], dialect: dict[str, Any]) -> bool:
     return True
 
 
-def _decode(block: bytes) -> tuple[str, bool]:
-    """The text, and whether all of it was UTF-8."""
+def _decode(block: bytes, first_line: int) -> str:
+    end = block.find(b"\n")
+    if end > MAX_EVENT_BYTES:  # such a line has been cut short, perhaps inside a character, and is refused anyway
+        block = block[:end].decode(errors="replace").encode() + block[end:]
     try:
-        text, is_utf8 = block.decode(), True
-    except UnicodeDecodeError:
-        text, is_utf8 = block.decode(errors="surrogateescape"), False
+        text = block.decode()
+    except UnicodeDecodeError as error:
+        raise NotUTF8(first_line + block.count(b"\n", 0, error.start)) from None
     if BOM in text:  # files that were joined end to end each bring one
         text = text.removeprefix(BOM).replace("\n" + BOM, "\n")
-    return text, is_utf8
+    return text
 
 
 def _broken(lines: int, *, too_large: bool) -> Problem:
@@ -136,15 +141,11 @@ def _broken(lines: int, *, too_large: bool) -> Problem:
     return Problem(Cause.MALFORMED, f"A quoted cell does not end where it should.{extent}", remedy)
 
 
-def _without_unreadable(rows: TableRows) -> TableRows:
-    """Rows that are too large, or not UTF-8, become problems."""
+def _without_oversized(rows: TableRows) -> TableRows:
     kept = TableRows([], [], rows.problems)
     for cells, line in zip(rows.cells, rows.lines, strict=True):
-        text = ",".join(cells)
-        if len(text.encode(errors="surrogateescape")) > MAX_EVENT_BYTES:
+        if len(",".join(cells).encode()) > MAX_EVENT_BYTES:
             kept.problems[line] = _broken(1, too_large=True)
-        elif UNDECODED.search(text):
-            kept.problems[line] = Problem(Cause.MALFORMED, "The row is not UTF-8 text.", "Save the file as CSV UTF-8.")
         else:
             kept.cells.append(cells)
             kept.lines.append(line)

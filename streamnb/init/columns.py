@@ -11,6 +11,7 @@ import orjson
 
 from streamnb.errors import BadEvent
 from streamnb.files.numbers import MISSING, decimal_marks
+from streamnb.init.dates import are_dates
 from streamnb.values import fold, spell
 from streamnb.wire.decode.values import Event, as_object
 
@@ -18,8 +19,11 @@ MAX_COLUMNS = 1000  # an object keyed by ids would give a column for each
 MAX_DEPTH = 8
 MOSTLY = 0.95
 
-DATE = re.compile(
-    r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/. ](\d\d?|[a-z]{3,9})[-/. ](19|20)\d\d|\d\d?/\d\d?/\d\d)([t ]\d.*)?"
+# Keys that only say what type of value they hold: Avro's JSON for a union, DynamoDB, Firestore, Protobuf's wrappers,
+# MongoDB, and Go's nullable types.
+TYPE_WRAPPER = re.compile(
+    r"string|int|long|float|double|boolean|S|N|BOOL|(string|integer|double|boolean|timestamp)Value|value"
+    r"|\$(oid|date|number\w+)|String|Int64|Float64|Bool"
 )
 NUMBER_LIST = re.compile(r"\[\s*-?\d+\.\d")  # a vector, as a table's cell holds it
 TIME_WORDS = {"at", "time", "timestamp", "ts", "date", "datetime", "created", "updated", "modified", "epoch"}
@@ -34,9 +38,17 @@ class SampledColumn:
     is_cells: bool = False  # a table's cells may group digits or say NA, which JSON's numbers may not
 
     @cached_property
+    def unwrapped_name(self) -> str:
+        """Such as "label" for "label.string"."""
+        steps = self.name.split(".")
+        while len(steps) > 1 and TYPE_WRAPPER.fullmatch(steps[-1]):
+            steps.pop()
+        return ".".join(steps)
+
+    @cached_property
     def words(self) -> list[str]:
-        """The words of the name's last part, whether it is in snake_case or camelCase."""
-        return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", self.name.rpartition(".")[2]).lower()) or [""]
+        """The words of the last part of the name that says something."""
+        return words_of(self.unwrapped_name.rpartition(".")[2])
 
     @cached_property
     def texts(self) -> dict[int, str]:
@@ -59,13 +71,20 @@ class SampledColumn:
 
     @cached_property
     def is_time(self) -> bool:
-        if sum(bool(DATE.fullmatch(text)) for text in self.texts.values()) > MOSTLY * len(self.values):
+        listed = (item for value in self.values.values() if isinstance(value, list) for item in value)
+        texts = [*self.texts.values(), *(fold(item) for item in listed if isinstance(item, str))]
+        if are_dates([text for text in texts if text not in MISSING], MOSTLY):
             return True
         if self.numbers and self.words[-1] in ("at", "date", "datetime", "timestamp"):
             return True
         # From 2001 to 2033, in seconds or anything finer.
         is_epoch = self.numbers and all(re.fullmatch(r"1\d{9}(\d{3}){0,3}(\.\d+)?", text) for text in self.numbers)
         return bool(is_epoch and (TIME_WORDS.intersection(self.words) or len({text[:2] for text in self.numbers}) < 3))
+
+
+def words_of(name: str) -> list[str]:
+    """Whether it is in snake_case or camelCase."""
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()) or [""]
 
 
 def columns_of(events: list[Event]) -> dict[str, SampledColumn]:

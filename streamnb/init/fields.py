@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from streamnb.files.numbers import MISSING, decimal_marks
-from streamnb.init.columns import MOSTLY, SampledColumn
+from streamnb.init.columns import MOSTLY, SampledColumn, words_of
 from streamnb.init.trial import Trial, can_be_tried
 from streamnb.limits import MAX_FIELDS, MAX_VECTOR_LENGTH
 
@@ -77,10 +77,10 @@ def _kind(column: SampledColumn) -> tuple[str | None, str]:
     nested = [value for value in column.values.values() if isinstance(value, list | dict)]
     if any(isinstance(value, dict) or any(isinstance(item, list | dict) for item in value) for value in nested):
         return None, "holds objects, which need a custom extractor"
-    if nested:
-        return _list_kind(nested)
     if column.is_time:
         return None, "a timestamp"
+    if nested:  # under a repeated name, a row with one value has no list
+        return _list_kind([value if isinstance(value, list) else [value] for value in column.values.values()])
     if distinct == 1 and count >= ENOUGH:
         return None, "always the same"
     if column.words[-1] in ID_WORDS:
@@ -137,7 +137,7 @@ def _numeric_kind(column: SampledColumn) -> tuple[str | None, str]:
 
 def _leak(column: SampledColumn, choice: Choice, labels: Mapping[int, str], rows: Collection[int]) -> str | None:
     """Why the field would not be known, or not be fair, when a prediction is wanted."""
-    if "label" in column.words:
+    if any("label" in words_of(step) for step in column.name.split(".")):
         return "its name says that it comes with the label"
     among_labelled = sum(row in labels for row in column.values)
     if len(rows) - len(labels) >= ENOUGH and len(column.values) == among_labelled > len(labels) / 2:

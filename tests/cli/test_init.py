@@ -229,10 +229,10 @@ def test_a_list_of_sentences_is_text_and_a_list_of_measurements_a_vector():
 
 
 def test_init_says_when_it_could_not_read_every_row(streamnb):
-    rows = "".join(f"{order['subject']} {'£' * order['new']},{order['verdict']}\n" for order in orders())
-    Path("events.csv").write_text("text,label\n" + rows, encoding="cp1252")
+    rows = "".join(f"{order['subject']} {',extra' * order['new']},{order['verdict']}\n" for order in orders())
+    Path("events.csv").write_text("text,label\n" + rows)
     done = streamnb("init", "events.csv")
-    assert (done.status, "passed over. The row is not UTF-8" in done.err) == (0, True)
+    assert (done.status, "passed over. The row has 3 cells" in done.err) == (0, True)
 
 
 @pytest.mark.parametrize("compress", [bz2.compress, lzma.compress])

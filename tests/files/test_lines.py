@@ -30,7 +30,7 @@ def piped(pieces):
 
 
 def lines(source):
-    for records, _, _ in read_json_lines(source, source.blocks()):
+    for records, *_ in read_json_lines(source, source.blocks()):
         yield from ((int(records.offsets[row]), records.values[row]) for row in range(len(records)))
 
 

@@ -99,7 +99,7 @@ def test_quotes_are_plain_text_in_a_tab_separated_file_that_does_not_use_them(cl
         (b"9,unquoted, comma,5,ham", "5 cells"),
         (b"9,short", "2 cells"),
         (b'9,"never closed,5,ham', "quoted cell"),
-        (b"9,caf\xe9,5,ham", "UTF-8"),
+        (b"9,x" + "é".encode() * (3 << 20) + b",5,ham", "larger than"),
         (b"Total,,1888.25,", "a total"),
         (b"9," + b"x" * (5 << 20) + b",5,ham", "4 MiB"),
     ],
@@ -184,8 +184,7 @@ def test_a_field_with_no_column_is_pointed_out():
     ("content", "words"),
     [
         ("body,cost\nhello,5\n", 'Its columns are "body", "cost"'),
-        ("text,text\na,b\n", '2 columns called "text"'),
-        (table().encode("utf-16"), "UTF-16"),
+        (table().encode("utf-16"), "--encoding utf-16"),
         (b"PK\x03\x04....", "workbook"),
         ('[{"text": "a"},\n{"text": "b"}\n]', "one JSON array"),
         ('{\n  "text": "a"\n}', "many lines"),
