@@ -10,6 +10,7 @@ from typing import Any
 import orjson
 
 from streamnb.errors import BadEvent
+from streamnb.extended_json import unwrapped
 from streamnb.files.numbers import MISSING, decimal_marks
 from streamnb.init.dates import are_dates
 from streamnb.values import fold, spell
@@ -20,10 +21,10 @@ MAX_DEPTH = 8
 MOSTLY = 0.95
 
 # Keys that only say what type of value they hold: Avro's JSON for a union, DynamoDB, Firestore, Protobuf's wrappers,
-# MongoDB, and Go's nullable types.
+# and Go's nullable types.
 TYPE_WRAPPER = re.compile(
     r"string|int|long|float|double|boolean|S|N|BOOL|(string|integer|double|boolean|timestamp)Value|value"
-    r"|\$(oid|date|number\w+)|String|Int64|Float64|Bool"
+    r"|String|Int64|Float64|Bool"
 )
 NUMBER_LIST = re.compile(r"\[\s*-?\d+\.\d")  # a vector, as a table's cell holds it
 TIME_WORDS = {"at", "time", "timestamp", "ts", "date", "datetime", "created", "updated", "modified", "epoch"}
@@ -100,9 +101,10 @@ def columns_of(events: list[Event]) -> dict[str, SampledColumn]:
 
 
 def _leaves(event: Event, prefix: str, depth: int) -> Iterator[tuple[str, Any]]:
-    for key, value in event.items():
+    for key, written in event.items():
         if not key or (prefix and "." in key):
             continue  # no dotted name reaches it
+        value: Any = unwrapped(written)
         if isinstance(value, str) and value.startswith("{"):
             with suppress(BadEvent):
                 value = as_object(value)

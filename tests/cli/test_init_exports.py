@@ -81,8 +81,18 @@ def test_a_wrapped_label_is_found_and_nothing_in_its_wrapper_is_a_field(streamnb
 
 
 def test_a_wrapped_id_is_the_id(streamnb):
-    events = [{"_id": {"$oid": f"65e1{n:020x}"}, "text": text, "label": y} for n, (text, y) in enumerate(TICKETS)]
-    assert initialised(streamnb, write_events(events))["event"]["id"] == "_id.$oid"
+    events = [{"id": {"S": f"t{n}"}, "text": text, "label": label} for n, (text, label) in enumerate(TICKETS)]
+    assert initialised(streamnb, write_events(events))["event"]["id"] == "id.S"
+
+
+def test_mongodbs_values_are_one_column_however_each_is_wrapped(streamnb):
+    def document(n, text, label):
+        size = [n * 7 % 50, {"$numberLong": str(n * 7 % 50 * 10**9)}, {"$numberDouble": "1.5"}][n % 3]
+        at = {"$date": {"$numberLong": str(1_709_251_200_000 + n)} if n % 2 else 1_709_251_200_000}
+        return {"_id": {"$oid": f"65e1{n:020x}"}, "at": at, "size": size, "text": text, "label": label}
+
+    settings = initialised(streamnb, write_events(document(n, *ticket) for n, ticket in enumerate(TICKETS)))
+    assert (settings["event"]["id"], settings["fields"]) == ("_id", {"size": "number", "text": "text"})
 
 
 def test_an_object_with_the_name_of_a_label_may_hold_evidence_beside_the_label(streamnb):
