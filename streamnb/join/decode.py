@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import repeat
 from typing import Any
 
@@ -15,7 +15,7 @@ from streamnb.errors import BadEvent, Cause, Problem
 from streamnb.features.paths import value_at
 from streamnb.join.encode import JoinEncoder, with_header
 from streamnb.join.messages import FINAL, Feedback, PendingEvent, PendingPrediction, RecordParts, encode
-from streamnb.kafka.batches.encode import with_trace_headers_only
+from streamnb.kafka.batches.encode import with_copied_headers
 from streamnb.limits import MAX_LABEL_LENGTH
 from streamnb.model.labels import Labels
 from streamnb.records import Column, Records
@@ -59,14 +59,15 @@ class JoinDecoder:
     """Both methods may raise RegistryUnavailable. `now` is in milliseconds, and `max_bytes` limits a record."""
 
     def __init__(self, settings: Settings) -> None:
-        places = self._places = settings.event.model_copy(update={"updates": "add"})  # the join's rules retract
+        places = self._places = settings.event
         self._registry = Registry(settings.registry, matching_keys=True)
         self._encoder, self._labels = JoinEncoder(places), Labels(settings.model)
-        self._events = EventReader(places, self._registry, list(settings.fields), timed=False)
-        self._feedback = EventReader(places, self._registry, [], timed=bool(places.time))
+        reader = partial(EventReader, retracts=False)  # the join's rules retract
+        self._events = reader(places, self._registry, list(settings.fields), timed=False)
+        self._feedback = reader(places, self._registry, [], timed=bool(places.time))
         self._checked_text = lru_cache(256)(self._labels.checked)
         bare = _bare(places)
-        self._bare_feedback = None if bare == places else EventReader(bare, self._registry, [], timed=bool(bare.time))
+        self._bare_feedback = None if bare == places else reader(bare, self._registry, [], timed=bool(bare.time))
 
     def events(self, records: Records, now: int, max_bytes: int, *, mixed: bool) -> DecodedMessages:
         """On a mixed topic the worker learns a labelled event by itself, so here it withdraws any other label."""
@@ -117,9 +118,7 @@ class JoinDecoder:
         stated = np.fmin(events.times * 1000, written).clip(0).round()
         place = repeat(records.topic), repeat(records.partition), sources.offsets.tolist()
         ranks = zip(stated.astype(np.int64).tolist(), written.tolist(), *place, strict=False)
-        originals = map(
-            RecordParts, *map(items, (sources.keys, sources.values, with_trace_headers_only(sources).headers))
-        )
+        originals = map(RecordParts, *map(items, (sources.keys, sources.values, with_copied_headers(sources).headers)))
         columns = (
             events.rows.tolist(),
             events.ids,
@@ -154,7 +153,7 @@ class JoinDecoder:
 
     def _headers(self, records: Records) -> list[bytes | None]:
         """The trace, and the id and time if they are headers."""
-        kept = items(with_trace_headers_only(records).headers)
+        kept = items(with_copied_headers(records).headers)
         for name in _paths("@header", self._places.id, self._places.time):
             pairs = zip(kept, items(header(records.headers, name)), strict=True)
             kept = [headers if value is None else with_header(headers, name, value) for headers, value in pairs]

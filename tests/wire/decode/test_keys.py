@@ -50,7 +50,7 @@ def test_a_key_is_read_alike_whether_or_not_its_schema_has_been_seen(registry):
 
 
 def test_naming_a_field_of_the_key_has_every_framed_key_read(registry):
-    registry.interfere = lambda path: (200, {"schema": KEY}) if path.endswith("/2000000000") else None
+    registry.interfere = lambda path: (200, {"schema": KEY}) if "/2000000000?" in path else None
     keys = [framed(schema_id, KEY, {"number": 10_000}) for schema_id in (1, 2_000_000_000)]
     assert ids_of(registry, keys, place="@key.number") == [10_000, 10_000]
 
@@ -58,7 +58,7 @@ def test_naming_a_field_of_the_key_has_every_framed_key_read(registry):
 def test_a_key_that_no_schema_reads_is_written_in_hexadecimal(registry):
     keys = [frame(1) + b"\2\2", frame(99) + b"\2", frame(99) + b"\4"]
     assert ids_of(registry, keys) == [key.hex() for key in keys]
-    assert registry.requests.count("/schemas/ids/99") == 1
+    assert registry.requests.count("/schemas/ids/99?subject=events-key") == 1
 
 
 def test_the_join_matches_one_key_beside_an_avro_event_and_a_json_verdict(registry):
