@@ -91,7 +91,10 @@ def test_where_chunks_are_cut_changes_nothing(monkeypatch, chunk_bytes):
     def everything():
         engine, records = make_engine(), make_records(MIXED * 5)
         passes = [engine.process(records, task) for task in (REPLAY, LEARN_MIXED, ANSWER_MIXED)]
-        return [replace(done, predictions=parsed(done.predictions)) for done in passes]
+        return [replace(done, predictions=parsed(done.predictions), winners=winners(done)) for done in passes]
+
+    def winners(done):
+        return [[*labels, None][number] for labels, numbers in done.winners for number in numbers]
 
     whole = everything()
     monkeypatch.setattr(records_module, "CHUNK_BYTES", chunk_bytes)

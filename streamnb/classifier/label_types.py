@@ -1,5 +1,7 @@
 """Gives labels back in the types that they were learned with. To the model, False is the text "false"."""
 
+from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 from numbers import Integral
 from operator import countOf
@@ -22,9 +24,11 @@ class LabelTypes:
     Threads share it without a lock, since each change is one step.
     """
 
+    __slots__ = ("_last", "given")
+
     def __init__(self, given: dict[str, Any] | None = None) -> None:
         self.given = dict(given or {})
-        self._last: tuple[list[str], int, list[Any]] = [], 0, []  # names, the size of `given` then, and their labels
+        self._last: tuple[Sequence[str], int, Any] = (), 0, ()  # names, the size of `given` then, and their labels
 
     @classmethod
     def restore(cls, saved: State) -> Self:
@@ -49,14 +53,22 @@ class LabelTypes:
         """The labels of these classes. The model replaces its list of names whenever they change."""
         if not (given := self.given):
             return names
+        labels: list[Any]
         last_names, size, labels = self._last
         if names is not last_names or size != len(given):
-            size, labels = len(given), [given.get(fold(name), name) for name in names]
+            size, labels = len(given), _typed(names, given)
             self._last = names, size, labels
         return labels
 
     def by_label(self, by_name: dict[str, Item]) -> dict[Any, Item]:
         return dict(zip(self.of(list(by_name)), by_name.values(), strict=True))
+
+
+def _typed(names: list[str], given: dict[str, Any]) -> list[Any]:
+    """Two classes such as 1 and True would be one key of a dictionary, so those stay text."""
+    labels = [given.get(fold(name), name) for name in names]
+    equals = Counter(labels)
+    return [label if equals[label] == 1 else name for label, name in zip(labels, names, strict=True)]
 
 
 def _distinct(labels: list[Any]) -> list[Any]:

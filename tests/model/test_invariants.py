@@ -19,7 +19,7 @@ HOUR, NOON = 3600, 1_700_000_000
 
 
 def restored(classifier):
-    copy = Classifier.__new__(Classifier)
+    copy = Classifier({"text": "text"})
     copy._model = Model.restore(classifier._model.state())
     return copy
 

@@ -57,7 +57,7 @@ def test_a_half_life_forgets_features_that_have_faded():
 
 
 def reopened(classifier, fields, **settings):
-    copy = Classifier.__new__(Classifier)
+    copy = Classifier({"text": "text"})
     copy._model = Model.restore(classifier._model.state(), FIELDS.validate_python(fields), ModelSpec(**settings))
     return copy
 

@@ -25,7 +25,7 @@ def assert_matches(oracle, rng, fields, rows, as_event, labels, smoothing=1.0):
     for start, end in pairwise([0, *sorted(rng.integers(0, len(labels), 4)), len(labels)]):
         classifier.learn_many(events[start:end], labels[start:end])
         classifier.predict(events[0])  # what this caches must not outlive the next batch
-    got = [[p.probabilities[str(c)] for c in range(labels.max() + 1)] for p in classifier.predict_many(events, top=0)]
+    got = [[p.probabilities[c] for c in range(labels.max() + 1)] for p in classifier.predict_many(events, top=0)]
     np.testing.assert_allclose(got, oracle.fit(rows, labels).predict_proba(rows), atol=1e-6, rtol=0)
 
 

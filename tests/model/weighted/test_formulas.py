@@ -71,7 +71,7 @@ class Oracle:
 
 
 def with_weights(classifier, weights):
-    state, copy = classifier._model.state(), Classifier.__new__(Classifier)
+    state, copy = classifier._model.state(), Classifier({"text": "text"})
     state.arrays.update(Fit(weights, np.zeros(len(MIXED))).save())  # the trained parts have no formula
     copy._model = Model.restore(state)
     return copy

@@ -38,7 +38,7 @@ def test_confidence_is_the_chance_of_being_right(classes):
 def test_one_signal_in_ten_fields_counts_once():
     rng, fields = random.Random(0), dict.fromkeys("abcdefghij", "category")
     events = [{**dict.fromkeys(fields, (k % 2 == 0) == (rng.random() < 0.7)), "label": k % 2 == 0} for k in range(5000)]
-    assert trained(fields, events).predict(dict.fromkeys(fields, True)).probabilities["true"] == pytest.approx(
+    assert trained(fields, events).predict(dict.fromkeys(fields, True)).probabilities[True] == pytest.approx(
         0.7, abs=0.03
     )
 
@@ -71,7 +71,7 @@ def test_templates_that_recur_are_separate_observations():
     drawn = rng.choices(templates, [1 / (5 + k) for k in range(200)], k=20_000)
     events = [{"text": each["text"], "label": each["usual"] ^ (rng.random() < 0.2)} for each in drawn]
     classifier = trained(TEXT, events)
-    said = [classifier.predict(each).probabilities[str(each["usual"])] for each in drawn[:500]]
+    said = [classifier.predict(each).probabilities[each["usual"]] for each in drawn[:500]]
     assert np.mean(said) == pytest.approx(0.8, abs=0.03)
 
 
