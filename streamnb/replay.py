@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from streamnb.kafka.merging import MergedTopic
 
 NO_PREDICTIONS = memoryview(b"")
+TURNS_PER_CHUNK = 4  # more texts than a worker embeds at once sort into batches with less padding
 
 
 class Replayed(NamedTuple):
@@ -38,7 +39,9 @@ class Replay:
     ) -> None:
         self.totals = Counter[str]()
         self._engine, self._evaluator = Engine(settings, model, evaluator=evaluator), evaluator
-        self._settings, self._on_events, self._max_records = settings, on_events, most_records_at_once(settings)
+        self._settings, self._on_events = settings, on_events
+        per_turn = most_records_at_once(settings)
+        self._max_records = TURNS_PER_CHUNK * per_turn if per_turn else None
 
     def file(self, source: Source, options: TableOptions) -> Iterator[Replayed]:
         for records, objects, problems, _ in read_chunks(source, self._settings, options):
