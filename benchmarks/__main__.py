@@ -16,7 +16,7 @@ from benchmarks.plan import Plan
 from benchmarks.report import machine
 
 SUITES = ("run", "latency", "replay", "calls", "join", "growth", "startup", "memory", "models", "bound")
-SUITES += ("quality", "retrained", "embed")
+SUITES += ("quality", "retrained", "embed", "tenants")
 
 
 def main() -> None:

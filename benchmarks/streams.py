@@ -21,6 +21,7 @@ class Stream:
     fields: dict[str, Any]  # streamnb's [fields]; peers know "text", "category" and "number"
     events: list[Event]  # each has an "id" and a "label"
     model: dict[str, Any] = field(default_factory=dict)  # streamnb's [model] settings
+    event: dict[str, Any] = field(default_factory=dict)  # and its [event] settings
 
     @classmethod
     def read(cls, folder: Path, name: str) -> Self:
@@ -74,7 +75,7 @@ class Stream:
     def settings(self, **sections: dict[str, Any]) -> str:
         """A streamnb.toml for this stream."""
         lines = []
-        for section, values in {"fields": self.fields, "model": self.model, **sections}.items():
+        for section, values in {"fields": self.fields, "model": self.model, "event": self.event, **sections}.items():
             lines += [f"[{section}]", *_assignments(values)]
         return "\n".join(lines) + "\n"
 

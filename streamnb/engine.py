@@ -15,8 +15,8 @@ from streamnb.arrays import Ints
 from streamnb.errors import Cause, Problem
 from streamnb.evaluation.evaluator import Evaluator
 from streamnb.features.sources import DictEvents
-from streamnb.model.batch import NO_CLASS, Ask, Batch, Outcome
-from streamnb.model.model import Model
+from streamnb.model.batch import ANSWERED, NO_CLASS, Ask, Batch, Outcome
+from streamnb.model.estimator import Estimator
 from streamnb.records import Records
 from streamnb.settings.load import Settings
 from streamnb.settings.model import embedding_model
@@ -29,6 +29,7 @@ from streamnb.wire.encode.included import IncludedFields, with_events
 from streamnb.wire.encode.predictions import Draft, PredictionWriter
 
 REFIT_PAUSE = 0.0002  # seconds
+REST_AFTER_A_REFIT, LONGEST_REST = 3, 1.0  # times its CPU time, and seconds
 EMBEDDED_TEXTS = 128  # at a time, which takes from a fraction of a second to a few
 
 
@@ -71,7 +72,7 @@ class Winners(NamedTuple):
 @dataclass(slots=True)
 class Processed:
     predictions: Records  # each keeps its source's topic, partition, offset, key and headers
-    by_label: Counter[str | None] = field(default_factory=Counter)  # None counts the abstentions
+    by_label: Counter[str | None] = field(default_factory=Counter)  # None: abstentions. "": any tags or tenant
     problems: dict[int, Problem] = field(default_factory=dict)  # by the record's row, in order
     learned: int = 0
     repeated: int = 0  # labelled events that were known already
@@ -88,7 +89,7 @@ class Engine:
     def __init__(
         self,
         settings: Settings,
-        model: Model,
+        model: Estimator,
         latest_times: LatestTimes | None = None,
         evaluator: Evaluator | None = None,
     ) -> None:
@@ -99,6 +100,7 @@ class Engine:
         self._times, self._writer = LabelTimes(half_life, latest_times), PredictionWriter()
         self._included = IncludedFields(settings.output.include) if settings.output.include else None
         self._refit_thread: threading.Thread | None = None
+        self._next_refit_at = 0.0
 
     def process(
         self,
@@ -128,8 +130,10 @@ class Engine:
             if task.writes_predictions and len(rows := outcome.predictions["row"]):
                 predicted_rows.append(first + rows)
                 drafts.append(Draft.of(outcome, events.ids_of(rows), chunk.partitions_at(rows), chunk.offsets[rows]))
-                result.by_label.update(_count_winners(outcome))
-                result.winners.append(Winners(outcome.labels, outcome.predictions["winner"]))
+                result.winners.append(_winners(outcome, by_class=not outcome.tags.shape[1]))
+                result.by_label.update(
+                    _count(_winners(outcome, by_class=False) if outcome.tenants else result.winners[-1])
+                )
                 if self._included:
                     included += self._included.write(_objects_of(events, rows))
         if drafts:
@@ -141,11 +145,17 @@ class Engine:
 
     def refit_in_background(self) -> None:
         """Call this before each turn. After the first call, refits run on another thread and hold up no prediction."""
-        if self._refit_thread and self._refit_thread.is_alive():
+        if (self._refit_thread and self._refit_thread.is_alive()) or time.monotonic() < self._next_refit_at:
             return
         if refit := self.model.refit_in_background(partial(time.sleep, REFIT_PAUSE)):
-            self._refit_thread = threading.Thread(target=refit, name="refit", daemon=True)
+            self._refit_thread = threading.Thread(target=self._refit, args=[refit], name="refit", daemon=True)
             self._refit_thread.start()
+
+    def _refit(self, refit: Callable[[], None]) -> None:
+        """Among many tenants a refit is always due, and would otherwise take a whole core."""
+        began = time.thread_time()
+        refit()
+        self._next_refit_at = time.monotonic() + min(REST_AFTER_A_REFIT * (time.thread_time() - began), LONGEST_REST)
 
     def _read(
         self, records: Records, task: Task, objects: list[Event] | None
@@ -179,13 +189,13 @@ class Engine:
     def _batch(self, events: Events, chunk: Records, task: Task) -> tuple[Batch, Events, dict[int, Problem]]:
         """The batch, the events that are in it, and the problems of those that lack a time."""
         if events.labels is None and events.previous is None:
-            return Batch(DictEvents(events.objects), rows=events.rows), events, {}
+            return Batch(DictEvents(events.objects), rows=events.rows, tenants=events.tenants), events, {}
         events, times, untimed = self._times.to_weigh_by(events, chunk, advance=task.learn)
         ages = self._times.ages(events, chunk) if task.learn else None
         labels = events.labels, events.previous, events.own_ids
         source = f"{chunk.topic}:{chunk.partition}" if self._by_partition else ""
         batch = Batch(DictEvents(events.objects), *labels, times, ages, events.halves, events.rows, events.predictions)
-        return batch._replace(source=source), events, untimed
+        return batch._replace(source=source, tenants=events.tenants), events, untimed
 
     def _run_model(self, batch: Batch, task: Task) -> Outcome:
         if not task.writes_predictions:
@@ -197,9 +207,16 @@ class Engine:
         return self.model.process(batch, learn=task.learn, ask=task.ask, top=top, explain=output.explain)
 
 
-def _count_winners(outcome: Outcome) -> dict[str | None, int]:
-    counts = np.bincount(outcome.predictions["winner"] - NO_CLASS).tolist()
-    return {label: count for label, count in zip([None, *outcome.labels], counts, strict=False) if count}
+def _winners(outcome: Outcome, *, by_class: bool) -> Winners:
+    """Unless `by_class`, every answer is of one class with no name."""
+    if by_class:
+        return Winners(outcome.labels, outcome.predictions["winner"])
+    return Winners([""], np.where(outcome.predictions["reason"] == ANSWERED, 0, NO_CLASS))
+
+
+def _count(winners: Winners) -> dict[str | None, int]:
+    counts = np.bincount(winners.numbers - NO_CLASS).tolist()
+    return {label: count for label, count in zip([None, *winners.labels], counts, strict=False) if count}
 
 
 def _objects_of(events: Events, rows: Ints) -> list[Event]:

@@ -34,6 +34,7 @@ class Cause(StrEnum):
     PAST_LIMIT = "past_limit"
     NO_FIELDS = "no_fields"
     NO_LABEL = "no_label"
+    NO_TENANT = "no_tenant"
     EXTRACTOR_FAILED = "extractor_failed"
     REFUSED_CORRECTION = "refused_correction"
     UNMATCHED_LABEL = "unmatched_label"

@@ -10,7 +10,7 @@ from streamnb.evaluation.evaluator import Evaluator
 from streamnb.files.formats import read_chunks
 from streamnb.files.lines import Source
 from streamnb.files.tables import TableOptions
-from streamnb.model.model import Model
+from streamnb.model.estimator import Estimator
 from streamnb.records import Records
 from streamnb.settings.load import Settings
 from streamnb.wire.decode.values import Event
@@ -35,7 +35,11 @@ class Replay:
     """With an `evaluator`, each labelled event is predicted before it is learned."""
 
     def __init__(
-        self, settings: Settings, model: Model, evaluator: Evaluator | None, on_events: Callable[[list[Event]], None]
+        self,
+        settings: Settings,
+        model: Estimator,
+        evaluator: Evaluator | None,
+        on_events: Callable[[list[Event]], None],
     ) -> None:
         self.totals = Counter[str]()
         self._engine, self._evaluator = Engine(settings, model, evaluator=evaluator), evaluator

@@ -101,7 +101,8 @@ def _process(command: list[Any], **pipes: Any) -> Iterator[psutil.Popen]:
     with psutil.Popen(command, cwd=ROOT, env=os.environ | ONE_THREAD, **pipes) as process:
         try:
             yield process
-            process.terminate()
+            if process.poll() is None:
+                process.terminate()
             process.wait(60)
         finally:
             if process.poll() is None:

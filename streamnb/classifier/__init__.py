@@ -23,6 +23,8 @@ from streamnb.model.batch import AGE, Ask, Batch
 from streamnb.model.compatibility import Mismatch
 from streamnb.model.model import Model
 from streamnb.model.reports.summary import Summary
+from streamnb.model.tags import listed_tags
+from streamnb.model.tenants.saved import has_tenants, one_tenant
 from streamnb.settings.load import validate
 from streamnb.settings.model import Custom, Fields, ModelSpec, Section
 from streamnb.snapshots import format as snapshots
@@ -90,6 +92,8 @@ class Classifier:
 
     def predict(self, event: EventMapping, *, top: int = 5, explain: int = 0) -> Prediction:
         """Predict one event. `top` classes are listed, or all if it is 0, and the `explain` strongest features."""
+        if self._model.spec.multilabel:
+            return self._predict_tags(event, top, explain)
         if type(event) is not dict:
             checked([event])
         labels, prediction, ranked, because = self._model.predict(DictEvents((event,)), top, explain)
@@ -130,14 +134,18 @@ class Classifier:
         return classifier
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str], *, extractors: Collection[str] = ()) -> Self:
-        """Open a file from `save`, or a worker's snapshot.
+    def load(cls, path: str | os.PathLike[str], *, extractors: Collection[str] = (), tenant: str | None = None) -> Self:
+        """Open a file from `save`, or a worker's snapshot. Of one with tenants, it opens one `tenant`'s model.
 
         A file does not get to choose what code runs: its custom fields may use only the `extractors` named here.
         """
         classifier = cls.__new__(cls)
         try:
             saved = snapshots.read(Path(path)).state
+            if tenant is not None:
+                saved = one_tenant(saved, spell_id(tenant))
+            elif has_tenants(saved):
+                raise SettingsError(f"{path} has a model for each tenant.", "Choose one, with tenant=NAME.")
             classifier._model = Model.restore(saved)
             classifier._label_types = LabelTypes.restore(saved)
         except ValueError as error:
@@ -150,6 +158,12 @@ class Classifier:
             problem = f"In {path}, {' '.join(mismatch.differences)}"
             raise SettingsError(problem, "Restore that embedding model, or learn the events again.") from None
         return classifier
+
+    def _predict_tags(self, event: EventMapping, top: int, explain: int) -> Prediction:
+        try:
+            return self.predict_many([event], top=top, explain=explain)[0]
+        except BadEvents as bad:
+            raise bad.problems[0] from None
 
     def _extractors(self) -> set[str]:
         return {field.extractor for field in self._model.fields.values() if isinstance(field, Custom)}
@@ -170,7 +184,8 @@ class Classifier:
             untimed = {row: UNTIMED for row, (label, id) in pairs if not is_missing(label) and not spell_id(id)}
         if untimed:
             labels, previous = _without(untimed, labels), previous and _without(untimed, previous)
-        self._label_types.note(labels, self._model.labels)
+        each_label = [tag for label in labels for tag in listed_tags(label)] if self._model.spec.multilabel else labels
+        self._label_types.note(each_label, self._model.labels)
         weighed_at = np.full(len(events), now()) if timed and stated is None else stated
         batch = Batch(DictEvents(events), labels, previous, ids, weighed_at, _ages(stated))
         outcome = self._model.process(batch, ask=Ask.NONE)

@@ -3,12 +3,12 @@
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from itertools import chain, repeat
-from typing import Any, NamedTuple, overload
+from typing import Any, NamedTuple, cast, overload
 
 import numpy as np
 
 from streamnb.errors import BadEvent, Problem
-from streamnb.model.batch import NO_CLASS, REASONS, Because, Outcome
+from streamnb.model.batch import NO_CLASS, REASONS, Because, Outcome, TagBecause
 from streamnb.model.single import RankedClasses
 
 NO_ANSWER = -1  # as an index, it takes the None that follows the labels
@@ -21,6 +21,16 @@ class Prediction(NamedTuple):
     reason: str | None  # why it abstained: "untrained", "low_confidence" or "impossible"
     learned: int
     because: list[Because]
+
+
+class TagPrediction(NamedTuple):
+    """The answer of a classifier with `multilabel`."""
+
+    labels: list[Any]  # the tags that reach their thresholds, likeliest first
+    probabilities: dict[Any, float]  # likeliest first, and each independent of the others
+    reason: str | None  # "untrained" if it knows no tag
+    learned: int
+    because: list[TagBecause]
 
 
 class Predictions(Sequence[Prediction]):
@@ -47,7 +57,8 @@ class Predictions(Sequence[Prediction]):
             return [self[place] for place in places]
         chunk = int(self._starts.searchsorted(places, "right")) - 1
         row = places - self._starts[chunk]
-        return next(_predictions(self._outcomes[chunk], slice(row, row + 1)))
+        prediction: Prediction = next(_predictions(self._outcomes[chunk], slice(row, row + 1)))
+        return prediction
 
     def __iter__(self) -> Iterator[Prediction]:
         return chain.from_iterable(_predictions(outcome, slice(None)) for outcome in self._outcomes)
@@ -108,11 +119,20 @@ def prediction_of(labels: list[Any], prediction: Any, ranked: RankedClasses, bec
     return tuple.__new__(Prediction, parts)  # half the time of Prediction(*parts)
 
 
-def _predictions(outcome: Outcome, rows: slice) -> Iterator[Prediction]:
+def _predictions(outcome: Outcome, rows: slice) -> Iterator[Any]:
     predictions, ranked = outcome.predictions[rows].tolist(), outcome.ranked[rows].tolist()
     because = outcome.because[rows] if outcome.because else [[] for _ in predictions]
-    return map(prediction_of, repeat(outcome.labels), predictions, ranked, because)
+    answers = map(prediction_of, repeat(outcome.labels), predictions, ranked, because)
+    if not outcome.tags.shape[1]:
+        return answers
+    tags = outcome._replace(tags=outcome.tags[rows]).tag_names()
+    return (
+        TagPrediction(own, answer.probabilities, answer.reason, answer.learned, cast(Any, answer.because))
+        for own, answer in zip(tags, answers, strict=True)
+    )
 
 
 def _winners(outcome: Outcome) -> Iterator[Any]:
+    if outcome.tags.shape[1]:
+        return iter(outcome.tag_names())
     return map([*outcome.labels, None].__getitem__, outcome.predictions["winner"].tolist())  # NO_CLASS is -1

@@ -2,7 +2,7 @@
 
 import json
 import re
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -32,6 +32,7 @@ def inspect(
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with every class.")] = False,
     top: Annotated[int, typer.Option(min=1, max=1000, help="Features to list for each class.")] = 8,
+    tenant: Annotated[str | None, typer.Option(metavar="NAME", help="Show this tenant. [default: list them]")] = None,
     config: Config = None,
 ) -> None:
     """Show what the model has learned."""
@@ -39,11 +40,16 @@ def inspect(
         name, found = _from_store(snapshot, config)
     else:
         name, found = _from_file(Path(snapshot))
-    report = _report(name, found, top)
+    from streamnb.model.tenants.saved import has_tenants, one_tenant
+
+    is_a_list = tenant is None and has_tenants(found.state)
+    if tenant is not None:
+        found = replace(found, state=one_tenant(found.state, tenant))
+    report = _list_tenants(name, found) if is_a_list else _report(name, found, top)
     if as_json:
         print(json.dumps(report, indent=2))
     else:
-        _print(report)
+        (_print_tenants if is_a_list else _print)(report)
 
 
 def _from_file(path: Path) -> tuple[str, "Snapshot"]:
@@ -96,10 +102,41 @@ def _report(name: str, snapshot: "Snapshot", top: int) -> dict[str, Any]:
         "evicted": summary.evicted,
         "memory_bytes": summary.memory_bytes,
         "memory_limit": summary.memory_limit,
-        **asdict(snapshot.progress),
-        "generation": snapshot.generation.number,
-        "skipped": [str(skip) for skip in snapshot.generation.skipped],
+        **_position(snapshot),
     }
+
+
+def _list_tenants(name: str, snapshot: "Snapshot") -> dict[str, Any]:
+    from streamnb.model.tenants.saved import SavedTenants
+
+    saved = SavedTenants.of(snapshot.state)
+    figures = zip(saved.names, saved.figures[["learned", "features", "size"]].tolist(), strict=True)
+    tenants = {
+        tenant: {"learned": learned, "features": features, "memory_bytes": size}
+        for tenant, (learned, features, size) in sorted(figures, key=lambda each: -each[1][0])
+    }
+    return {"snapshot": name, "learned": snapshot.state.meta["learned"], "tenants": tenants, **_position(snapshot)}
+
+
+def _position(snapshot: "Snapshot") -> dict[str, Any]:
+    skipped = [str(skip) for skip in snapshot.generation.skipped]
+    return asdict(snapshot.progress) | {"generation": snapshot.generation.number, "skipped": skipped}
+
+
+def _print_tenants(report: dict[str, Any]) -> None:
+    from rich.console import Console
+
+    from streamnb.cli.terminal import text_table
+
+    console, tenants = Console(markup=False, emoji=False, highlight=False), report["tenants"]
+    rows = [
+        (tenant, f"{own['learned']:,}", f"{own['features']:,}", f"{own['memory_bytes'] / 2**20:,.2f}")
+        for tenant, own in list(tenants.items())[:CLASSES_SHOWN]
+    ]
+    console.print(f"{len(tenants):,} tenants have learned {report['learned']:,} events. --tenant NAME shows one.", "")
+    console.print(text_table(["Tenant", "Learned", "Features", "MiB"], rows))
+    if len(tenants) > CLASSES_SHOWN:
+        console.print(f"and {len(tenants) - CLASSES_SHOWN:,} smaller ones, which --json lists")
 
 
 def _quality(quality: "Quality") -> dict[str, Any]:
@@ -134,7 +171,7 @@ def _print(report: dict[str, Any]) -> None:
     counts = [Column(title, justify="right", no_wrap=True) for title in ("Events", "Share")]
     telling = Column("Most telling features", overflow="fold")
     classes = Table(Column("Class", overflow="fold"), *counts, telling, box=None, pad_edge=False)
-    total = sum(report["classes"].values()) or 1
+    total = report["learned"] or 1
     for label, count in list(report["classes"].items())[:CLASSES_SHOWN]:
         spelling = "{field}={feature}" if len(report["fields"]) > 1 else "{feature}"
         features = ", ".join(spelling.format(**each) for each in report["telling"].get(label, []))

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from streamnb.cli.replay_inputs import ReplayInputs
     from streamnb.evaluation.evaluator import Evaluator
     from streamnb.kafka.merging import MergedTopic
-    from streamnb.model.model import Model
+    from streamnb.model.estimator import Estimator
     from streamnb.settings.load import Settings
 
 EARLIEST_UNTIL = 1e8  # 1973. A smaller count of seconds is a year or a month, such as 2024 or 202405
@@ -72,16 +72,16 @@ def replay(
 
     from streamnb.cli.replay_inputs import ReplayInputs
     from streamnb.evaluation.evaluator import Evaluator
-    from streamnb.model.model import Model
+    from streamnb.model.estimators import new_estimator
 
     if resume or save:
         from streamnb.snapshots import history
     resumed = history.resume(settings) if resume else None
     if save:
         history.check_until(resumed, since)
-    model = resumed.model if resumed else Model(settings.fields, settings.model)
+    model = resumed.model if resumed else new_estimator(settings)
     evaluator, rival = Evaluator(model, lateness) if evaluate else None, None
-    other_model = other and Model(other.fields, other.model)
+    other_model = other and new_estimator(other)
 
     inputs = ReplayInputs(files or [], table_options(delimiter, decimal, encoding), _open_topic(settings, topic))
     with inputs.repeatable() if other else nullcontext():
@@ -140,7 +140,7 @@ def _open_topic(settings: "Settings", name: str | None) -> "MergedTopic | None":
 def _run(
     inputs: "ReplayInputs",
     settings: "Settings",
-    model: "Model",
+    model: "Estimator",
     evaluator: "Evaluator | None",
     *,
     with_predictions: bool = True,

@@ -14,7 +14,7 @@ from streamnb.values import fold
 
 MOST_CLASSES = 100
 FEW_CLASSES = 6  # with more, a list of the commonest mistakes says more than a grid, and one setting must serve all
-MOST_MISTAKES = 10
+MOST_MISTAKES, MOST_TENANTS = 10, 20
 RARE = 1 / 3  # of the largest class's events. Accuracy hides how such a class does
 CLASS_FIGURES = "Precision", "Recall", "Average precision"
 ABSTAINED = "(abstained)"
@@ -28,10 +28,11 @@ def print_report(console: Console, report: Report, against: Report | None, when:
     if report.left_out:
         opening.append(f"{report.left_out:,} repeats and corrections were not scored again.")
     comparison = [_comparison(report, against)] if against else []
-    by_threshold = _by_threshold(report) if len(report.classes) <= FEW_CLASSES else _by_confidence(report)
-    tables = [*comparison, _classes(report), _confusion(report), by_threshold]
-    if len(report.classes) <= FEW_CLASSES and not _rare(report):
-        tables.append(_by_confidence(report))
+    tables = [*comparison, *([_tenants(report)] if report.tenants else []), _classes(report)]
+    if report.micro_f1 is None:
+        is_few = len(report.classes) <= FEW_CLASSES
+        tables += [_confusion(report), *([_by_threshold(report)] if is_few else [])]
+        tables += [] if _rare(report) else [_by_confidence(report)]
     parts: list[Table | list[str]] = [*([warning] for warning in warnings), opening, *tables, _advice(report)]
     for part in parts:
         console.print()
@@ -43,13 +44,27 @@ def print_report(console: Console, report: Report, against: Report | None, when:
 
 def _rare(report: Report) -> dict[str, ClassReport]:
     """Of a few classes, those that are much rarer than the largest."""
-    if len(report.classes) > FEW_CLASSES:
+    if len(report.classes) > FEW_CLASSES or report.micro_f1 is not None:
         return {}
     largest = max(each.events for each in report.classes.values())
     return {name: each for name, each in report.classes.items() if 0 < each.events < RARE * largest}
 
 
+def _tenants(report: Report) -> Table:
+    tenants = list(report.tenants.items())
+    rows = [
+        (name, f"{own.events:,}", percent(own.accuracy), decimal(own.log_loss)) for name, own in tenants[:MOST_TENANTS]
+    ]
+    if rest := tenants[MOST_TENANTS:]:
+        rows.append((f"and {len(rest):,} more, in --report", f"{sum(own.events for _, own in rest):,}", "", ""))
+    return text_table(["Tenant", "Events", "Accuracy", "Log loss"], rows)
+
+
 def _headlines(report: Report) -> list[str]:
+    if report.micro_f1 is not None:
+        return [
+            f"micro F1 {report.micro_f1:.3f}, all tags right for {report.accuracy:.2%}, log loss {report.log_loss:.4f}"
+        ]
     lines = [
         f"{name} ({each.events / report.events:.2%} of events): precision {percent(each.precision)}, "
         f"recall {percent(each.recall)}, average precision {decimal(each.average_precision)}"
@@ -74,6 +89,8 @@ def _comparison(report: Report, against: Report) -> Table:
     for name in _rare(report) or (report.classes if len(report.classes) <= FEW_CLASSES else ()):
         pair = [_figures_of(name, each) for each in both]
         rows += ([f"{title} of {name}", *cells] for title, *cells in zip(CLASS_FIGURES, *pair, strict=True))
+    if report.micro_f1 is not None:
+        rows.append(["Micro F1", *(decimal(each.micro_f1) for each in both)])
     rows.append(["Accuracy", *(percent(each.accuracy, 2) for each in both)])
     rows.append(["Mean recall", *(percent(_mean_recall(each)) for each in both)])
     rows.append(["Log loss", *(decimal(each.log_loss, 4) for each in both)])
@@ -136,6 +153,8 @@ def _by_confidence(report: Report) -> Table:
 def _advice(report: Report) -> list[str]:
     """The setting that would reach the target: a threshold for each rare class, or else one least confidence."""
     goal, lines = f"{TARGET:.0%} precision", []
+    if report.micro_f1 is not None:
+        return [f"To give a tag {goal}, put its threshold from this table in [model] thresholds."]
     reached = {name: each.suggested for name, each in _rare(report).items() if each.suggested}
     for name in _rare(report):
         if name in reached:

@@ -92,6 +92,28 @@ def rollback(
     print(f"Workers learn the later labels again, {f'except {skipped}' if skipped else 'and skip none'}.")
 
 
+@snapshots.command()
+def forget(
+    tenant: Annotated[str, typer.Option(metavar="NAME", help="A value of [event] tenant.")],
+    undo: Annotated[bool, typer.Option("--undo", help="Learn this tenant's labels again, from now on.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Even if the newest snapshot has no such tenant.")] = False,
+    config: Config = None,
+) -> None:
+    """Remove a tenant, and never learn its labels again, even in a rebuild.
+
+    Running workers follow within seconds.
+    """
+    settings = prepare(config)
+    from streamnb.snapshots.forgetting import plan_forgetting
+    from streamnb.snapshots.rollback import roll_back
+
+    entry = roll_back(settings, plan_forgetting(settings, tenant.strip(), undo=undo, is_sure=force))
+    if undo:
+        print(f"From snapshot {entry.id} on, the tenant's labels are learned. A recount would learn its old ones too.")
+    else:
+        print(f"Snapshot {entry.id} is without the tenant. Older ones still hold it, until they are deleted.")
+
+
 def _refuse_gaps(settings: "Settings", plan: "Rollback") -> None:
     """Every running worker would follow the rollback, meet the gap, and stop."""
     from streamnb.kafka.errors import Gap

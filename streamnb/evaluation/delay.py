@@ -29,6 +29,7 @@ class _BatchItem(NamedTuple):
     age: tuple[float, int, int]
     half: int
     prediction: Any
+    tenant: str | None
 
 
 class LabelDelay:
@@ -89,17 +90,18 @@ class LabelDelay:
 
 
 def _events_of(batch: Batch) -> Iterator[_BatchItem]:
-    lists = batch.labels, batch.previous, batch.ids, batch.predictions
-    labels, previous, ids, predictions = (repeat(None) if items is None else items for items in lists)
+    lists = batch.labels, batch.previous, batch.ids, batch.predictions, batch.tenants
+    labels, previous, ids, predictions, tenants = (repeat(None) if items is None else items for items in lists)
     times = repeat(0.0) if batch.times is None else batch.times.tolist()
     ages = repeat(UNKNOWN_AGE) if batch.ages is None else batch.ages.tolist()
     halves = repeat(NO_HALF) if batch.halves is None else batch.halves.tolist()
     assert isinstance(batch.events, DictEvents)
-    return map(_BatchItem, batch.events, labels, previous, ids, times, ages, halves, predictions)
+    return map(_BatchItem, batch.events, labels, previous, ids, times, ages, halves, predictions, tenants)
 
 
 def _batch_of(events: list[_BatchItem], rows: list[int], roles: list[int]) -> Batch:
-    values, labels, previous, ids, times, ages, halves, predictions = zip(*events, strict=True)
+    values, labels, previous, ids, times, ages, halves, predictions, tenants = zip(*events, strict=True)
     arrays = np.array(times), np.array(list(ages), AGE), np.array(halves), np.array(rows)
     given = None if predictions.count(None) == len(events) else predictions
-    return Batch(DictEvents(values), labels, previous, ids, *arrays, given, roles=np.array(roles))
+    batch = Batch(DictEvents(values), labels, previous, ids, *arrays, given, roles=np.array(roles))
+    return batch._replace(tenants=tenants) if tenants[0] else batch

@@ -3,16 +3,18 @@
 from collections import Counter
 
 from streamnb.evaluation.delay import NO_ROW, Delay, LabelDelay
-from streamnb.evaluation.report import Report, report_of
+from streamnb.evaluation.report import Report
 from streamnb.evaluation.scores import Scores
+from streamnb.evaluation.tags import TagScores
+from streamnb.evaluation.tally import Tally
 from streamnb.model.batch import Ask, Batch, Outcome
-from streamnb.model.model import Model
+from streamnb.model.estimator import Estimator
 
 
 class Evaluator:
-    def __init__(self, model: Model, delay: Delay = 0) -> None:
+    def __init__(self, model: Estimator, delay: Delay = 0) -> None:
         self.delay = LabelDelay(delay) if delay else None
-        self._model, self._scores = model, Scores()
+        self._model, self._scores = model, TagScores() if model.spec.multilabel else Scores(Tally())
 
     def process(self, batch: Batch, explain: int = 0) -> Outcome:
         return self._learn_and_score(self.delay.apply(batch) if self.delay else batch, explain)
@@ -26,7 +28,7 @@ class Evaluator:
         return totals
 
     def report(self) -> Report:
-        return report_of(self._scores.tally())
+        return self._scores.report()
 
     def _learn_and_score(self, batch: Batch, explain: int) -> Outcome:
         outcome = self._model.process(batch, ask=Ask.ALL, top=0, explain=explain)

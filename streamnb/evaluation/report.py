@@ -7,6 +7,7 @@ import numpy as np
 
 from streamnb.arrays import Ints
 from streamnb.evaluation.tally import THRESHOLDS, Tally
+from streamnb.limits import MAX_CLASSES
 from streamnb.model.batch import NO_CLASS
 
 TARGET = 0.95  # the precision that a setting is suggested for
@@ -45,6 +46,13 @@ class ClassReport:
 
 
 @dataclass(frozen=True)
+class TenantReport:
+    events: int
+    accuracy: float
+    log_loss: float
+
+
+@dataclass(frozen=True)
 class Report:
     """An abstention counts as a miss in accuracy and recall."""
 
@@ -56,9 +64,11 @@ class Report:
     suggested: AtConfidence | None  # the `min_confidence` with the most right answers at the target
     left_out: int  # repeats and corrections, which are not scored again
     sorted_by_label: bool
+    tenants: dict[str, TenantReport]  # largest first
+    micro_f1: float | None = None  # with tags. Accuracy and log loss are then of the whole set of them
 
 
-def report_of(tally: Tally) -> Report:
+def report_of(tally: Tally, *, by_class: bool = True) -> Report:
     events, supports, named = tally.pairs.total(), Counter[int](), Counter[int]()
     winners_of: dict[int, Counter[int]] = {}
     for (label, winner), count in tally.pairs.items():
@@ -66,6 +76,8 @@ def report_of(tally: Tally) -> Report:
         named[winner] += count
         winners_of.setdefault(label, Counter())[winner] = count
     numbers = [number for number, _ in supports.most_common()] + sorted(named.keys() - supports.keys() - {NO_CLASS})
+    numbers = [number for number in numbers if by_class and number < MAX_CLASSES]
+    sums = sorted(zip(tally.by_tenant.T.tolist(), tally.tenants, strict=False), reverse=True)
     answers, hits = _at_or_above(tally.answers), _at_or_above(tally.hits)
 
     def at_confidence(at: int) -> AtConfidence:
@@ -76,15 +88,18 @@ def report_of(tally: Tally) -> Report:
         events=events,
         accuracy=_ratio(hits[0], events),
         log_loss=_ratio(tally.loss, events),
-        classes={tally.names[c]: _class_report(tally, c, winners_of.get(c, Counter()), named[c]) for c in numbers},
+        classes={tally.names[c]: class_report(tally, c, winners_of.get(c, Counter()), named[c]) for c in numbers},
         confidences=[at_confidence(at) for at in THRESHOLDS.searchsorted(CONFIDENCES)] if events else [],
         suggested=None if suggested is None else at_confidence(suggested),
         left_out=tally.left_out,
         sorted_by_label=_is_sorted(tally.label_changes, list(supports.values())),
+        tenants={
+            name: TenantReport(int(count), right / count, loss / count) for (count, right, loss), name in sums if count
+        },
     )
 
 
-def _class_report(tally: Tally, number: int, winners: Counter[int], named: int) -> ClassReport:
+def class_report(tally: Tally, number: int, winners: Counter[int], named: int) -> ClassReport:
     events = winners.total()
     flagged, found = _at_or_above(tally.flagged[number]), _at_or_above(tally.found[number])
     flagged[0], found[0] = tally.pairs.total(), events  # every event reaches a threshold of zero

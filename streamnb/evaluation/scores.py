@@ -3,6 +3,7 @@
 import numpy as np
 
 from streamnb.arrays import Ints, Structs
+from streamnb.evaluation.report import Report, report_of
 from streamnb.evaluation.tally import LISTED, SCORE, Tally
 from streamnb.model.batch import FIRST_COPY, HELD, LATER_COPY, NO_CLASS, UNTRAINED, Outcome
 from streamnb.model.labels import class_hash
@@ -14,8 +15,8 @@ RELABEL = np.dtype([("identity", np.uint64), ("label", np.int32)])
 class Scores:
     """It numbers the classes itself, since a model reuses numbers."""
 
-    def __init__(self) -> None:
-        self._tally = Tally()
+    def __init__(self, tally: Tally) -> None:
+        self._tally = tally
         self._scores, self._relabels, self._waiting = [np.empty(0, SCORE)], [np.empty(0, RELABEL)], 0
         self._numbers: dict[int, int] = {}  # by the hash of the name
         self._last_labels: list[str] | None = None
@@ -27,16 +28,19 @@ class Scores:
         numbers, effects = self._numbers_of(outcome.labels), outcome.effects
         copies = effects["copy"][outcome.predicted_events]
         self._tally.left_out += int((copies == LATER_COPY).sum())
-        self._scores.append(_scores_of(outcome, np.flatnonzero(copies == FIRST_COPY), numbers))
+        self._scores.append(self._scores_of(outcome, np.flatnonzero(copies == FIRST_COPY), numbers))
         self._waiting += len(self._scores[-1])
 
         later = effects[(effects["copy"] == LATER_COPY) & (effects["role"] != HELD) & (effects["identity"] != 0)]
         if len(later):
-            labels = [self._numbers.get(standing, NO_CLASS) for standing in later["standing"].tolist()]
+            labels = list(map(self._number_of_standing, later["standing"].tolist()))
             self._relabels.append(np.array(list(zip(later["identity"].tolist(), labels, strict=True)), RELABEL))
             self._waiting += len(later)
         if self._waiting > CORRECTABLE // 2:
             self._settle(keep=CORRECTABLE)
+
+    def report(self) -> Report:
+        return report_of(self.tally())
 
     def tally(self) -> Tally:
         """Call this at the end. No later correction is followed."""
@@ -61,21 +65,32 @@ class Scores:
     def _numbers_of(self, labels: list[str]) -> Ints:
         """The own number of each of a model's classes, and last of NO_CLASS."""
         if labels is not self._last_labels:
-            numbers = [self._numbers.setdefault(class_hash(label), len(self._numbers)) for label in labels]
-            for number, label in zip(numbers, labels, strict=True):
-                self._tally.names[number : number + 1] = [label]
+            numbers = list(map(self._number_of, labels))
             self._last_labels, self._last_numbers = labels, np.array([*numbers, NO_CLASS])
         return self._last_numbers
 
+    def _number_of(self, label: str) -> int:
+        number = self._numbers.setdefault(class_hash(label), len(self._numbers))
+        self._tally.names[number : number + 1] = [label]
+        return number
 
-def _scores_of(outcome: Outcome, chosen: Ints, numbers: Ints) -> Structs:
-    predictions, ranked = np.take(outcome.predictions, chosen), np.take(outcome.ranked[:, :LISTED], chosen, axis=0)
-    scores = np.zeros(len(chosen), SCORE)
-    scores["identity"] = outcome.effects["identity"][outcome.predicted_events[chosen]]
-    scores["label"] = scores["scored"] = numbers[predictions["actual"]]
-    scores["winner"], scores["confidence"] = numbers[predictions["winner"]], predictions["confidence"]
-    scores["probability"], scores["classes"] = predictions["actual_probability"], NO_CLASS
-    scores["classes"][:, : ranked.shape[1]] = numbers[ranked["label"]]
-    scores["probabilities"][:, : ranked.shape[1]] = ranked["probability"]
-    scores["probabilities"][predictions["reason"] == UNTRAINED] = 0  # no threshold would have made it an answer
-    return scores
+    def _number_of_standing(self, hash: int) -> int:
+        return self._numbers.get(hash, NO_CLASS)
+
+    def _labels_and_winners(self, outcome: Outcome, chosen: Ints, numbers: Ints) -> tuple[Ints, Ints]:
+        return numbers[outcome.predictions["actual"][chosen]], numbers[outcome.predictions["winner"][chosen]]
+
+    def _scores_of(self, outcome: Outcome, chosen: Ints, numbers: Ints) -> Structs:
+        predictions, ranked = np.take(outcome.predictions, chosen), np.take(outcome.ranked[:, :LISTED], chosen, axis=0)
+        scores = np.zeros(len(chosen), SCORE)
+        scores["identity"] = outcome.effects["identity"][outcome.predicted_events[chosen]]
+        scores["label"], scores["winner"] = self._labels_and_winners(outcome, chosen, numbers)
+        scores["scored"], scores["confidence"] = scores["label"], np.nan_to_num(predictions["confidence"])
+        if outcome.tenants:
+            tenants = self._tally.tenants
+            scores["tenant"] = [tenants.setdefault(outcome.tenants[at], len(tenants)) for at in chosen.tolist()]
+        scores["probability"], scores["classes"] = predictions["actual_probability"], NO_CLASS
+        scores["classes"][:, : ranked.shape[1]] = numbers[ranked["label"]]
+        scores["probabilities"][:, : ranked.shape[1]] = ranked["probability"]
+        scores["probabilities"][predictions["reason"] == UNTRAINED] = 0  # no threshold would have made it an answer
+        return scores

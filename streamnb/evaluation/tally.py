@@ -4,7 +4,8 @@ from collections import Counter
 
 import numpy as np
 
-from streamnb.arrays import Floats, Ints, Structs
+from streamnb.arrays import Flags, Floats, Ints, Structs
+from streamnb.limits import MAX_CLASSES
 from streamnb.model.batch import NO_CLASS
 from streamnb.model.quality.figures import FLOOR
 
@@ -12,6 +13,7 @@ LISTED = 8  # a prediction's likeliest classes. For thresholds, any other counts
 SCORE = np.dtype(
     [
         ("identity", np.uint64),
+        ("tenant", np.int32),
         ("label", np.int32),  # the one that stands; NO_CLASS once it is retracted
         ("scored", np.int32),  # the one that it came with
         ("winner", np.int32),
@@ -32,6 +34,8 @@ class Tally:
         self.names: list[str] = []
         self.pairs = Counter[tuple[int, int]]()  # by label and winner
         self.loss = 0.0
+        self.tenants: dict[str, int] = {}  # their numbers
+        self.by_tenant: Floats = np.zeros((3, 0))  # events, right answers and log loss
         # [class, threshold]: the events whose probability of the class reached this threshold but not the next, and
         # those of them that had the class as their label. Below the first threshold after zero, nothing is counted.
         self.flagged = self.found = np.zeros((0, len(THRESHOLDS)), np.int64)
@@ -46,12 +50,18 @@ class Tally:
             return
         labels, winners = scores["label"], scores["winner"]
         self.pairs.update(zip(labels.tolist(), winners.tolist(), strict=True))
-        is_the_label = scores["classes"] == labels[:, None]
-        listed = (scores["probabilities"] * is_the_label).sum(1)
-        probabilities = np.where(labels == scores["scored"], scores["probability"], listed)
-        self.loss -= np.log(np.maximum(probabilities, FLOOR)).sum()
+        is_the_label = self._is_the_label(scores)
+        corrected = self._probability_after_a_correction(scores, is_the_label)
+        losses = -np.log(np.maximum(np.where(labels == scores["scored"], scores["probability"], corrected), FLOOR))
+        self.loss += losses.sum()
+        if self.tenants:
+            sums: Floats = np.array(
+                [np.bincount(scores["tenant"], each, len(self.tenants)) for each in (None, winners == labels, losses)]
+            )
+            sums[:, : self.by_tenant.shape[1]] += self.by_tenant
+            self.by_tenant = sums
 
-        is_counted = scores["probabilities"] >= THRESHOLDS[1]
+        is_counted = (scores["probabilities"] >= THRESHOLDS[1]) & (scores["classes"] < MAX_CLASSES)
         cells = scores["classes"][is_counted] * len(THRESHOLDS) + _bins(scores["probabilities"][is_counted])
         self.flagged = self._plus(self.flagged, cells)
         self.found = self._plus(self.found, cells[is_the_label[is_counted]])
@@ -63,8 +73,18 @@ class Tally:
         self.label_changes += int(np.count_nonzero(np.diff(labels, prepend=before)))
         self._last_label = int(labels[-1])
 
+    def _is_the_label(self, scores: Structs) -> Flags:
+        """For each of the listed classes."""
+        flags: Flags = scores["classes"] == scores["label"][:, None]
+        return flags
+
+    def _probability_after_a_correction(self, scores: Structs, is_the_label: Flags) -> Floats:
+        listed: Floats = (scores["probabilities"] * is_the_label).sum(1)
+        return listed
+
     def _plus(self, counts: Ints, cells: Ints) -> Ints:
-        summed = np.bincount(cells, minlength=len(self.names) * len(THRESHOLDS)).reshape(-1, len(THRESHOLDS))
+        classes = min(len(self.names), MAX_CLASSES)  # tenants may have more between them
+        summed = np.bincount(cells, minlength=classes * len(THRESHOLDS)).reshape(-1, len(THRESHOLDS))
         summed[: len(counts)] += counts
         return summed
 

@@ -59,7 +59,7 @@ def plain_name(name: str) -> str:
 def _wanted(settings: Settings) -> list[str]:
     """The columns to read. The first part of a dotted name may be a column that holds JSON."""
     event = settings.event
-    places = event.id, event.label, event.previous_label, event.prediction, event.time
+    places = event.id, event.label, event.previous_label, event.prediction, event.time, event.tenant
     names = [*settings.fields, *filter(None, places), *settings.output.included_names]
     return [*names, *(name.split(".")[0] for name in names)]
 

@@ -13,7 +13,7 @@ from streamnb.files.numbers import DecimalMark
 from streamnb.init.places import Places
 from streamnb.init.sample import EventSample
 from streamnb.model.batch import Ask
-from streamnb.model.model import Model
+from streamnb.model.estimators import new_estimator
 from streamnb.settings.events import RegistrySettings
 from streamnb.settings.load import Settings
 from streamnb.wire.decode.values import Event
@@ -31,12 +31,12 @@ class DryRun:
     def __init__(self, name: str, sample: EventSample, places: Places, registry: RegistrySettings) -> None:
         self._name, self._sample, self._registry = name, sample, registry
         self._event = {setting.key: setting.value for setting in places.settings}
-        self._opened = set(places.rows)
+        self._opened, self._model = set(places.rows), {"multilabel": places.has_tags}
 
     def run(self, kinds: Mapping[str, str]) -> Tried:
         """Learn the labelled events with these fields, and predict the others."""
         settings = self._settings(kinds)
-        engine = Engine(settings, Model(settings.fields, settings.model))
+        engine = Engine(settings, new_estimator(settings))
         records, (objects, stop) = self._sample.records, self._objects(settings, list(range(len(self._sample.values))))
         learning = engine.process(records, ONLY_LEARN, objects)
         predicting = engine.process(records, ANSWER_MIXED, objects)
@@ -45,13 +45,15 @@ class DryRun:
     def problems_of(self, name: str, kind: str, tried: Tried) -> list[Problem]:
         """Those of a run's problems that this field causes by itself."""
         settings, rows = self._settings({name: kind}), sorted(self._opened.intersection(tried.problems))
-        engine = Engine(settings, Model(settings.fields, settings.model))
+        engine = Engine(settings, new_estimator(settings))
         objects, _ = self._objects(settings, rows)
         done = engine.process(self._sample.records.take(np.array(rows, np.int64)), ANSWER, objects)
         return [problem for problem in done.problems.values() if problem.cause != Cause.NO_FIELDS]
 
     def _settings(self, kinds: Mapping[str, str]) -> Settings:
-        return Settings.model_validate({"fields": dict(kinds), "event": self._event, "registry": self._registry})
+        return Settings.model_validate(
+            {"fields": dict(kinds), "model": self._model, "event": self._event, "registry": self._registry}
+        )
 
     def _objects(self, settings: Settings, rows: list[int]) -> tuple[list[Event] | None, StreamNBError | None]:
         """A table's events, as `replay` would read its cells under these settings, and what would stop it."""

@@ -14,6 +14,7 @@ from streamnb.init.columns import MOSTLY, SampledColumn, columns_of
 from streamnb.init.dates import possible_orders
 from streamnb.init.label import find_label, label_wrapper
 from streamnb.init.sample import EventSample
+from streamnb.init.tags import find_tags
 from streamnb.values import spell
 from streamnb.wire.decode.envelopes import is_update, open_envelope
 from streamnb.wire.decode.values import Event, as_object
@@ -34,6 +35,7 @@ class Places(NamedTuple):
     columns: list[SampledColumn]  # what is left to be a field
     labels: dict[int, str]
     rows: list[int]  # the sample's events, without deletes
+    has_tags: bool = False  # then `labels` has one of each event's
 
 
 def find_places(sample: EventSample, label: str | None) -> Places:
@@ -51,12 +53,13 @@ def find_places(sample: EventSample, label: str | None) -> Places:
     if answers := [name for name in columns if _is_an_answer(name) and plain_name(name) != plain_name(label or "")]:
         settings.append(Setting("prediction", answers[0].split(".")[0], "the answer that was given; never evidence"))
         columns = {name: column for name, column in columns.items() if name not in answers}
-    labels, reason = find_label(columns, metadata, label)
+    tags = find_tags(columns, label)
+    labels, reason = (tags, "a list of tags") if tags else find_label(columns, metadata, label)
     columns.pop(labels.name, None)
     if not labels.name.startswith("@") and (wrapper := label_wrapper(labels, label)):
         reason += f", and all else in {wrapper} comes with it"
         columns = {name: column for name, column in columns.items() if not f"{name}.".startswith(f"{wrapper}.")}
-    known = {row: text for row, text in labels.texts.items() if text not in PLACEHOLDERS}
+    known = {row: text for row, text in labels.texts.items() if tags or text not in PLACEHOLDERS}
     settings.append(Setting("label", labels.name, f"{reason}: {_classes(labels, known)}"))
     if blanks := {text: spell(labels.values[row]) for row, text in labels.texts.items() if row not in known}:
         settings.append(Setting("no_label", list(blanks.values()), "these look like placeholders, not classes"))
@@ -67,7 +70,7 @@ def find_places(sample: EventSample, label: str | None) -> Places:
     if root[-1:] == ["after"] and any(is_update(held) and not held.get("before") for _, held in opened.values()):
         reason = 'updates have no "before", so an edited row counts again; REPLICA IDENTITY FULL would mend that'
         settings.append(Setting("updates", "add", reason))
-    return Places(settings, list(columns.values()), known, list(opened))
+    return Places(settings, list(columns.values()), known, list(opened), tags is not None)
 
 
 def _is_an_answer(name: str) -> bool:

@@ -17,6 +17,11 @@ from streamnb.settings.writing import toml_key, toml_value
 MAX_LEFT_OUT = 50
 REFUSED_SHARE = 0.01  # of the sample; a field that costs more events than this is left out
 FEW_LABELS, EMBEDDING_MODEL = 50, "Xenova/all-MiniLM-L6-v2"
+TAGS = """\
+[model]
+multilabel = true  # the label is a list
+# half_life = "30d"  # if what the tags mean drifts; or a number of labelled events
+"""
 FORGETTING = """\
 # If what the labels mean drifts, let old events fade:
 # [model]
@@ -37,7 +42,15 @@ def propose(name: str, places: Places, sections: dict[str, list[Setting]], dry_r
     title = f"From {len(places.rows):,} events of {name}, {len(places.labels):,} of them labelled."
     tables = [_table(*each) for each in {**sections, "event": places.settings, "fields": fields}.items()]
     notes = [_comments(["Left out:", *(f"  {line}" for line in left_out)])] if left_out else []
-    return "\n".join([_comments([title, *warnings]), *tables, *notes, *_embedding(choices, places.labels), FORGETTING])
+    return "\n".join(
+        [
+            _comments([title, *warnings]),
+            *tables,
+            *notes,
+            *_embedding(choices, places.labels),
+            TAGS if places.has_tags else FORGETTING,
+        ]
+    )
 
 
 def _require_fields(name: str, choices: list[Choice]) -> None:

@@ -17,7 +17,7 @@ from streamnb.join.encode import JoinEncoder, with_header
 from streamnb.join.messages import FINAL, Feedback, PendingEvent, PendingPrediction, RecordParts, encode
 from streamnb.kafka.batches.encode import with_copied_headers
 from streamnb.limits import MAX_LABEL_LENGTH
-from streamnb.model.labels import Labels
+from streamnb.model.tags import labels_for
 from streamnb.records import Column, Records
 from streamnb.settings.events import EventSettings, Place
 from streamnb.settings.load import Settings
@@ -30,7 +30,7 @@ from streamnb.wire.decode.times import SKEW
 from streamnb.wire.decode.values import as_object, decode, keys
 
 LABEL_BYTES = 2 * 6 * MAX_LABEL_LENGTH + 1024  # two labels with every character escaped, their names, and a rank
-NOT_FOUND = (Cause.NO_FIELDS, Cause.NO_LABEL, Cause.UNMATCHED_LABEL)  # no root, no label, no id
+NOT_FOUND = (Cause.NO_FIELDS, Cause.NO_LABEL, Cause.UNMATCHED_LABEL, Cause.NO_TENANT)  # with no root, or no id
 
 
 @dataclass(slots=True)
@@ -40,8 +40,8 @@ class DecodedMessages:
     problems: dict[int, Problem] = field(default_factory=dict)  # by row
     skipped: int = 0
 
-    def add(self, row: int, id: object, message: PendingEvent | Feedback | PendingPrediction, max_bytes: int) -> None:
-        key, encoded = spell_id(id).encode(), encode(message)
+    def add(self, row: int, id: str, message: PendingEvent | Feedback | PendingPrediction, max_bytes: int) -> None:
+        key, encoded = id.encode(), encode(message)
         if not key:
             remedy = "Check [event] id and root, or put the id in the record's key."
             self.problems[row] = Problem(Cause.UNMATCHED_LABEL, "The record has no id to be matched by.", remedy)
@@ -55,13 +55,19 @@ class DecodedMessages:
             self.messages.append(encoded)
 
 
+def join_key(id: object, tenant: str | None) -> str:
+    """Tenants may use the same ids. It is empty if there is no id."""
+    text = spell_id(id)
+    return f"{len(tenant)}:{tenant}:{text}" if tenant and text else text
+
+
 class JoinDecoder:
     """Both methods may raise RegistryUnavailable. `now` is in milliseconds, and `max_bytes` limits a record."""
 
     def __init__(self, settings: Settings) -> None:
         places = self._places = settings.event
         self._registry = Registry(settings.registry, matching_keys=True)
-        self._encoder, self._labels = JoinEncoder(places), Labels(settings.model)
+        self._encoder, self._labels = JoinEncoder(places, labels_for(settings.model)), labels_for(settings.model)
         reader = partial(EventReader, retracts=False)  # the join's rules retract
         self._events = reader(places, self._registry, list(settings.fields), timed=False)
         self._feedback = reader(places, self._registry, [], timed=bool(places.time))
@@ -80,9 +86,12 @@ class JoinDecoder:
             sources.offsets.tolist(),
             *(times.tolist(), self._keys(sources), self._headers(sources), self._envelopes(sources)),
         )
-        for row, id, own_id, event, labelled, offset, time, key, headers, carried in zip(*columns, strict=False):
+        join_keys = map(join_key, events.ids, events.tenants or repeat(None))
+        for name, row, id, own_id, event, labelled, offset, time, key, headers, carried in zip(
+            join_keys, *columns, strict=False
+        ):
             if labelled:
-                decoded.add(row, id, Feedback(now, FINAL, None, None), max_bytes)
+                decoded.add(row, name, Feedback(now, FINAL, None, None), max_bytes)
                 continue
             try:
                 parts = RecordParts(key, self._encoder.wrap(event, carried), headers)
@@ -93,7 +102,7 @@ class JoinDecoder:
                 decoded.problems[row] = Problem(Cause.PAST_LIMIT, problem, "Send a flatter event.")
             else:
                 rank = time, time, records.topic, records.partition, offset
-                decoded.add(row, id, PendingEvent(now, rank, time, parts), max_bytes)
+                decoded.add(row, name, PendingEvent(now, rank, time, parts), max_bytes)
         return decoded
 
     def feedback(self, records: Records, now: int, max_bytes: int) -> DecodedMessages:
@@ -121,7 +130,7 @@ class JoinDecoder:
         originals = map(RecordParts, *map(items, (sources.keys, sources.values, with_copied_headers(sources).headers)))
         columns = (
             events.rows.tolist(),
-            events.ids,
+            map(join_key, events.ids, events.tenants or repeat(None)),
             events.objects,
             events.labelled_flags().tolist(),
             events.labels or repeat(None),
@@ -152,16 +161,16 @@ class JoinDecoder:
         return found
 
     def _headers(self, records: Records) -> list[bytes | None]:
-        """The trace, and the id and time if they are headers."""
+        """The trace, and the id, time and tenant if they are headers."""
         kept = items(with_copied_headers(records).headers)
-        for name in _paths("@header", self._places.id, self._places.time):
+        for name in _paths("@header", self._places.id, self._places.time, self._places.tenant):
             pairs = zip(kept, items(header(records.headers, name)), strict=True)
             kept = [headers if value is None else with_header(headers, name, value) for headers, value in pairs]
         return kept
 
     def _envelopes(self, records: Records) -> Any:
-        """For each record, its id and time by path, if they are outside `root`."""
-        paths = _paths("@value", self._places.id, self._places.time) if self._places.root else []
+        """For each record, its id, time and tenant by path, if they are outside `root`."""
+        paths = _paths("@value", self._places.id, self._places.time, self._places.tenant) if self._places.root else []
         if not paths:
             return repeat({})
         values = decode(records, self._registry).objects
@@ -183,7 +192,8 @@ def _bare(places: EventSettings) -> EventSettings:
     """Feedback often comes from another system than the events do, as plain objects with no envelope."""
     plain, names = EventSettings(), ("id", "label", "previous_label", "time")
     outside = [name for name in names if Place.of(getattr(places, name) or "").source]
-    return places.model_copy(update={name: getattr(plain, name) for name in ["root", *outside]})
+    tenant = {"tenant": "tenant"} if Place.of(places.tenant or "").source else {}
+    return places.model_copy(update={name: getattr(plain, name) for name in ["root", *outside]} | tenant)
 
 
 def _paths(source: str, *places: str | None) -> list[str]:

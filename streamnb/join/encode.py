@@ -14,6 +14,8 @@ from kafka.record.util import decode_varint, encode_varint
 from streamnb import exact_json
 from streamnb.join.messages import RecordParts
 from streamnb.join.rules import LabelledEvent
+from streamnb.model.labels import Labels
+from streamnb.model.tags import MARK, TagLabels, tags_in
 from streamnb.settings.events import EventSettings, Place
 from streamnb.wire.decode.values import Event
 
@@ -27,7 +29,8 @@ log = structlog.get_logger()
 
 
 class JoinEncoder:
-    def __init__(self, settings: EventSettings) -> None:
+    def __init__(self, settings: EventSettings, labels: Labels | None = None) -> None:
+        self._tags = labels if isinstance(labels, TagLabels) else None
         self._label, self._previous = Place.of(settings.label), Place.of(settings.previous_label)
         self._id, self._prediction = Place.of(settings.id), Place.of(settings.prediction)
         self._has_warned = False
@@ -54,8 +57,8 @@ class JoinEncoder:
         """The labelled event. A label that the event came with is overwritten, and a prediction is set aside."""
         event, label, previous, prediction = labelled_event
         record = _OpenRecord(event.parts, self._root)
-        record.put(self._label, label)
-        record.put(self._previous, previous, create=previous is not None)
+        record.put(self._label, self._written(label, self._label))
+        record.put(self._previous, self._written(previous, self._previous), create=previous is not None)
         if record.set_aside(self._prediction) and not self._has_warned:
             self._has_warned = True
             log.warning(OWN_PREDICTION, field=self._prediction.path)
@@ -66,6 +69,13 @@ class JoinEncoder:
         else:
             record.put(self._prediction, orjson.Fragment(prediction.text))
         return record.parts()
+
+    def _written(self, label: str | None, place: Place) -> object:
+        """A set of tags is kept as one text, or for the default label as the settings spell it."""
+        if not (self._tags and label):
+            return label
+        tags = tags_in(label if label.startswith(MARK) else self._tags.checked(label) or "")
+        return orjson.dumps(tags).decode() if place.source == "@header" or not place.path else tags
 
 
 class _OpenRecord:

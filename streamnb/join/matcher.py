@@ -27,6 +27,7 @@ from streamnb.join.topics import JoinNames
 from streamnb.join.watermark import Watermark
 from streamnb.kafka.batches.decode import Fetched
 from streamnb.kafka.group import Turn
+from streamnb.model.tags import labels_for
 from streamnb.records import Column, Records
 from streamnb.service.outputs import OutputTopics
 from streamnb.settings import join, kafka
@@ -54,7 +55,10 @@ class Matcher:
         join_config, kafka_config = join.required(settings.join), kafka.required(settings.kafka)
         self._stats, self._rules, self._changelog = stats, JoinRules.of(join_config), changelog
         self._inputs, self._output = (*kafka_config.unlabelled, *join_config.feedback), join_config.output
-        self._by_id, self._encoder = JoinNames.of(kafka_config.group).by_id, JoinEncoder(settings.event)
+        self._by_id, self._encoder = (
+            JoinNames.of(kafka_config.group).by_id,
+            JoinEncoder(settings.event, labels_for(settings.model)),
+        )
         self.rewind()
 
     def rewind(self) -> None:

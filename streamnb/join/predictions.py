@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from streamnb.errors import Cause, Problem
-from streamnb.join.decode import DecodedMessages, items
+from streamnb.join.decode import DecodedMessages, items, join_key
 from streamnb.join.messages import PendingPrediction
 from streamnb.records import Records
 from streamnb.settings import kafka
@@ -34,10 +34,12 @@ class _WrittenPrediction(Struct, gc=False):
     """A prediction as the worker writes it. Its other keys, `because` among them, are not read."""
 
     id: Any
-    label: str | None
-    confidence: UnitInterval
     probabilities: dict[str, UnitInterval]
     source: _WrittenSource
+    label: str | None = None
+    confidence: UnitInterval | None = None
+    labels: list[str] | None = None  # in place of those two
+    tenant: str | None = None
     reason: str | None = None
 
 
@@ -57,12 +59,12 @@ class PredictionDecoder:
                 decoded.problems[row] = FOREIGN
                 continue
             id, source = written.id, written.source
-            if source.topic not in self._unlabelled:
+            if source.topic not in self._unlabelled or (written.confidence is None and written.labels is None):
                 decoded.problems[row] = FOREIGN
             elif id is not None:  # an event with no id has been passed over already
                 id = framed_keys.get(id, id) if isinstance(id, str) else id
                 prediction = PendingPrediction(now, (source.topic, source.partition, source.offset), _text(written))
-                decoded.add(row, id, prediction, max_bytes)
+                decoded.add(row, join_key(id, written.tenant), prediction, max_bytes)
         return decoded
 
     def _framed_keys(self, records: Records) -> dict[str, Any]:
@@ -73,7 +75,8 @@ class PredictionDecoder:
 
 
 def _text(written: _WrittenPrediction) -> bytes:
-    kept = {"label": written.label, "confidence": written.confidence, "probabilities": written.probabilities}
+    kept: dict[str, Any] = {"label": written.label, "confidence": written.confidence}
+    kept = (kept if written.labels is None else {"labels": written.labels}) | {"probabilities": written.probabilities}
     if written.reason:
         kept["reason"] = written.reason
     return msgspec.json.encode(kept)

@@ -103,7 +103,9 @@ class Estimator(ABC):
                 weight = choose_sample(targets.table, self._updates())
             count, listed = len(batch.events) if ask else 0, min(top or classes, classes) or 1
             room = room_for(count, listed, tags=max(classes, 1) if self.spec.multilabel else 0)
-            request = Request(targets.table, targets.spellings, *room, slots, addresses, int(learn), int(ask), int(explain))
+            request = Request(
+                targets.table, targets.spellings, *room, slots, addresses, int(learn), int(ask), int(explain)
+            )
             work, scratch = BatchPass(batch.events, targets, request), self._pool.borrow()
             try:
                 if not learn and len(targets.table):

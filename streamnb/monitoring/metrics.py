@@ -1,7 +1,7 @@
 """Prometheus metrics, read from the stats and the model at each scrape, so that the loop pays nothing for them."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +15,7 @@ from streamnb.stats import JoinStats, Stats
 
 if TYPE_CHECKING:
     from streamnb.engine import Engine
-    from streamnb.model.model import Model
+    from streamnb.model.estimator import Estimator
     from streamnb.model.quality.figures import ClassQuality, Quality
 
 CurrentEngine = Callable[[], "Engine | None"]  # a function, because a rollback replaces the engine
@@ -76,8 +76,10 @@ def _of_the_join(join: JoinStats) -> Iterator[Metric]:
     yield _gauge("join_waiting_labels", "Labels that wait for their event.", join.waiting_labels)
 
 
-def _of_the_model(model: "Model") -> Iterator[Metric]:
+def _of_the_model(model: "Estimator") -> Iterator[Metric]:
     yield _gauge("model_events", "Labelled events behind the model.", model.learned)
+    if isinstance(model, Sized):
+        yield _gauge("tenants", "Tenants that have a model.", len(model))
     yield _gauge("model_features", "Distinct features that the model holds.", model.features)
     yield _gauge("model_memory_bytes", "How much of the model's memory limit is spoken for.", model.memory_bytes)
 

@@ -14,6 +14,7 @@ from streamnb.settings.load import Settings
 
 if TYPE_CHECKING:
     from streamnb.model.model import Model
+    from streamnb.monitoring.tenant_view import TenantView
 
 PATIENCE = 0.5  # seconds that a request waits for a new report, before it makes do with the last one
 FEATURES_LISTED = 6
@@ -25,12 +26,12 @@ Json = dict[str, Any]
 class LatestReport:
     """Runs one `read` at a time, in the background."""
 
-    def __init__(self, read: Callable[["Model"], Json]) -> None:
+    def __init__(self, read: Callable[[Any], Json]) -> None:
         self._read, self._lock = read, threading.Lock()
         self._reading: futures.Future[Json] | None = None
         self._report: Json | None = None
 
-    def of(self, model: "Model") -> Json | None:
+    def of(self, model: object) -> Json | None:
         """None until the first read has ended."""
         with self._lock:
             reading = self._reading
@@ -38,12 +39,12 @@ class LatestReport:
                 self._reading = reading = in_background(lambda: self._read_and_keep(model))
         return reading.result() if futures.wait([reading], PATIENCE).done else self._report
 
-    def _read_and_keep(self, model: "Model") -> Json:
+    def _read_and_keep(self, model: object) -> Json:
         self._report = report = self._read(model)
         return report
 
 
-def read_quality(model: "Model") -> Json:
+def read_quality(model: "Model | TenantView") -> Json:
     return {basis: quality_report(quality) for basis, quality in model.quality()._asdict().items()}
 
 
@@ -54,7 +55,7 @@ class SummaryReader:
         self._summary: Json = {}
         self._expires = 0.0
 
-    def __call__(self, model: "Model") -> Json:
+    def __call__(self, model: "Model | TenantView") -> Json:
         _compile_summary()
         if (began := monotonic()) >= self._expires or self._is_outgrown(model.learned):
             self._summary = _summary(model)
@@ -75,7 +76,7 @@ def _compile_summary() -> None:
     Model(trial.fields, trial.model).summary(top=1)
 
 
-def _summary(model: "Model") -> Json:
+def _summary(model: "Model | TenantView") -> Json:
     summary = model.summary(top=FEATURES_LISTED)
     commonest = nlargest(CLASSES_LISTED, summary.classes, key=summary.classes.__getitem__)
     return {

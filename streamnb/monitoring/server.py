@@ -12,6 +12,7 @@ from http.server import BaseHTTPRequestHandler
 from importlib.resources import files
 from socketserver import ThreadingTCPServer
 from typing import Any, NamedTuple
+from urllib.parse import parse_qsl
 
 import orjson
 import structlog
@@ -25,7 +26,7 @@ from streamnb.monitoring.status import Status
 from streamnb.settings.monitoring import MonitoringSettings
 from streamnb.stats import Stats
 
-SCRIPTS = "page", "state", "activity", "quality", "model", "charts", "elements", "formats"
+SCRIPTS = "page", "state", "tenants", "activity", "quality", "model", "charts", "elements", "formats"
 PAGE = {
     "/": ("index.html", "text/html"),
     "/page.css": ("page.css", "text/css"),
@@ -79,7 +80,8 @@ class _Site:
         self._registry.register(Metrics(stats, engine, settings.stuck_after))
         ProcessCollector(registry=self._registry)
 
-    def get(self, path: str, *, local: bool) -> _Reply:
+    def get(self, target: str, *, local: bool) -> _Reply:
+        path, _, query = target.partition("?")
         if path in ("/healthz", "/readyz"):
             check = why_unhealthy if path == "/healthz" else why_unready
             problem = check(self._stats, self._settings.stuck_after)
@@ -93,7 +95,8 @@ class _Site:
         if path in PAGE:
             name, kind = PAGE[path]
             return _Reply(HTTPStatus.OK, (files("streamnb.monitoring") / "page" / name).read_bytes(), kind)
-        report = orjson.dumps(self.status.report(), option=orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS)
+        status = self.status.report(dict(parse_qsl(query)).get("tenant", "").strip() or None)
+        report = orjson.dumps(status, option=orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS)
         return _Reply(HTTPStatus.OK, report, "application/json")
 
 
@@ -120,7 +123,7 @@ class _Handler(BaseHTTPRequestHandler):
     timeout = 10
 
     def do_GET(self) -> None:
-        reply = self.server.site.get(self.path.partition("?")[0], local=self._is_local())
+        reply = self.server.site.get(self.path, local=self._is_local())
         self.send_response(reply.status)
         described = {"Content-Type": f"{reply.kind}; charset=utf-8", "Content-Length": str(len(reply.body))}
         for name, value in (described | HEADERS).items():

@@ -3,6 +3,7 @@
 from collections import deque
 from dataclasses import asdict
 from datetime import timedelta
+from functools import lru_cache
 from itertools import pairwise
 from time import monotonic, time
 from typing import TYPE_CHECKING, NamedTuple
@@ -11,11 +12,13 @@ from streamnb.monitoring.health import latency_percentiles, why_unhealthy
 from streamnb.monitoring.metrics import CurrentEngine
 from streamnb.monitoring.model_reports import Json, LatestReport, SummaryReader, read_quality
 from streamnb.monitoring.role import WORKER, Role
+from streamnb.monitoring.tenant_view import TenantView
 from streamnb.stats import Stats
 
 if TYPE_CHECKING:
-    from streamnb.model.model import Model
+    from streamnb.model.estimator import Estimator
 
+TENANTS_LISTED = 10
 SAMPLE_EVERY = 2.0  # seconds
 SAMPLES = 151  # five minutes
 STALLED_AFTER = timedelta(seconds=15)  # a person wants to know long before a restart is due
@@ -32,7 +35,8 @@ class Status:
         self._stats, self._engine, self._role = stats, engine, role
         self._stalled_after = min(stuck_after, STALLED_AFTER)
         self._samples: deque[_Counters] = deque(maxlen=SAMPLES)
-        self._summary, self._quality = LatestReport(SummaryReader()), LatestReport(read_quality)
+        self._reports = lru_cache(4)(lambda tenant: (LatestReport(SummaryReader()), LatestReport(read_quality)))
+        self._largest_tenants = LatestReport(lambda tenants: {"largest": list(tenants.largest(TENANTS_LISTED).items())})
 
     def sample(self) -> None:
         """Call this often. It keeps the history that the charts draw."""
@@ -41,9 +45,8 @@ class Status:
             lags = {"labelled_lag": stats.labelled_lag, "unlabelled_lag": stats.unlabelled_lag}
             self._samples.append(_Counters(now, self._totals(), lags))
 
-    def report(self) -> Json:
+    def report(self, tenant: str | None = None) -> Json:
         stats, engine = self._stats, self._engine()
-        model, quality = engine and self._model(engine.model), engine and self._quality.of(engine.model)
         now = time()
         return {
             **self._role._asdict(),
@@ -57,8 +60,7 @@ class Status:
             "dead_letters": self._dead_letters(),
             "join": stats.join and asdict(stats.join),
             "no_predictions_cause": stats.no_predictions_cause,
-            "model": model,
-            "quality": quality,
+            **({"model": None, "quality": None} if engine is None else self._of_estimator(engine.model, tenant)),
         }
 
     def _problem(self) -> Json | None:
@@ -99,6 +101,21 @@ class Status:
             for cause in sorted(counts, key=lambda cause: -counts[cause])
         ]
 
-    def _model(self, model: "Model") -> Json:
-        summary = self._summary.of(model)
-        return {"method": model.spec.method, "learned": model.learned, "features": model.features, "summary": summary}
+    def _of_estimator(self, estimator: "Estimator", tenant: str | None) -> Json:
+        from streamnb.model.tenants.tenants import Tenants
+
+        if not isinstance(estimator, Tenants):
+            return self._of_model(estimator, None, estimator.spec.method)
+        is_known = tenant is not None and tenant in estimator
+        tenants: Json = {"count": len(estimator), "chosen": tenant, "is_known": is_known, "largest": []}
+        if tenant is None:
+            quality = self._reports(None)[1].of(estimator)
+            return {"model": None, "quality": quality, "tenants": tenants | (self._largest_tenants.of(estimator) or {})}
+        if not is_known:
+            return {"model": None, "quality": None, "tenants": tenants}
+        return self._of_model(TenantView(estimator, tenant), tenant, estimator.spec.method) | {"tenants": tenants}
+
+    def _of_model(self, model: "Estimator | TenantView", tenant: str | None, method: str) -> Json:
+        summary, quality = (report.of(model) for report in self._reports(tenant))
+        about = {"method": method, "learned": model.learned, "features": model.features, "summary": summary}
+        return {"model": about, "quality": quality}

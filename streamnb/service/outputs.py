@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import compress
+from typing import Any
 
 import numpy as np
 import orjson
@@ -55,8 +56,8 @@ class OutputTopics:
             max_bytes = self._max_bytes(topic)
             if not (fits := sizes(predictions) <= max_bytes).all():
                 too_large, predictions = predictions.take(~fits), predictions.take(fits)
-                labels = (orjson.loads(too_large.values[row] or b"")["label"] for row in range(len(too_large)))
-                by_label = by_label - Counter(labels)
+                answers = (orjson.loads(too_large.values[row] or b"") for row in range(len(too_large)))
+                by_label = by_label - Counter(map(_counted_under, answers))
                 rows = events.offsets.searchsorted(too_large.offsets).tolist()
                 problems |= dict.fromkeys(rows, _too_large(topic, max_bytes))
             turn.send(topic, predictions)
@@ -114,3 +115,8 @@ def _too_large(topic: str, max_bytes: int) -> Problem:
         f'The prediction, with what it repeats of the event, is over the {max_bytes:,} bytes that "{topic}" takes.',
         "Shorten the key or the id, copy less with [output] include and headers, or raise max.message.bytes.",
     )
+
+
+def _counted_under(answer: dict[str, Any]) -> str | None:
+    """Its key in `Processed.by_label`."""
+    return None if "reason" in answer else "" if "tenant" in answer else answer.get("label", "")

@@ -45,6 +45,7 @@ DateOrder = Literal["dmy", "mdy"]
 class EventSettings(Section):
     root: Annotated[str, Field(min_length=1)] | None = None
     id: PlaceText = "id"
+    tenant: PlaceText | None = None
     label: PlaceText = "label"
     previous_label: PlaceText = "previous_label"
     prediction: PlaceText = "prediction"  # where a labelled event holds the answer that it was given
@@ -57,7 +58,9 @@ class EventSettings(Section):
     @classmethod
     def _prediction_gives_way(cls, table: object) -> object:
         """A label may well be called "prediction", as when it is another model's."""
-        if isinstance(table, dict) and "prediction" in map(table.get, ("id", "label", "previous_label", "time")):
+        if isinstance(table, dict) and "prediction" in map(
+            table.get, ("id", "label", "previous_label", "time", "tenant")
+        ):
             return {"prediction": "streamnb_prediction"} | table
         return table
 
@@ -65,7 +68,9 @@ class EventSettings(Section):
     def _labels_differ(self) -> Self:
         if self.label == self.previous_label:
             raise ValueError("label and previous_label name one place, so each event would take itself back")
-        if self.prediction in (self.id, self.label, self.previous_label, self.time):
+        if self.tenant in (self.label, self.previous_label):
+            raise ValueError("tenant and label name one place, so each tenant would know a single class")
+        if self.prediction in (self.id, self.label, self.previous_label, self.time, self.tenant):
             raise ValueError(f'prediction names "{self.prediction}", as another key does; give it a place of its own')
         return self
 

@@ -1,9 +1,10 @@
 """The [join] settings: where late labels come from, where labelled events go, and how long each waits."""
 
+import json
 from datetime import timedelta
 from typing import Annotated, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from streamnb.errors import SettingsError
 from streamnb.limits import MAX_LABEL_LENGTH
@@ -11,11 +12,15 @@ from streamnb.settings.kafka import TopicName, TopicNames
 from streamnb.settings.model import Duration, Section, Value
 
 
+def _tags_as_text(label: object) -> object:
+    return json.dumps(label) if isinstance(label, list) else label
+
+
 class JoinSettings(Section):
     feedback: Annotated[TopicNames, Field(min_length=1)]
     output: TopicName
     keep: Duration = timedelta(days=120)
-    default_label: Annotated[Value, Field(max_length=MAX_LABEL_LENGTH)] | None = None
+    default_label: Annotated[Value, Field(max_length=MAX_LABEL_LENGTH), BeforeValidator(_tags_as_text)] | None = None
     default_after: Duration | None = None
     partitions: Annotated[int, Field(ge=1, le=256)] = 6
     cache: Annotated[str, Field(min_length=1)] = "join-cache"

@@ -43,7 +43,7 @@ def _check_prediction_place(event: EventSettings) -> None:
         return list(filter(None, [*start, *path.split(".")]))
 
     prediction = steps(event.prediction)
-    others = {name: getattr(event, name) for name in ("id", "label", "previous_label", "time")}
+    others = {name: getattr(event, name) for name in ("id", "label", "previous_label", "time", "tenant")}
     overlapping = [name for name, text in others.items() if text and _overlap(prediction, steps(text))]
     if event.root and steps("")[: len(prediction)] == prediction:
         overlapping.append("root")
@@ -59,6 +59,9 @@ def _overlap(one: list[str], other: list[str]) -> bool:
 
 
 def _check_default(settings: Settings, label: str) -> None:
+    if settings.model.multilabel:  # the join checks each tag as it would an event's
+        return
+    label = settings.model.new_names.get(fold(label), label)
     if settings.model.labels and fold(label) not in map(fold, settings.model.labels):
         raise SettingsError(f'[join] default_label "{label}" is not declared.', "Add it to [model] labels.")
     if fold(label) in map(fold, settings.event.no_label):

@@ -64,6 +64,17 @@ class Settings(Section):
         return self
 
     @model_validator(mode="after")
+    def _routes_have_one_class_each(self) -> Self:
+        for label in self.kafka.routes if self.kafka else ():
+            if self.model.multilabel:
+                raise ValueError(
+                    "[kafka] routes cannot be used with multilabel: an answer with two tags has no one topic"
+                )
+            if new_name := self.model.new_names.get(fold(label)):
+                raise ValueError(f'[kafka] routes names "{label}", which [model] aliases turns into "{new_name}"')
+        return self
+
+    @model_validator(mode="after")
     def _routed_classes_are_declared(self) -> Self:
         declared = set(map(fold, self.model.labels or ()))
         for label in self.kafka.routes if self.kafka and declared else ():

@@ -6,14 +6,17 @@ It also restores that state at the start, and notices when a rollback or a rebui
 
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from functools import partial
 
 import structlog
 
 from streamnb.errors import StreamNBError
-from streamnb.model.model import Model
+from streamnb.model.estimator import Estimator
+from streamnb.model.state import State
 from streamnb.settings.load import Settings
 from streamnb.snapshots.catalog import Catalog
 from streamnb.snapshots.entries import Entry
@@ -26,6 +29,7 @@ from streamnb.stats import Stats
 
 POLL_EVERY = 10.0  # seconds between checks for a new generation, at most
 PRUNE_EVERY = 3600.0  # seconds, while nothing is written
+PACKING_PAUSE = 0.0001  # seconds between tenants, in which the loop can take the model
 CLOSE_WITHIN = 5.0  # seconds
 
 log = structlog.get_logger()
@@ -45,7 +49,8 @@ class _Series:
 @dataclass(frozen=True, slots=True)
 class _PendingWrite:
     series: _Series
-    snapshot: Snapshot
+    state: Callable[[], State]
+    progress: Progress
     position: int
     taken_at: float
 
@@ -90,7 +95,7 @@ class Checkpointer:
                 self._replacement = None
         return restored
 
-    def offer(self, model: Model, progress: Progress, *, final: bool = False) -> None:
+    def offer(self, model: Estimator, progress: Progress, *, final: bool = False) -> None:
         """Call this every turn, idle or not, at a moment when the model holds exactly what `progress` covers."""
         if not final and (time.monotonic() < self._due or self._pending):
             return
@@ -102,9 +107,8 @@ class Checkpointer:
         if progress != series.offered:
             series.position += max(progress.distance_from(series.offered), 1)
             series.offered = deepcopy(progress)
-        pending = _PendingWrite(
-            series, Snapshot(model.state(), series.offered, series.generation), series.position, time.time()
-        )
+        state = model.state_later(partial(time.sleep, PACKING_PAUSE))
+        pending = _PendingWrite(series, state, series.offered, series.position, time.time())
         with self._changed:
             self._pending = pending
             self._changed.notify()
@@ -220,9 +224,10 @@ class Checkpointer:
         )
 
     def _store(self, pending: _PendingWrite) -> None:
-        if pending.snapshot.progress != pending.series.stored:  # a final offer may repeat the write that was under way
-            entry = self._catalog.add(pending.snapshot, pending.position, self._writer)
-            pending.series.stored, pending.series.opening = pending.snapshot.progress, False
+        if pending.progress != pending.series.stored:  # a final offer may repeat the write that was under way
+            snapshot = Snapshot(pending.state(), pending.progress, pending.series.generation)
+            entry = self._catalog.add(snapshot, pending.position, self._writer)
+            pending.series.stored, pending.series.opening = pending.progress, False
             self._stats.snapshot_time = pending.taken_at
             log.info("Stored a snapshot", snapshot=entry.id, learned=entry.learned)
             self._catalog.prune(entry)

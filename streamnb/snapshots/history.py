@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from streamnb.errors import SettingsError, StreamNBError
-from streamnb.model.model import Model
+from streamnb.model.estimator import Estimator
+from streamnb.model.tenants.saved import without_tenants
 from streamnb.settings.load import Settings
 from streamnb.snapshots.catalog import Catalog
 from streamnb.snapshots.entries import Entry, current
@@ -20,7 +21,7 @@ def resume(settings: Settings) -> Restored:
     return restored
 
 
-def save(settings: Settings, model: Model, *, resumed: Restored | None = None, until: float | None = None) -> Entry:
+def save(settings: Settings, model: Estimator, *, resumed: Restored | None = None, until: float | None = None) -> Entry:
     """Open a new generation with this model, which running workers then load. `until` is in seconds since 1970.
 
     A resumed model keeps its offsets, for the worker has counted those events already.
@@ -34,7 +35,8 @@ def save(settings: Settings, model: Model, *, resumed: Restored | None = None, u
     stored = (snapshot.generation for _, snapshot in catalog.readable(current(entries)))
     replaced = resumed.generation if resumed else next(stored, Generation())
     generation = replace(replaced, number=number, opened_by="replay", replayed=True)
-    snapshot = Snapshot(model.state(), progress if until is None else replace(progress, since=until), generation)
+    state = without_tenants(model.state(), generation.forgotten)
+    snapshot = Snapshot(state, progress if until is None else replace(progress, since=until), generation)
     entry = catalog.add(snapshot, 0, "replay")
     catalog.prune(entry)
     return entry

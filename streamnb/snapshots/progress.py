@@ -71,6 +71,7 @@ class Generation:
     skipped: tuple[Skip, ...] = ()
     replayed: bool = False  # holds events from files, which cannot be recounted from the labelled topics
     rebuilt_for: str | None = None  # the settings under which `run --rebuild` has nothing left to do
+    forgotten: tuple[int, ...] = ()  # the hashes of the tenants whose labels are not to be learned
 
     def unskipped(self, records: Records, progress: Progress) -> Records:
         """The records to learn from."""

@@ -8,7 +8,8 @@ import structlog
 
 from streamnb.errors import SettingsError, StreamNBError
 from streamnb.model.compatibility import Mismatch
-from streamnb.model.model import Model
+from streamnb.model.estimator import Estimator
+from streamnb.model.estimators import new_estimator, restore_estimator
 from streamnb.settings.load import Settings
 from streamnb.snapshots.catalog import Catalog
 from streamnb.snapshots.entries import Entry, current
@@ -26,7 +27,7 @@ log = structlog.get_logger()
 class Restored:
     """A model, and where to go on reading."""
 
-    model: Model
+    model: Estimator
     progress: Progress = field(default_factory=Progress)
     generation: Generation = field(default_factory=Generation)
     source: Entry | None = None  # None on a first start, and at the start of a rebuild
@@ -62,9 +63,9 @@ def visible(catalog: Catalog, settings: Settings) -> tuple[Catalog, list[Entry]]
     return (groupless, saved) if (saved := groupless.entries()) else (catalog, [])
 
 
-def load_model(entry: Entry, snapshot: Snapshot, settings: Settings) -> Model:
+def load_model(entry: Entry, snapshot: Snapshot, settings: Settings) -> Estimator:
     try:
-        return Model.restore(snapshot.state, settings.fields, settings.model)
+        return restore_estimator(snapshot.state, settings, snapshot.generation.forgotten)
     except Mismatch as mismatch:
         raise OtherSettings(
             "\n  ".join([f"Snapshot {entry.id} was counted under other settings:", *mismatch.differences]),
@@ -115,7 +116,7 @@ def _recover(catalog: Catalog, settings: Settings, rebuild: bool, accept_gap: bo
     source_catalog, entries = visible(catalog, settings)
     if not entries:
         generation = Generation(rebuilt_for=sources_fingerprint(settings) if rebuild else None)
-        return Restored(Model(settings.fields, settings.model), generation=generation)
+        return Restored(new_estimator(settings, generation.forgotten), generation=generation)
 
     for entry, snapshot in source_catalog.readable(in_order_of_preference(source_catalog, current(entries), settings)):
         generation = snapshot.generation
@@ -160,4 +161,4 @@ def _rebuild(replaced: Generation, settings: Settings, accept_gap: bool) -> Rest
         replayed=False,
         rebuilt_for=sources_fingerprint(settings),
     )
-    return Restored(Model(settings.fields, settings.model), generation=generation)
+    return Restored(new_estimator(settings, generation.forgotten), generation=generation)

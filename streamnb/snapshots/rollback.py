@@ -6,7 +6,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from streamnb.errors import SettingsError, StreamNBError
-from streamnb.model.model import Model
+from streamnb.model.estimators import new_estimator
+from streamnb.model.tenants.saved import without_tenants
 from streamnb.settings.load import Settings
 from streamnb.snapshots.catalog import Catalog
 from streamnb.snapshots.entries import Entry
@@ -37,10 +38,11 @@ def plan_rollback(settings: Settings, to: str | None, skips: Sequence[Skip], *, 
     progress, replaced = next(_readable_metadata(catalog, entries), (Progress(), Generation()))
     added = [_checked(skip, progress) for skip in skips]
     skipped = tuple(dict.fromkeys([*(() if forget_skips else replaced.skipped), *added]))
-    generation = Generation(entries[0].generation + 1, "rollback", skipped, rebuilt_for=replaced.rebuilt_for)
+    number = entries[0].generation + 1
+    generation = replace(replaced, number=number, opened_by="rollback", skipped=skipped, replayed=False)
 
     if to == START:
-        empty = Model(settings.fields, settings.model).state()
+        empty = new_estimator(settings).state()
         return Rollback(None, Snapshot(empty, generation=generation), replaced.replayed)
     # Within a generation, the snapshots of other settings may lack a field.
     candidates = catalog.find(to) if to else entries
@@ -58,7 +60,8 @@ def plan_rollback(settings: Settings, to: str | None, skips: Sequence[Skip], *, 
         if not passed and _fits(entry, snapshot, settings, must_fit=bool(to)):
             generation = replace(generation, replayed=snapshot.generation.replayed)
             drops_files = replaced.replayed and not generation.replayed and not to
-            return Rollback(entry, replace(snapshot, generation=generation), drops_files)
+            state = without_tenants(snapshot.state, generation.forgotten)
+            return Rollback(entry, Snapshot(state, snapshot.progress, generation), drops_files)
     if to:
         raise StreamNBError(f"Snapshot {to} is damaged.", "Choose another from `streamnb snapshots list`.")
     raise StreamNBError(

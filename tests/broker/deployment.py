@@ -14,6 +14,7 @@ import psutil
 
 from streamnb.demo.tickets import FIELDS, TROUBLES, tickets
 from streamnb.model.model import Model
+from streamnb.model.tenants.saved import one_tenant
 from streamnb.runtime.lifecycle import Lifecycle
 from streamnb.settings.load import load_settings
 from streamnb.snapshots.catalog import Catalog
@@ -268,11 +269,14 @@ class Deployment:
             assert entry.learned == len(covered), entry.name
             if entry.writer not in replayed and self.settings.model.method == "textbook":
                 replayed.add(entry.writer)
-                clean = Model(self.settings.fields, self.settings.model)
-                clean.process(batch_of(covered, [event["label"] for event in covered]))
-                stored = Model.restore(snapshot.state)
-                assert stored.summary().classes == clean.summary().classes, entry.name
-                np.testing.assert_allclose(fingerprint(stored), fingerprint(clean), rtol=1e-9, err_msg=entry.name)
+                place = self.settings.event.tenant
+                for tenant in {event[place] for event in covered} if place else [None]:
+                    own = [event for event in covered if not place or event[place] == tenant]
+                    clean = Model(self.settings.fields, self.settings.model)
+                    clean.process(batch_of(own, [event["label"] for event in own]))
+                    stored = Model.restore(one_tenant(snapshot.state, tenant) if place else snapshot.state)
+                    assert stored.summary().classes == clean.summary().classes, entry.name
+                    np.testing.assert_allclose(fingerprint(stored), fingerprint(clean), rtol=1e-9, err_msg=entry.name)
 
     def _logs(self):
         return "\n".join(f"--- worker {number}\n{worker.log[-3000:]}" for number, worker in enumerate(self.workers))

@@ -32,7 +32,8 @@ def seeds(text):
 def soak(kafka, folder, seed, options):
     """One run. Returns the events sent."""
     cluster, began = Cluster(kafka.brokers), time.monotonic()
-    deployment = Deployment(cluster, folder, partitions=9, settings=SETTINGS | OUTPUT)
+    tenants = {"event.tenant": "channel"} if options.tenants else {}
+    deployment = Deployment(cluster, folder, partitions=9, settings=SETTINGS | OUTPUT | tenants)
     try:
         deployment.route(list(TROUBLES)[:2])
         storm = Storm(deployment, workers=3, seed=seed, rate=1500, kafka=kafka, transactions=options.transactions)
@@ -59,6 +60,7 @@ def main():
     parser.add_argument("--faults", type=int, default=10, help="in each run")
     parser.add_argument("--events", type=int, default=100_000, help="in each run, at least")
     parser.add_argument("--without-transactions", dest="transactions", action="store_false", help="expect a failure")
+    parser.add_argument("--tenants", action="store_true", help="give each channel of the tickets a model of its own")
     options = parser.parse_args()
     if missing := missing_programs():
         parser.exit(1, f"Kafka needs Java 17 and Maven; install {' and '.join(missing)}.\n")

@@ -64,6 +64,8 @@ def has_tenants(saved: State) -> bool:
 
 def one_tenant(saved: State, name: str) -> State:
     """The state of a model with no tenants that has learned what this one has."""
+    if not has_tenants(saved):
+        raise StreamNBError("The snapshot has no tenants.", "Leave out the tenant.")
     tenants = SavedTenants.of(saved)
     if name not in tenants.names:
         raise NoSuchTenant(name)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping
 from itertools import islice, repeat
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 
@@ -93,6 +93,13 @@ class Tenants(Estimator):
             names, slots = list(self._registry.slots), list(self._registry.slots.values())
             learned = self._registry.table["learned"][slots]
         return {names[at]: int(learned[at]) for at in np.argsort(-learned, kind="stable")[:count]}
+
+    def __contains__(self, tenant: str) -> bool:
+        return tenant in self._registry.slots
+
+    def figure_of(self, tenant: str, figure: Literal["learned", "features"]) -> int:
+        """It takes no lock."""
+        return int(self._registry.table[figure][self._registry.slots.get(tenant, UNKNOWN)])
 
     def summary_of(self, tenant: str, top: int = 10) -> Summary:
         with self._lock:

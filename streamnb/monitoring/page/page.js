@@ -5,6 +5,7 @@ import { byId, show } from "./elements.js";
 import { drawModel } from "./model.js";
 import { drawQuality, qualityFigures } from "./quality.js";
 import { drawSilence, drawState } from "./state.js";
+import { drawTenants } from "./tenants.js";
 
 const REFRESH_MS = 2000;
 const TIMEOUT_MS = 4000; // a frozen process still accepts connections, so only silence gives it away
@@ -16,13 +17,14 @@ function drawCards() {
   if (!status) return;
   document.querySelector("main").hidden = false;
   show("figures", status.command === "join" ? joinFigures(status) : [...qualityFigures(status), ...workerFigures(status)]);
+  drawTenants(status);
   drawQuality(status);
   drawActivity(status);
   drawModel(status);
 }
 
 async function fetchStatus() {
-  const reply = await fetch("status.json", { signal: AbortSignal.timeout(TIMEOUT_MS) });
+  const reply = await fetch(`status.json${location.search}`, { signal: AbortSignal.timeout(TIMEOUT_MS) });
   if (!reply.ok) throw new Error(`The request for its status got HTTP ${reply.status}.`);
   return reply.json();
 }
@@ -67,5 +69,6 @@ for (const button of document.querySelectorAll(".left-out button")) {
   });
 }
 byId("bases").addEventListener("change", redrawOnRequest);
+byId("tenant").addEventListener("change", ({ target }) => (location.search = new URLSearchParams({ tenant: target.value })));
 addEventListener("resize", drawCards);
 keepRefreshing();

@@ -53,7 +53,7 @@ function classRow({ label, events, precision, recall, mistakes, taken_for }) {
 function drawClasses(shown) {
   const classes = firstFew("classes", shown.classes, { few: CLASSES_SHOWN, total: shown.class_count, noun: "classes" });
   const head = element("thead", {}, element("tr", {}, HEADINGS.map((heading) => element("th", {}, heading))));
-  show("classes", explanation(shown), element("table", {}, head, element("tbody", {}, classes.map(classRow))));
+  show("classes", explanation(shown), classes.length ? element("table", {}, head, element("tbody", {}, classes.map(classRow))) : "");
 }
 
 function drawCurve({ name, curve }) {

@@ -21,6 +21,7 @@ from streamnb.wire.decode.debezium import Befores, RowChanges, flattened_deletes
 from streamnb.wire.decode.envelopes import is_delete, is_update, open_envelope, open_strings
 from streamnb.wire.decode.headers import header
 from streamnb.wire.decode.registry import Registry
+from streamnb.wire.decode.tenants import tenant_names
 from streamnb.wire.decode.times import all_seconds, not_a_time
 from streamnb.wire.decode.values import Decoded, Event, as_object, decode, keys, texts
 
@@ -49,6 +50,7 @@ class Events:
     times: Floats  # as stated, or NaN
     halves: Ints | None = None  # which half of an update each is, if any
     predictions: list[Any] | None = None  # the answer that each was given; None when no event holds one
+    tenants: list[str] | None = None
 
     def __len__(self) -> int:
         return len(self.objects)
@@ -77,7 +79,7 @@ class Events:
         ids, own_ids, labels, previous = map(some, (self.ids, self.own_ids, self.labels, self.previous))
         halves = None if self.halves is None else self.halves[places]
         parts = some(self.objects), ids, own_ids, labels, previous, self.times[places], halves, some(self.predictions)
-        return type(self)(self.rows[places], *parts)
+        return type(self)(self.rows[places], *parts, tenants=some(self.tenants))
 
     def without(self, rows: list[int]) -> Self:
         """The events of all other records."""
@@ -110,7 +112,7 @@ class EventReader:
         self._settings, self._registry, self._timed, self._decays = settings, registry, timed, decays
         self._root = settings.root.split(".") if settings.root else []
         places = settings.id, settings.label, settings.previous_label, settings.prediction, settings.time or ""
-        paths = [*fields, *places]
+        paths = [*fields, *places, settings.tenant or ""]
         self._parents = [parent.split(".") for parent in {path.rpartition(".")[0] for path in paths} if parent]
         self._changes = RowChanges(settings, fields, paths)
         # A label outside the row belongs to the record, and says nothing of the row's earlier state.
@@ -150,6 +152,10 @@ class EventReader:
                 problems = refused | problems
             if moved:  # such a delete is only a retraction
                 events = events.take(np.flatnonzero(~np.isin(events.rows, list(moved)) | (events.halves == OLD_HALF)))
+        if place := self._settings.tenant:
+            of_events = self._of_each(events, at(place) or [None] * len(records), place)
+            events.tenants, refused = tenant_names(of_events, place)
+            problems = {int(events.rows[event]): problem for event, problem in refused.items()} | problems
         for row in skipped:
             problems.pop(row, None)
         return ReadResult(events.without([*problems, *skipped]), problems, len(skipped))

@@ -9,6 +9,7 @@ from streamnb import exact_json
 from streamnb.arrays import Bytes, Ints, Structs
 from streamnb.jit.decorators import bare_kernel, copy_bytes, step
 from streamnb.model.batch import NO_CLASS, REASONS, Outcome
+from streamnb.model.tags import tags_in
 from streamnb.records import Column
 
 DECIMALS = 8
@@ -20,7 +21,9 @@ OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT, NEWLINE = b"[]{}\n"
 # numba compiles a step anew for each Python constant that it is given.
 JOINTS = [b'{"id":', b',"label":', b',"confidence":', b',"probabilities":{', b'},"learned":', b',"actual":']
 JOINTS += [b',"because":', b',"reason":', b',"offset":']
-ID, LABEL, CONFIDENCE, PROBABILITIES, LEARNED, ACTUAL, BECAUSE, REASON, OFFSET = cast(list[int], np.arange(len(JOINTS)))
+JOINTS += [b',"tenant":', b',"labels":[']
+ID, LABEL, CONFIDENCE, PROBABILITIES, LEARNED, ACTUAL, BECAUSE, REASON, OFFSET = cast(list[int], np.arange(9))
+TENANT, LABELS = cast(list[int], np.arange(9, len(JOINTS)))
 FIRST_REASON = len(JOINTS)
 FIRST_LABEL = FIRST_REASON + len(REASONS) + 1  # so NO_CLASS is written as null
 PROBABILITY_BYTES = DECIMALS + 4  # with a colon and a comma
@@ -36,6 +39,9 @@ class DraftArrays(NamedTuple):
     offsets: Ints
     ids: Bytes  # a JSON list
     because: Bytes  # likewise, or an empty list
+    tenants: Bytes  # likewise
+    actual_tags: Bytes  # likewise, with null for an unlabelled event
+    tags: Ints
 
 
 class Draft(NamedTuple):
@@ -47,8 +53,10 @@ class Draft(NamedTuple):
     @classmethod
     def of(cls, outcome: Outcome, ids: list[Any], partitions: Ints, offsets: Ints) -> Self:
         because = [[cause._asdict() for cause in causes] for causes in outcome.because or ()]
-        texts = _bytes(_dump_ids(ids)), _bytes(orjson.dumps(because, default=float))
-        return cls(outcome.labels, DraftArrays(outcome.predictions, outcome.ranked, partitions, offsets, *texts))
+        lists = _dump_ids(ids), orjson.dumps(because, default=float), orjson.dumps(outcome.tenants or [])
+        texts = *map(_bytes, lists), _bytes(orjson.dumps(_actual_tags(outcome)))
+        arrays = DraftArrays._make([outcome.predictions, outcome.ranked, partitions, offsets, *texts, outcome.tags])
+        return cls(outcome.labels, arrays)
 
 
 class Phrases(NamedTuple):
@@ -84,6 +92,13 @@ class PredictionWriter:
         return self._phrases
 
 
+def _actual_tags(outcome: Outcome) -> list[list[str] | None]:
+    if not (outcome.tags.shape[1] and len(outcome.effects)):
+        return []
+    by_spelling = [None, *map(tags_in, outcome.spellings[1:])]
+    return list(map(by_spelling.__getitem__, outcome.effects["label"][outcome.predicted_events].tolist()))
+
+
 def _phrases(labels: list[str]) -> Phrases:
     names = list(map(orjson.dumps, [None, *labels]))
     column = Column.of([*JOINTS, *map(orjson.dumps, REASONS), *names])
@@ -93,7 +108,9 @@ def _phrases(labels: list[str]) -> Phrases:
 def _most_bytes(phrases: Phrases, arrays: DraftArrays) -> int:
     classes = 2 + int(arrays.ranked.shape[1])  # with the winner and the actual one
     each = FIXED_BYTES + classes * (phrases.longest_label + PROBABILITY_BYTES)
-    return len(arrays.offsets) * each + len(arrays.ids) + len(arrays.because)
+    of_tags = int(np.count_nonzero(arrays.tags != NO_CLASS)) * (phrases.longest_label + 1)
+    of_lists = len(arrays.ids) + len(arrays.because) + len(arrays.tenants) + len(arrays.actual_tags)
+    return len(arrays.offsets) * each + of_tags + of_lists
 
 
 def _bytes(text: bytes) -> Bytes:
@@ -179,28 +196,55 @@ def _put_ranked(out: Bytes, at: int, phrases: Phrases, ranked: Structs) -> int:
     return at
 
 
+@step
+def _put_tags(out: Bytes, at: int, phrases: Phrases, tags: Ints) -> int:
+    for place in range(len(tags)):
+        if tags[place] == NO_CLASS:
+            break
+        if place:
+            out[at] = COMMA
+            at += 1
+        at = _put_phrase(out, at, phrases, FIRST_LABEL + tags[place])
+    out[at] = CLOSE_LIST
+    return at + 1
+
+
 @bare_kernel(gil=False)
 def _write(plain_phrases: Any, source: Bytes, plain_arrays: Any, out: Bytes, bounds: Ints) -> None:
     """Write the lines from out[bounds[0]] on, and put where each ends in the bounds that follow.
 
     The tuples come plain, because numba takes longer to recognise a named one than to write a small batch.
     """
-    phrases, (predictions, ranked, partitions, offsets, ids, because) = Phrases(*plain_phrases), plain_arrays
+    predictions, ranked, partitions, offsets, ids, because, tenants, actual_tags, tags = plain_arrays
+    phrases, has_tags = Phrases(*plain_phrases), tags.shape[1] > 0
     at = bounds[0]
-    id_end = because_end = zero = at - at  # for a constant, numba would compile each step anew
+    id_end = because_end = tenant_end = actual_end = zero = (
+        at - at
+    )  # for a constant, numba would compile each step anew
     for row in range(len(predictions)):
         prediction = predictions[row]
         id_start, id_end = id_end + 1, _item_end(ids, id_end + 1)
         at = copy_bytes(out, _put_phrase(out, at, phrases, ID), ids, id_start, id_end)
-        at = _put_phrase(out, _put_phrase(out, at, phrases, LABEL), phrases, FIRST_LABEL + prediction.winner)
+        if len(tenants) > 2:  # more than "[]"
+            tenant_start, tenant_end = tenant_end + 1, _item_end(tenants, tenant_end + 1)
+            at = copy_bytes(out, _put_phrase(out, at, phrases, TENANT), tenants, tenant_start, tenant_end)
+        if has_tags:
+            at = _put_tags(out, _put_phrase(out, at, phrases, LABELS), phrases, tags[row])
+        else:
+            at = _put_phrase(out, _put_phrase(out, at, phrases, LABEL), phrases, FIRST_LABEL + prediction.winner)
         if prediction.reason:
             at = _put_phrase(out, _put_phrase(out, at, phrases, REASON), phrases, FIRST_REASON + prediction.reason)
-        at = _put_probability(out, _put_phrase(out, at, phrases, CONFIDENCE), prediction.confidence)
+        if not has_tags:
+            at = _put_probability(out, _put_phrase(out, at, phrases, CONFIDENCE), prediction.confidence)
         at = _put_ranked(out, _put_phrase(out, at, phrases, PROBABILITIES), phrases, ranked[row])
         at = _put_integer(out, _put_phrase(out, at, phrases, LEARNED), prediction.learned)
         if prediction.actual != NO_CLASS:
             at = _put_phrase(out, _put_phrase(out, at, phrases, ACTUAL), phrases, FIRST_LABEL + prediction.actual)
-        if len(because) > 2:  # more than "[]"
+        if len(actual_tags) > 2:
+            actual_start, actual_end = actual_end + 1, _item_end(actual_tags, actual_end + 1)
+            if actual_tags[actual_start] == OPEN_LIST:
+                at = copy_bytes(out, _put_phrase(out, at, phrases, ACTUAL), actual_tags, actual_start, actual_end)
+        if len(because) > 2:
             because_start, because_end = because_end + 1, _item_end(because, because_end + 1)
             at = copy_bytes(out, _put_phrase(out, at, phrases, BECAUSE), because, because_start, because_end)
         at = _put_integer(out, copy_bytes(out, at, source, zero, len(source)), partitions[row])
