@@ -16,10 +16,11 @@ from benchmarks.streams import Stream
 from streamnb import Classifier
 
 TENANTS, LABELS, EVENTS, TAGS = 10_000, 280_000, 3_000_000, 48
+MEMORY = "2GiB"
 OF_TENANTS = f"""\
 A worker on real Kafka learns 200,000 sms, and then works through a backlog of events. Each is of one of {TENANTS:,}
 tenants, the nth of which has 1/n of the first one's events, in random order. The first third is warm-up. Two thirds of
-the way through, the worker is killed with `kill -9`, and started again. `memory` is the default."""
+the way through, the worker is killed with `kill -9`, and started again. `memory` is {MEMORY}."""
 OF_TAGS = f"""\
 Microseconds of CPU for each event through `Classifier`. Each event is two or three banking77 questions, of {TAGS} of
 its classes. Its tags are all of their classes, and its one class is the first."""
@@ -49,6 +50,7 @@ def with_tenants(stream: Stream, count: int) -> Stream:
     rng, shares = random.Random(0), list(accumulate(1 / n for n in range(1, TENANTS + 1)))
     tenants = [*range(TENANTS), *rng.choices(range(TENANTS), cum_weights=shares, k=count)][:count]
     pairs = enumerate(zip(rng.choices(stream.events, k=count), tenants, strict=True))
+    stream = replace(stream, model={"memory": MEMORY})
     return replace(stream, events=[event | {"id": n, "customer": f"customer-{tenant}"} for n, (event, tenant) in pairs])
 
 

@@ -16,6 +16,7 @@ from streamnb.jit.decorators import STEP_OPTIONS, step, tight_step
 
 LN2 = 0.6931471805599453
 PLACE_BITS = (1 << 13) - 1  # room for the most classes there can be
+CACHE_LINE = 64  # bytes
 NARROW, WIDE = 4, 16  # numbers added at once
 
 # These may add and compare in any order, which is what lets them do several at a time.
@@ -78,12 +79,28 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [address, *map(cgutils.int32_t, (0, 3, 1))])  # to read, into all caches, as data
+        _prefetch_at(builder, builder.gep(data, [arguments[1]]))
 
     return types.void(array, index), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def prefetch_tuple(_: Any, pointer: Any) -> Any:
+    """The same for all of what a pointer points at. A null one does no harm."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        start = builder.bitcast(arguments[0], cgutils.voidptr_t)
+        for offset in range(0, context.get_abi_sizeof(context.get_data_type(pointer.dtype)), CACHE_LINE):
+            _prefetch_at(builder, builder.gep(start, [cgutils.intp_t(offset)]))
+
+    return types.void(pointer), generate
+
+
+def _prefetch_at(builder: Any, pointer: Any) -> None:
+    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    address = builder.bitcast(pointer, cgutils.voidptr_t)
+    builder.call(function, [address, *map(cgutils.int32_t, (0, 3, 1))])  # to read, into all caches, as data
 
 
 @step

@@ -12,6 +12,7 @@ from streamnb.arrays import Structs
 from streamnb.features.tokenize import tokenize
 from streamnb.jit.bind import entry_point, moved_to
 from streamnb.jit.decorators import bare_kernel, step, tight_step
+from streamnb.jit.simd import prefetch, prefetch_tuple
 from streamnb.model import textbook
 from streamnb.model.batch import ANSWERED, HELD, LOW_CONFIDENCE, NO_CLASS, OLD_HALF, ORDINARY, RELEASED, SAMPLED, Ask
 from streamnb.model.cache import Counts
@@ -69,6 +70,10 @@ def _run(
             end, pointer = event + 1, moved_to(model_pointer, addresses[tenants[event]])
             while end < last and tenants[end] == tenants[event]:
                 end += 1
+            if end + 1 < last:  # among thousands of models, the next is in no cache of the CPU's
+                prefetch_tuple(moved_to(model_pointer, addresses[tenants[end + 1]]))
+                if addresses[tenants[end]]:
+                    _prefetch_small_arrays(moved_to(model_pointer, addresses[tenants[end]])[0])
         stop, event, predicted, new, known = _run_model(
             pointer, scratch_pointer, request_pointer, event, end, predicted
         )
@@ -76,6 +81,21 @@ def _run(
         if stop != DONE:
             return stop, event, predicted, learned, repeated
     return DONE, last, predicted, learned, repeated
+
+
+@step
+def _prefetch_small_arrays(model: ModelArrays) -> None:
+    """Those that every prediction reads."""
+    prefetch(model.rules, 0)
+    prefetch(model.totals.clock, 0)
+    prefetch(model.totals.classes, 0)
+    prefetch(model.totals.classes, 1)
+    prefetch(model.vocabulary.usage, 0)
+    prefetch(model.sample.usage, 0)
+    prefetch(model.fit.weights, 0)
+    prefetch(model.cache.status, 0)
+    prefetch(model.cache.prior_scores, 0)
+    prefetch(model.cache.by_view, 0)
 
 
 @tight_step

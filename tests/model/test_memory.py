@@ -1,5 +1,6 @@
 """The budget, and which settings a saved state will take."""
 
+import gc
 import random
 import tracemalloc
 
@@ -45,6 +46,7 @@ def test_a_model_of_ten_short_events_is_small():
     first = small_model(0)  # with the schema and scratch space that all of them share
     tracemalloc.start()
     models = list(map(small_model, range(50)))
+    gc.collect()  # which empties Python's lists of freed tuples
     taken, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert taken / len(models) < 32 << 10
