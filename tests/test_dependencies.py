@@ -38,7 +38,7 @@ def imported_in(folder):
 
 @pytest.mark.parametrize(
     ("folder", "extras"),
-    [("streamnb", "demo embed msk protobuf"), ("tests", "test msk protobuf"), ("benchmarks", "benchmarks")],
+    [("streamnb", "demo embed msk protobuf"), ("tests", "test embed msk protobuf"), ("benchmarks", "benchmarks")],
 )
 def test_every_package_that_is_imported_is_declared(folder, extras):
     declared = {canonicalize_name(each.name) for extra in extras.split() for each in requirements(extra)}
