@@ -14,13 +14,17 @@ from benchmarks.plan import STREAMNB, Plan
 from benchmarks.report import Table, at_most, mebibytes, microseconds
 from benchmarks.streams import Stream
 from streamnb import Classifier
+from streamnb.settings.load import load_settings
+from streamnb.snapshots.catalog import Catalog
+from tests.waiting import eventually
 
-TENANTS, LABELS, EVENTS, TAGS = 10_000, 280_000, 3_000_000, 48
-MEMORY = "2GiB"
+TENANTS, LABELS, EVENTS, TAGS = 10_000, 280_000, 2_000_000, 48
+MEMORY, WAITING = "2GiB", 5000
 OF_TENANTS = f"""\
 A worker on real Kafka learns 200,000 sms, and then works through a backlog of events. Each is of one of {TENANTS:,}
-tenants, the nth of which has 1/n of the first one's events, in random order. The first third is warm-up. Two thirds of
-the way through, the worker is killed with `kill -9`, and started again. `memory` is {MEMORY}."""
+tenants, the nth of which has 1/n of the first one's events, in random order. The first third is warm-up. Once a snapshot
+has the labels, the worker is killed with `kill -9`, and started again with {WAITING:,} events waiting.
+`memory` is {MEMORY}."""
 OF_TAGS = f"""\
 Microseconds of CPU for each event through `Classifier`. Each event is two or three banking77 questions, of {TAGS} of
 its classes. Its tags are all of their classes, and its one class is the first."""
@@ -58,13 +62,18 @@ def measure(broker: Broker, workers: Workers, stream: Stream, topic: str, events
     """The CPU for each event, the peak of memory, and the seconds from the kill to the next commit."""
     with broker.job(stream, topic, 0, live=True) as job, broker.commits(job) as committed:
         with workers.working(STREAMNB, job) as process:
-            measured = pace(watch(process, lambda: sum(committed()), events * 2 // 3, patience=120, every=0.02))
+            measured = pace(watch(process, lambda: sum(committed()), events, patience=120, every=0.02))
+            catalog = Catalog.of(load_settings(job.folder / "streamnb.toml"))
+            eventually(lambda: any(entry.learned == len(stream.history) for entry in catalog.entries()), 300)
             process.kill()
             killed_at = time.monotonic()
             process.wait()
-        done = sum(committed())
+        done, producer = sum(committed()), broker.producer({})
+        for value in stream.traffic(WAITING):
+            producer.produce(topic, value)
+        producer.flush()
         with workers.working(STREAMNB, job) as process:
-            watch(process, lambda: sum(committed()) - done, min(events - done, 1), patience=120, every=0.02)
+            watch(process, lambda: sum(committed()) - done, 1, patience=120, every=0.02)
             return measured.cpu_per_event, measured.peak_memory, time.monotonic() - killed_at
 
 

@@ -19,7 +19,7 @@ from streamnb.classifier.predictions import BadEvents, PartialPredictions, Predi
 from streamnb.errors import BadEvent, Cause, Problem, SettingsError
 from streamnb.features.paths import column, values_at
 from streamnb.features.sources import DictEvents
-from streamnb.model.batch import AGE, Ask, Batch
+from streamnb.model.batch import AGE, Ask, Batch, Outcome
 from streamnb.model.compatibility import Mismatch
 from streamnb.model.model import Model
 from streamnb.model.reports.summary import Summary
@@ -56,6 +56,7 @@ class Classifier:
         given = validate(_Arguments, {"fields": fields, "model": settings}, Path("Classifier(...)"))
         self._model = Model(given.fields, given.model)
         self._label_types = LabelTypes()
+        self._label_types.note(list(settings.get("aliases", {}).values()), [])
 
     @property
     def learned(self) -> int:
@@ -103,7 +104,7 @@ class Classifier:
         outcomes, problems, done = [], dict[int, Problem](), 0
         for chunk, _, _ in chunks(events, None, None):
             outcome = self._model.process(Batch(DictEvents(checked(chunk))), learn=False, top=top, explain=explain)
-            outcomes.append(outcome._replace(labels=self._label_types.of(outcome.labels)))
+            outcomes.append(self._with_label_types(outcome))
             problems.update((done + row, problem) for row, problem in sorted(outcome.problems.items()))
             done += len(chunk)
         if problems:
@@ -158,6 +159,13 @@ class Classifier:
             problem = f"In {path}, {' '.join(mismatch.differences)}"
             raise SettingsError(problem, "Restore that embedding model, or learn the events again.") from None
         return classifier
+
+    def _with_label_types(self, outcome: Outcome) -> Outcome:
+        labels, because = self._label_types.of(outcome.labels), outcome.because
+        if because and self._model.spec.multilabel:
+            typed = dict(zip(outcome.labels, labels, strict=True))
+            because = [[cause._replace(label=typed[cause.label]) for cause in causes] for causes in because]
+        return outcome._replace(labels=labels, because=because)
 
     def _predict_tags(self, event: EventMapping, top: int, explain: int) -> Prediction:
         try:

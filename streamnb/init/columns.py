@@ -36,6 +36,7 @@ class SampledColumn:
 
     name: str
     values: dict[int, Any] = field(default_factory=dict)
+    empty_lists: list[int] = field(default_factory=list)  # the events that have one here
     is_cells: bool = False  # a table's cells may group digits or say NA, which JSON's numbers may not
 
     @cached_property
@@ -97,6 +98,8 @@ def columns_of(events: list[Event]) -> dict[str, SampledColumn]:
                 columns[name] = SampledColumn(name)
             if name in columns and value not in (None, []) and not (isinstance(value, str) and not value.strip()):
                 columns[name].values[row] = value
+            elif name in columns and value == []:
+                columns[name].empty_lists.append(row)
     return columns
 
 

@@ -40,7 +40,7 @@ class Labels:
         except ValueError as error:
             problem = f"The label {quoted(label)} {error}."
             raise BadEvent(
-                Cause.WRONG_TYPE, problem, "Give each event one plain label, or set [model] multilabel."
+                Cause.WRONG_TYPE, problem, "Give a plain label, or with multilabel a list of them."
             ) from None
         if len(text) > MAX_LABEL_LENGTH:
             problem = f"The label {quoted(text)} is longer than {MAX_LABEL_LENGTH} characters."

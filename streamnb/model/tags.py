@@ -20,6 +20,8 @@ from streamnb.values import fold, is_missing, quoted
 
 MARK = "\x1f"  # before each tag in a set's text, and at its end. So even the empty set has a text
 NO_TAGS_HASH = 0x9E3779B97F4A7C15
+LIST = re.compile(r"(?s)\[[^\[\]]*\]|\[\".*\"\]|\{.*\}|\(['\"].*\)|set\(\)")
+ITEM = re.compile(r"""'([^']*)'|"([^"]*)"|([^,\s][^,]*)""")
 REMEMBERED = 1 << 16  # spellings of sets
 TOO_MANY_SETS = Problem(
     Cause.PAST_LIMIT,
@@ -42,11 +44,11 @@ def listed_tags(label: Any) -> list[Any]:
         return list(label)
     if not isinstance(label, str):
         return [label]
-    if re.fullmatch(r"(?s)\[.*\]|\{.*\}", text := label.strip()):
+    if LIST.fullmatch(text := label.strip()):
         with suppress(orjson.JSONDecodeError):
             if isinstance(parsed := orjson.loads(text), list):
                 return parsed
-        return [tag.strip().strip("'\"") for tag in text[1:-1].split(",")]
+        return [next(filter(None, item), "") for item in ITEM.findall(text.removeprefix("set")[1:-1])]
     return re.split(r"[,;|]", text)
 
 

@@ -108,3 +108,28 @@ def test_init_finds_tags_in_lists_and_in_cells(streamnb, spell):
     assert tomllib.loads(proposal)["model"] == {"multilabel": True}
     assert streamnb("replay", name, "--save").status == 0
     assert json.loads(streamnb("inspect", "--json").out)["classes"].keys() == set(TAGS)
+
+
+def test_one_tenants_time_does_not_age_anothers_model(streamnb):
+    Path("streamnb.toml").write_text(TEXT + TENANTS + 'time = "at"\n[model]\nhalf_life = "1d"\n')
+    own = [event | {"customer": "a", "at": "2024-01-01"} for event in messages(20)]
+    later = [own[0] | {"at": None, "previous_label": own[0]["label"], "label": "c1"}, own[1] | {"label": None}]
+    other = own[0] | {"customer": "b", "at": "2024-03-01"}
+    [alone], [beside] = (streamnb("replay", write_events([*own, *more, *later])).answers for more in ([], [other]))
+    assert beside["probabilities"] == alone["probabilities"]
+
+
+def test_a_row_that_is_given_its_tenant_by_an_update_is_learned(streamnb):
+    Path("streamnb.toml").write_text(TEXT + TENANTS + 'root = "after"\n')
+    row = {"id": 1, "text": "hi", "label": "x", "customer": None}
+    done = streamnb("replay", write_events([{"op": "u", "before": row, "after": row | {"customer": "a"}}]), "--save")
+    assert (done.status, tenants(streamnb)) == (0, {"a": 1})
+
+
+def test_init_counts_empty_lists_as_labels_and_takes_no_other_label_for_a_list(streamnb):
+    def proposal(extra):
+        return streamnb("init", write_events({"text": event["text"]} | extra(event) for event in tagged(200))).out
+
+    assert "200 of them labelled" in proposal(lambda event: {"label": event["label"]})
+    assert "multilabel" not in proposal(lambda event: {"tags": event["label"], "is_spam": len(event["text"]) % 2})
+    assert "multilabel" not in proposal(lambda event: {"label": f"[{len(event['text']) % 2}, 9)"})

@@ -93,7 +93,20 @@ def test_corrections_and_retractions_leave_the_counts_of_the_true_tags(half_life
 
 
 @pytest.mark.parametrize(
-    "label", [["B", "a", "a"], ("a", "b"), "a,b", "a; b", "b|a", '["a", "b"]', "['a', 'b']", np.array(["a", "b"])]
+    "label",
+    [
+        ["B", "a", "a"],
+        ("a", "b"),
+        "a,b",
+        "a; b",
+        "b|a",
+        '["a", "b"]',
+        "['a', 'b']",
+        "['a' 'b']",
+        "('a', 'b')",
+        "[a, b]",
+        np.array(["a", "b"]),
+    ],
 )
 def test_a_list_may_be_spelled_as_a_cell_would_hold_it(label):
     def learned(label):
@@ -115,6 +128,7 @@ def test_a_snapshot_answers_the_same_and_tags_keep_their_types(tmp_path):
     loaded = Classifier.load(tmp_path / "saved")
     assert list(loaded.predict_many(events)) == list(classifier.predict_many(events))
     assert loaded.predict({"text": "nigolx nigoly"}).labels == [1]
+    assert loaded.predict({"text": "nigolx nigoly"}, explain=1).because[0].label == 1
 
 
 def test_trees_and_vectors_find_tags_too():

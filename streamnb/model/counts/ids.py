@@ -34,7 +34,7 @@ STATUS = np.dtype(
         ("unrecorded_usually", np.float64),  # the time that gives such events' mean weight
     ]
 )
-FIRST_CAPACITY, SMALL = 16, 1024  # a small table grows twofold at a time, and a larger one fourfold
+FIRST_CAPACITY, SMALL = 12, 1024  # a small table grows twofold at a time, and a larger one fourfold
 
 
 class KnownIds(NamedTuple):

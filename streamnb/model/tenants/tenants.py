@@ -28,6 +28,7 @@ from streamnb.values import quoted
 
 # How many tenants are refitted: before serving, in one call if they are quick and no others wait, and by one thread.
 FIRST_REFITS, QUICK_REFITS, BACKGROUND_REFITS = 200, 4, 64
+PACKED_AT_ONCE = 64  # tenants, in about 20 ms. A busy worker makes this thread wait as long for each turn at the lock
 
 
 class Tenants(Estimator):
@@ -124,12 +125,13 @@ class Tenants(Estimator):
             pending, slots = registry.begin_state(), list(registry.slots.values())
 
         def finish() -> State:
-            for slot in slots[len(packed) :]:
-                while (own := pending.packed[slot]) is None:
-                    with self._lock:
+            remaining = iter(slots)
+            while unpacked := list(islice((s for s in remaining if pending.packed[s] is None), PACKED_AT_ONCE)):
+                with self._lock:
+                    for slot in unpacked:
                         registry.fill_in(pending, slot)
-                    pause()
-                packed.append(own)
+                pause()
+            packed[:] = [own for own in map(pending.packed.__getitem__, slots) if own is not None]
             return shared | tenants.state()
 
         return finish

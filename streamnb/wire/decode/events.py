@@ -155,7 +155,13 @@ class EventReader:
         if place := self._settings.tenant:
             of_events = self._of_each(events, at(place) or [None] * len(records), place)
             events.tenants, refused = tenant_names(of_events, place)
+            # An earlier state of a row that had no tenant was never learned, so there is nothing to take back.
+            unlearned = [event for event in refused if events.halves is not None and events.halves[event] == OLD_HALF]
+            for event in unlearned:
+                del refused[event]
             problems = {int(events.rows[event]): problem for event, problem in refused.items()} | problems
+            if unlearned:
+                events = events.take(np.delete(np.arange(len(events)), unlearned))
         for row in skipped:
             problems.pop(row, None)
         return ReadResult(events.without([*problems, *skipped]), problems, len(skipped))

@@ -2,7 +2,9 @@
 
 import math
 import time
+from collections.abc import Callable
 from datetime import timedelta
+from functools import partial
 
 import numpy as np
 
@@ -34,6 +36,7 @@ class LabelTimes:
     def __init__(self, half_life: float | timedelta | None, latest: LatestTimes | None) -> None:
         self._half_life, self._by_partition = half_life, latest is not None
         self._latest = {} if latest is None else latest
+        self._latest_by_tenant: dict[str, float] = {}  # in files
 
     def to_weigh_by(
         self, events: Events, records: Records, *, advance: bool
@@ -43,7 +46,9 @@ class LabelTimes:
             return events, None, {}
         topic, partition = (records.topic, records.partition) if self._by_partition else ("", 0)
         latest = self._latest.get(topic, {}).get(partition, -math.inf)
-        times, latest = _sound_times(events, records, latest, self._start_of_the_future())
+        times, latest = _sound_times(
+            events, records, partial(self._so_far, events, latest), self._start_of_the_future()
+        )
         if advance and math.isfinite(latest):
             self._latest.setdefault(topic, {})[partition] = latest
         refused = events.rows[events.labelled_flags() & ~np.isfinite(times)].tolist()
@@ -56,6 +61,21 @@ class LabelTimes:
         _fill_ages(events.rows, events.times, records.timestamps, records.offsets, self._start_of_the_future(), found)
         return found
 
+    def _so_far(self, events: Events, latest: float, sound: Floats) -> Floats:
+        """At each event, the latest sound time of a label that it may borrow.
+
+        Another tenant's would age its model. On a topic it may borrow none, since no snapshot has each tenant's.
+        """
+        if events.tenants is None:
+            so_far: Floats = np.fmax(np.fmax.accumulate(sound), latest)
+            return so_far
+        so_far, known = np.full(len(sound), -math.inf), self._latest_by_tenant
+        for at, (tenant, own_time) in enumerate(
+            () if self._by_partition else zip(events.tenants, sound.tolist(), strict=True)
+        ):
+            so_far[at] = known[tenant] = max(known.get(tenant, -math.inf), own_time)  # max() passes over a NaN here
+        return so_far
+
     def _start_of_the_future(self) -> float:
         """The time past which a label's is not believed.
 
@@ -66,7 +86,9 @@ class LabelTimes:
         return time.time() + min(max(harmless, SKEW), MOST_SKEW)
 
 
-def _sound_times(events: Events, records: Records, latest: float, future: float) -> tuple[Floats, float]:
+def _sound_times(
+    events: Events, records: Records, find_so_far: Callable[[Floats], Floats], future: float
+) -> tuple[Floats, float]:
     """Each labelled event's time, and the latest sound time of a label so far.
 
     A time from the future would age all that the model knows, so the latest sound time before it is used. Today's
@@ -75,12 +97,12 @@ def _sound_times(events: Events, records: Records, latest: float, future: float)
     is_labelled, timestamps = events.labelled_flags(), records.timestamps[events.rows]
     given = np.fmin(events.times, np.where(timestamps >= 0, timestamps / 1000, math.nan))  # never after its record
     sound = np.where(is_labelled & (given <= future), given, math.nan)
-    so_far = np.fmax(np.fmax.accumulate(sound), latest)
+    so_far = find_so_far(sound)
     times = np.where(given > future, so_far, sound)
     for at in np.flatnonzero(is_labelled & np.isnan(given)).tolist():
         if events.previous and events.previous[at] is not None and spell_id(events.own_ids[at]):
             times[at] = so_far[at]  # the model knows the corrected event's own time
-    return times, float(so_far.max(initial=latest))
+    return times, float(so_far.max(initial=-math.inf))
 
 
 @bare_kernel(gil=True)
