@@ -22,9 +22,9 @@ TENANTS, LABELS, EVENTS, TAGS = 10_000, 280_000, 2_000_000, 48
 MEMORY, WAITING = "2GiB", 5000
 OF_TENANTS = f"""\
 A worker on real Kafka learns 200,000 sms, and then works through a backlog of events. Each is of one of {TENANTS:,}
-tenants, the nth of which has 1/n of the first one's events, in random order. The first third is warm-up. Once a snapshot
-has the labels, the worker is killed with `kill -9`, and started again with {WAITING:,} events waiting.
-`memory` is {MEMORY}."""
+tenants, the nth of which has 1/n of the first one's events, in random order. The first third is warm-up.
+Once a snapshot has the labels, the worker is killed with `kill -9`, and started again with {WAITING:,} events
+waiting. `memory` is {MEMORY}."""
 OF_TAGS = f"""\
 Microseconds of CPU for each event through `Classifier`. Each event is two or three banking77 questions, of {TAGS} of
 its classes. Its tags are all of their classes, and its one class is the first."""

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamnb.arrays import Floats, Singles, Structs
-from streamnb.features.layout import Layout
+from streamnb.arrays import Arrays, Floats, Singles, Structs
+from streamnb.features.layout import BUCKETS, Layout
 from streamnb.jit.decorators import step
 from streamnb.jit.simd import aligned, padded
 from streamnb.model.counts.moments import SPREAD
@@ -33,6 +33,14 @@ CACHE_STATUS = np.dtype(
 POOLED = np.dtype([(name, np.float64) for name in ("mean", "variance", "lowest", "highest")])
 
 
+def _for_numbers(fields: int, classes: int) -> Arrays:
+    bells = {name: np.zeros((fields, classes)) for name in ("centres", "steepnesses", "heights")}
+    return {"spreads": np.zeros((fields, classes), SPREAD), "pooled": np.zeros(fields, POOLED), **bells}
+
+
+NO_NUMBERS = _for_numbers(0, 0)
+
+
 class Cache(NamedTuple):
     status: Structs  # one item
     prior: Floats  # [class]
@@ -49,7 +57,7 @@ class Cache(NamedTuple):
 
     @classmethod
     def empty(cls, layout: Layout, classes: int, rows: int) -> "Cache":
-        by_field, width = (len(layout.fields), classes), padded(classes)
+        width = padded(classes)
         max_rows = MAX_BYTES // 4 // width
         rows = min(rows, max_rows)
         return cls(
@@ -57,11 +65,7 @@ class Cache(NamedTuple):
             prior=np.zeros(classes),
             prior_scores=np.zeros(width, np.float32),
             by_view=np.zeros((len(layout.views), classes)),
-            spreads=np.zeros(by_field, SPREAD),
-            pooled=np.zeros(len(layout.fields), POOLED),
-            centres=np.zeros(by_field),
-            steepnesses=np.zeros(by_field),
-            heights=np.zeros(by_field),
+            **(_for_numbers(len(layout.fields), classes) if BUCKETS in layout.fields["kind"] else NO_NUMBERS),
             evidence=aligned(rows * width, np.float32, np.empty).reshape(rows, width),
             numbers=np.empty(rows),
         )
