@@ -26,9 +26,10 @@ def prepare(counts: Counts, smoothing: float, uniform: bool) -> None:
     layout, _, totals, cache = counts
     scale, widest, all_complement = totals.clock[0].scale, 0.0, True
     for field in range(len(layout.fields)):
-        likelihood, pooled = layout.views[field].likelihood, cache.pooled[field]
+        likelihood = layout.views[field].likelihood
         all_complement &= likelihood == COMPLEMENT
         if likelihood == GAUSSIAN:
+            pooled = cache.pooled[field]
             pooled.mean, pooled.variance = describe_classes(totals.moments[field], scale, cache.spreads[field])
             widest = max(widest, pooled.variance)
         elif likelihood == BERNOULLI:
@@ -68,10 +69,10 @@ def score(counts: Counts, smoothing: float, features: Structs, values: Floats, s
         likelihood = layout.views[field].likelihood
         if not math.isnan(values[field]):
             for c in range(len(scores)):
-                spread = cache.spreads[field, c]
                 if likelihood == BERNOULLI:
                     scores[c] += cache.by_view[field, c]
                 elif likelihood == GAUSSIAN and cache.pooled[field].variance > 0:
+                    spread = cache.spreads[field, c]
                     scores[c] -= (math.log(spread.variance) + (values[field] - spread.mean) ** 2 / spread.variance) / 2
         credit(trace, scores, trace.by_field, field)
 
