@@ -161,10 +161,15 @@ def test_the_textbook_method_refuses_a_vector():
 
 
 def test_a_class_that_comes_late_among_many_is_soon_known():
-    events = points(3000, classes=40)
-    late = [event for event in events if event["label"] == "c7"]
-    classifier = trained(VECTOR, [event for event in events if event["label"] != "c7"])
-    for event in late[:15]:
-        classifier.predict(event)
-        classifier.learn(event)
-    assert accuracy(classifier, late[15:]) > 0.4
+    events, soon, refitted = points(3000, classes=40), [], []
+    for label in (f"c{k}" for k in range(10)):  # some classes lie too near others to be judged alone
+        late = [event for event in events if event["label"] == label]
+        earlier = [event for event in events if event["label"] != label]
+        classifier = trained(VECTOR, earlier)
+        for event in late[:15]:
+            classifier.predict(event)
+            classifier.learn(event)
+        soon.append(accuracy(classifier, late[15:]))
+        refitted.append(accuracy(trained(VECTOR, earlier + late[:15]), late[15:]))
+    assert np.mean(soon) > 0.4
+    assert soon == pytest.approx(refitted, abs=0.05)
