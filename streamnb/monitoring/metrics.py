@@ -78,8 +78,7 @@ def _of_the_join(join: JoinStats) -> Iterator[Metric]:
 
 def _of_the_model(model: "Estimator") -> Iterator[Metric]:
     yield _gauge("model_events", "Labelled events behind the model.", model.learned)
-    if isinstance(model, Sized):
-        yield _gauge("tenants", "Tenants that have a model.", len(model))
+    yield _gauge("tenants", "Tenants that have a model.", len(model) if isinstance(model, Sized) else 0)
     yield _gauge("model_features", "Distinct features that the model holds.", model.features)
     yield _gauge("model_memory_bytes", "How much of the model's memory limit is spoken for.", model.memory_bytes)
 

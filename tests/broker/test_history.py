@@ -34,6 +34,7 @@ def test_a_restart_goes_on_from_the_snapshot_though_the_labels_in_it_have_expire
     site.cluster.expire(site.labels, 0, before=20)
 
     worker = site.embed().has_learned(25)
+    worker.stop()
 
     assert worker.stats.learned == 5
 

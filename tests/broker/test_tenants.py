@@ -77,6 +77,6 @@ def test_the_join_keeps_tenants_ids_apart_and_carries_tags_and_answers_to_the_pa
         page.locator("#tenant").press("Enter")
         expect(figure(page, "Served accuracy")).to_contain_text("100")
         expect(page.locator("main")).not_to_contain_text("fee ")
-        metrics = str(scrape(url))
-        assert "streamnb_tenants" in metrics
-        assert not any(word in metrics for word in ("acme", "card"))
+        metrics = scrape(url)
+        assert metrics["streamnb_tenants"] == 2
+        assert not any(word in str(metrics) for word in ("acme", "card"))
