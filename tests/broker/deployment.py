@@ -59,7 +59,7 @@ class Process:
 
     def serving(self):
         eventually(lambda: 'Serving"' in self.log or not self.running, PATIENCE, lambda: self.log)
-        assert self.running, self.log
+        assert self.running, f"It ended with {self.process.returncode}.\n{self.log}"
         return self
 
     def arm(self, action, step):
