@@ -2,14 +2,13 @@
 
 import base64
 import json
-import threading
 import time
-from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, unquote_plus
 
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import padding, rsa
+
+from tests.loopback import JsonHandler, LoopbackServer
 
 CLIENT, SECRET, AUDIENCE = "spam-filter", "correct horse:+/%", "kafka"
 
@@ -19,12 +18,11 @@ def encoded(part):
     return base64.urlsafe_b64encode(data).rstrip(b"=").decode()
 
 
-class LoopbackIssuer(ThreadingHTTPServer):
+class LoopbackIssuer(LoopbackServer):
     """A token's audience is the scope that was asked for."""
 
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        super().__init__(Handler)
         self.key = rsa.generate_private_key(65537, 2048)
         self.lifetime = 3600
         self.granted = []
@@ -43,40 +41,23 @@ class LoopbackIssuer(ThreadingHTTPServer):
         return {"access_token": self.granted[-1], "token_type": "Bearer", "expires_in": self.lifetime}
 
 
-class Handler(BaseHTTPRequestHandler):
+class Handler(JsonHandler):
     def do_GET(self):
         modulus = self.server.key.public_key().public_numbers().n.to_bytes(256)
-        self.answer(200, {"keys": [{"kty": "RSA", "kid": "only", "use": "sig", "n": encoded(modulus), "e": "AQAB"}]})
+        self.reply(200, {"keys": [{"kty": "RSA", "kid": "only", "use": "sig", "n": encoded(modulus), "e": "AQAB"}]})
 
     def do_POST(self):
         form = dict(parse_qsl(self.rfile.read(int(self.headers["Content-Length"])).decode()))
         login = base64.b64decode(self.headers["Authorization"].removeprefix("Basic ")).decode()
         if self.server.outage:
-            self.answer(*self.server.outage)
+            self.reply(*self.server.outage)
         elif list(map(unquote_plus, login.split(":"))) != [CLIENT, SECRET]:
-            self.answer(401, {"error": "invalid_client", "error_description": f"{login} is unknown"})
+            self.reply(401, {"error": "invalid_client", "error_description": f"{login} is unknown"})
         elif form["grant_type"] != "client_credentials":
-            self.answer(400, {"error": "unsupported_grant_type"})
+            self.reply(400, {"error": "unsupported_grant_type"})
         else:
-            self.answer(200, self.server.grant(form.get("scope")))
-
-    def answer(self, status, body):
-        text = json.dumps(body).encode()
-        self.send_response(status)
-        self.send_header("Content-Type", "application/json")
-        self.send_header("Content-Length", str(len(text)))
-        self.end_headers()
-        self.wfile.write(text)
-
-    def log_message(self, *arguments):
-        """The tests' output stays clean."""
+            self.reply(200, self.server.grant(form.get("scope")))
 
 
-@contextmanager
 def issuing():
-    with LoopbackIssuer() as issuer:
-        threading.Thread(target=issuer.serve_forever, args=[0.01], daemon=True).start()
-        try:
-            yield issuer
-        finally:
-            issuer.shutdown()
+    return LoopbackIssuer().running()

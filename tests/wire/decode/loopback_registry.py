@@ -2,13 +2,12 @@
 
 import io
 import json
-import threading
 import uuid
-from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 import fastavro
+
+from tests.loopback import JsonHandler, LoopbackServer
 
 NOT_FOUND = 404, {"error_code": 40403, "message": "Schema not found"}
 
@@ -26,10 +25,9 @@ def framed(schema_id, schema, value):
     return frame(schema_id) + payload.getvalue()
 
 
-class LoopbackRegistry(ThreadingHTTPServer):
+class LoopbackRegistry(LoopbackServer):
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        super().__init__(Handler)
         self.schemas = []
         self.requests = []
         self.outage = None  # the status and body of every answer
@@ -64,7 +62,9 @@ def context_of(subject):
     return subject[: subject.index(":", 1) + 1] if subject.startswith(":.") else ""
 
 
-class Handler(BaseHTTPRequestHandler):
+class Handler(JsonHandler):
+    content_type = "application/vnd.schemaregistry.v1+json"
+
     def do_POST(self):
         self.answer(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
 
@@ -96,22 +96,8 @@ class Handler(BaseHTTPRequestHandler):
         is_protobuf = isinstance(answer, dict) and answer.get("schemaType") == "PROTOBUF"
         if is_protobuf and body is None and query.get("format") != "serialized":
             answer = answer | {"schema": 'syntax = "proto3"; // and the rest of its text'}
-        text = answer if isinstance(answer, bytes) else json.dumps(answer).encode()
-        self.send_response(status)
-        self.send_header("Content-Type", "application/vnd.schemaregistry.v1+json")
-        self.send_header("Content-Length", str(len(text)))
-        self.end_headers()
-        self.wfile.write(text)
-
-    def log_message(self, *arguments):
-        """The tests' output stays clean."""
+        self.reply(status, answer)
 
 
-@contextmanager
 def serving():
-    with LoopbackRegistry() as registry:
-        threading.Thread(target=registry.serve_forever, args=[0.01], daemon=True).start()
-        try:
-            yield registry
-        finally:
-            registry.shutdown()
+    return LoopbackRegistry().running()
