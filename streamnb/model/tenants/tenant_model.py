@@ -1,7 +1,7 @@
 """The model of one tenant, as its group drives it."""
 
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -15,9 +15,6 @@ from streamnb.model.refitting import is_quick
 from streamnb.model.scratch import Scratch
 from streamnb.model.state import State
 from streamnb.settings.model import FieldSpec
-
-if TYPE_CHECKING:
-    from collections.abc import Iterable
 
 OVERHEAD = 16 << 10  # bytes of Python's objects in a model
 SLACK = 3  # the most that its arrays take for each byte that they hold, counting only the pages that are written
@@ -71,7 +68,7 @@ class TenantModel(Model):
     def serve_kernel(self, stop: int, event: int, work: BatchPass, scratch: Scratch) -> int:
         return self._serve_kernel(stop, event, work, scratch)
 
-    def refuse_new_labels(self, work: BatchPass, events: "Iterable[int]") -> None:
+    def refuse_new_labels(self, work: BatchPass, events: Iterable[int]) -> None:
         refuse_new_labels(self._labels, self._tables, work, events)
 
     def stop_waiting_for_refits(self) -> None:
